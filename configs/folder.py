@@ -1,0 +1,13 @@
+"""The general recipe for your own videos or stills. Set data.path to them."""
+
+from ml_collections import ConfigDict
+
+from vidjax.config import base
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = base.default()
+    config.data.update(builder="folder", num_frames=8 if base.is_small(preset) else 16)
+    config.model.update(backbone="resnet50", head="mean", standardize=True)
+    config.train.update(epochs=60, learning_rate=1e-3)
+    return config

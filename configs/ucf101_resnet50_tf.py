@@ -1,0 +1,12 @@
+"""UCF101 activities from ResNet-50 features and a Transformer. Set data.path to a local copy."""
+
+from ml_collections import ConfigDict
+
+from vidjax.config import base
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = base.default()
+    config.data.update(builder="ucf101", num_frames=8 if base.is_small(preset) else 40)
+    config.model.update(backbone="resnet50", head="transformer")
+    return config

@@ -1,0 +1,106 @@
+"""The cloth paper's grid of videos, simulated; or a folder of videos named the paper's way."""
+
+import dataclasses
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import filelock
+import jax
+from ml_collections import ConfigDict
+
+from vidjax import cache, hosts, progress, storage
+from vidjax.cloth import film, grid
+from vidjax.data import layouts
+from vidjax.data.builder import VideoBuilder
+from vidjax.data.examples import Example, Listing
+from vidjax.errors import UserError
+from vidjax.video import find_media
+
+
+class Builder(VideoBuilder):
+    name = "cloth"
+
+    @classmethod
+    def list_examples(cls, data: ConfigDict) -> Listing:
+        if data.path:
+            return _named_videos(layouts.existing(data.path), data.scene)
+        examples = [
+            # Mass cancels under gravity, so videos of one solver setting can be twins.
+            Example(
+                id=path.name,
+                path=str(path),
+                label=grid.CLASSES[cloth.stiffness],
+                group=f"{data.scene} {cloth.solver_setting}",
+                parameters=dataclasses.asdict(cloth),
+            )
+            for cloth, path in _videos(data).items()
+        ]
+        return Listing(examples, tuple(grid.CLASSES.values()))
+
+    @classmethod
+    def create_files(cls, data: ConfigDict) -> None:
+        if data.path:
+            return
+        videos, shoot = _videos(data), _film(data)
+        folder = next(iter(videos.values())).parent
+        examples = cls.list_examples(data).examples
+        rows = [[e.id, e.label, e.group, *e.parameters.values()] for e in examples]
+        storage.write_csv(
+            folder / "videos.csv", [["path", "label", "group", *examples[0].parameters], *rows]
+        )
+
+        # Without wind, one simulation serves all the masses.
+        moving = {
+            c: c if shoot.scene.wind else dataclasses.replace(c, mass=data.masses[0])
+            for c in videos
+        }
+        batches = film.batches(list(dict.fromkeys(moving.values())))
+        with filelock.FileLock(folder / f"lock-{jax.process_index()}"):
+            _film_missing(shoot, hosts.share(batches), videos)
+            hosts.wait("cloth")
+            _film_missing(shoot, batches, videos)  # Finds work only where hosts share no cache.
+            for cloth, twin in moving.items():
+                if not videos[cloth].exists():
+                    with storage.atomic(videos[cloth]) as scratch:
+                        shutil.copyfile(videos[twin], scratch)
+
+
+def _film(data: ConfigDict) -> film.Film:
+    return film.Film(data.scene, data.mesh, data.size, data.steps, data.frames, data.seed)
+
+
+def _videos(data: ConfigDict) -> dict[grid.Parameters, Path]:
+    key = cache.key(film.VERSION, dataclasses.asdict(_film(data)), data.masses)
+    folder = cache.root() / "cloth" / f"{data.scene}-{key}"
+    return {
+        cloth: folder / f"{grid.file_stem(data.scene, cloth.stiffness, number)}.mp4"
+        for number, cloth in enumerate(grid.paper_grid(data.masses))
+    }
+
+
+def _film_missing(
+    shoot: film.Film, batches: Sequence[list[grid.Parameters]], videos: dict[grid.Parameters, Path]
+) -> None:
+    jobs = [{cloth: videos[cloth] for cloth in batch} for batch in batches]
+    missing = sum(not path.exists() for job in jobs for path in job.values())
+    with progress.bar(None, "Simulating", "video", total=missing) as bar:
+        for _ in shoot.write_missing(jobs):
+            bar.update()
+
+
+def _named_videos(root: Path, scene: str) -> Listing:
+    if not root.is_dir():
+        raise UserError(
+            f"{root} should be a folder of videos named like PBD_Freefall_stf0.25_c0102.avi."
+        )
+    listing = layouts.cloth(root, find_media(root))
+    examples = [
+        e for e in listing.examples if Path(e.path).name.casefold().startswith(f"pbd_{scene}")
+    ]
+    if not examples:
+        raise UserError(
+            f"{root} has no video named like {grid.file_stem(scene, 0.25, 102)}.avi. "
+            "For another scene, set --config.data.scene."
+        )
+    return dataclasses.replace(listing, examples=examples)

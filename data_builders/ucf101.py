@@ -1,0 +1,25 @@
+"""UCF101 (Soomro et al., 2012): all or part of a local copy, split by the official lists."""
+
+from ml_collections import ConfigDict
+
+from vidjax.data import layouts
+from vidjax.data.builder import VideoBuilder
+from vidjax.data.examples import Listing
+from vidjax.errors import UserError
+
+
+class Builder(VideoBuilder):
+    name = "ucf101"
+
+    @classmethod
+    def list_examples(cls, data: ConfigDict) -> Listing:
+        root = layouts.existing(data.path)
+        lists = layouts.find_ucf101_lists(root) or layouts.find_ucf101_lists(
+            root.parent / "ucfTrainTestlist"
+        )
+        if lists is None or not root.is_dir():
+            raise UserError(
+                f"{root} should be a folder with UCF101's videos (UCF-101/), and with its official "
+                "lists (ucfTrainTestlist/) in it or beside it."
+            )
+        return layouts.ucf101(root, lists, data.split)

@@ -1,0 +1,8 @@
+"""Trains one experiment: python launch.py --config configs/NAME.py[:PRESET] [--config.KEY=VALUE]"""
+
+import sys
+
+from vidjax.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))

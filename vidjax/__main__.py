@@ -1,0 +1,5 @@
+import sys
+
+from vidjax.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,168 @@
+"""One function for each command. Each imports what it needs, since JAX takes seconds to load."""
+
+import dataclasses
+import shutil
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from vidjax import cache as cache_lib
+from vidjax import storage
+from vidjax.cli import printing
+from vidjax.errors import UnreadableFileError, UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    document: Any
+    text: str
+    failures: Sequence[object] = ()  # reported after the result, with a non-zero exit
+
+
+def _start_jax() -> None:
+    from vidjax import hosts
+
+    hosts.start()
+
+
+def train(args: Namespace) -> Result:
+    from vidjax.config import loading
+
+    config = loading.load(args.config, args.overrides)
+    _start_jax()
+    from vidjax.training import experiment
+
+    folder = experiment.train(config, args.workdir, loading.short_name(args.config))
+    document = {
+        "run": str(folder.path),
+        "report": str(folder.report),
+        **folder.read(folder.metrics),
+    }
+    return Result(document, printing.trained(document))
+
+
+def sweep(args: Namespace) -> Result:
+    from vidjax.training.sweeps import runner
+
+    document = runner.sweep(args.config, args.overrides, args.workdir)
+    failures = [
+        f"Trial {t['trial']} failed: {t['error']}" for t in document["trials"] if t["error"]
+    ]
+    return Result(document, printing.swept(document), failures)
+
+
+def evaluate(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax.evaluation import evaluate
+    from vidjax.runs.run import load_run
+
+    if args.out is not None:
+        storage.check_output(args.out, ".csv")
+    document = evaluate.evaluate(load_run(args.run), args.data, args.out)
+    return Result(document, printing.scores("Accuracy", document))
+
+
+def predict(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax import progress
+    from vidjax.runs.run import load_run
+    from vidjax.video import find_media
+
+    files: list[str | Path] = []
+    failures: list[object] = []
+    for name in args.files:
+        found = find_media(Path(name)) if Path(name).is_dir() else [name]
+        files += found
+        failures += [] if found else [f"{name}: has no videos or stills"]
+    predictions = []
+    for result in progress.bar(
+        load_run(args.run).predict_all(files), "Predicting", "file", total=len(files)
+    ):
+        if isinstance(result, UnreadableFileError):
+            failures.append(result)
+        else:
+            predictions.append(result)
+    return Result(predictions, "\n".join(map(printing.prediction, predictions)), failures)
+
+
+def inspect(args: Namespace) -> Result:
+    from vidjax.config import loading
+    from vidjax.evaluation import inspection
+
+    storage.check_output(args.out, ".png")
+    config = loading.load(args.config, args.overrides | {"data.path": args.path})
+    document = inspection.inspect(config, args.out)
+    return Result(document, printing.inspected(document))
+
+
+def simulate(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax.cloth.film import STEPS_PER_SECOND, Film
+    from vidjax.cloth.grid import Parameters
+    from vidjax.video import encode
+
+    def given(kind: Any) -> dict[str, Any]:
+        return {f.name: getattr(args, f.name) for f in dataclasses.fields(kind) if f.name in args}
+
+    cloth = Parameters(**given(Parameters))
+    film = Film(args.scene, steps=getattr(args, "frames", Film.steps), **given(Film))
+    storage.check_output(args.out, *encode.SUFFIXES)
+    film.write(film.simulate([cloth])[0], args.out)
+    document = {
+        "path": str(args.out),
+        "scene": args.scene,
+        "frames": film.frames,
+        "duration": film.steps / STEPS_PER_SECOND,
+    }
+    return Result(document | dataclasses.asdict(cloth), f"Wrote {args.out}")
+
+
+def features(args: Namespace) -> Result:
+    _start_jax()
+    import numpy as np
+
+    import vidjax
+
+    storage.check_output(args.out, ".npz")
+    embed = vidjax.load_backbone(args.backbone, args.weights)
+    clip = vidjax.read_video(args.video, args.num_frames, embed.input_size, stride=args.stride)
+    values = embed(clip.frames)
+    with storage.atomic(args.out) as scratch, scratch.open("wb") as file:
+        np.savez(file, features=values, times=clip.times)
+    document = {"path": str(args.out), "frames": values.shape[0], "features": values.shape[1]}
+    return Result(
+        document, f"Wrote {args.out}: {values.shape[0]} frames of {values.shape[1]} features"
+    )
+
+
+def download(args: Namespace) -> Result:
+    from vidjax.models import weights
+
+    if args.out is not None:
+        storage.check_folder(args.out)
+    files, failures = {}, []
+    for name in args.backbones:
+        try:
+            files[name] = weights.download(name)
+        except UserError as error:
+            failures.append(error)
+            continue
+        if args.out is not None:
+            with storage.atomic(copy := args.out / f"{name}.safetensors") as scratch:
+                shutil.copyfile(files[name], scratch)
+            files[name] = copy
+    document = {name: str(file) for name, file in files.items()}
+    return Result(document, printing.table(list(document.items())), failures)
+
+
+def cache(args: Namespace) -> Result:
+    if args.clear:
+        cache_lib.clear()
+    sizes = cache_lib.sizes()
+    document = {"path": str(cache_lib.root()), "bytes": sum(sizes.values()), "sections": sizes}
+    rows = [
+        (name, f"{size / 1e6:,.1f} MB")
+        for name, size in (sizes | {"total": sum(sizes.values())}).items()
+    ]
+    return Result(document, f"{cache_lib.root()}\n{printing.table(rows)}")

@@ -1,0 +1,103 @@
+"""The commands' flags. Nothing heavy is imported here, so that --help answers at once."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import vidjax
+from vidjax import plugins
+
+_OVERRIDES = "Any config key can be set with --config.KEY=VALUE, as in --config.train.epochs=10."
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    args.overrides = {}
+    while rest:
+        flag = rest.pop(0)
+        if not (flag.startswith("--config.") and "config" in args):
+            parser.error(f"unrecognized argument: {flag}")
+        key, equals, value = flag.removeprefix("--config.").partition("=")
+        if not equals and (not rest or rest[0].startswith("--")):
+            parser.error(f"{flag} needs a value, as in {flag}=VALUE")
+        args.overrides[key] = value if equals else rest.pop(0)
+    return args
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("vidjax", description=vidjax.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=vidjax.__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, job: str, config: str | None = None) -> argparse.ArgumentParser:
+        """Adds a command. `config` is its default config: "" for one that must be given."""
+        sub = commands.add_parser(name, help=job, description=job, allow_abbrev=False)
+        sub.add_argument("--json", action="store_true", help="print one JSON document")
+        if config is not None:
+            sub.epilog = _OVERRIDES
+            sub.add_argument(
+                "--config",
+                metavar="NAME[:PRESET]",
+                required=not config,
+                default=config,
+                help=f"a Python file, or one of: {', '.join(plugins.bundled('configs'))}",
+            )
+        return sub
+
+    sub = command("train", "build the data, train, evaluate and write a report", config="")
+    sub.add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
+
+    sub = command("sweep", "run many trials, and compare them in one table", config="")
+    sub.add_argument("--workdir", metavar="DIR", required=True, type=Path)
+
+    sub = command("evaluate", "score a run on its test split or on other labelled data")
+    sub.add_argument("run", metavar="RUN")
+    sub.add_argument("--data", metavar="PATH", help="class folders or a label table")
+    sub.add_argument("--out", metavar="FILE.csv", type=Path, help="write every prediction here")
+
+    sub = command("predict", "give class probabilities for videos, stills or folders of them")
+    sub.add_argument("run", metavar="RUN")
+    sub.add_argument("files", metavar="FILE", nargs="+")
+
+    sub = command("inspect", "check a data set and show what the model will see", config="folder")
+    sub.add_argument("path", metavar="PATH")
+    sub.add_argument(
+        "--out",
+        metavar="FILE.png",
+        type=Path,
+        default=Path("vidjax-inspect.png"),
+        help="the contact sheet (default: %(default)s)",
+    )
+
+    sub = command("simulate", "render one cloth video")
+    sub.add_argument("--scene", required=True, help="freefall, collision or aerodynamic")
+    sub.add_argument("--stiffness", required=True, type=float, help="from 0.01 to 1")
+    sub.add_argument("--out", metavar="FILE", required=True, type=Path)
+    for flag, kind, meaning in [
+        ("mass", float, "of one particle (default: 10)"),
+        ("damping", float, "share of velocity lost in a step (default: 0.0025)"),
+        ("time-step", float, "in seconds (default: 0.02)"),
+        ("iterations", int, "of the solver in a step (default: 20)"),
+        ("mesh", int, "particles a side (default: 24)"),
+        ("size", int, "pixels a side (default: 224)"),
+        ("frames", int, "one for each step, played at 32 a second (default: 960)"),
+        ("seed", int, "for the cloth's first creases (default: 0)"),
+    ]:
+        sub.add_argument(f"--{flag}", type=kind, default=argparse.SUPPRESS, help=meaning)
+
+    sub = command("features", "export a video's features and their times")
+    sub.add_argument("video", metavar="VIDEO")
+    sub.add_argument("--out", metavar="FILE.npz", required=True, type=Path)
+    sub.add_argument("--backbone", default="resnet50", help="default: %(default)s")
+    sub.add_argument("--weights", default="imagenet", help="imagenet, random or a safetensors file")
+    sub.add_argument("--num-frames", type=int, help="spread over the video (default: all)")
+    sub.add_argument("--stride", type=int, help="take every so many frames from the start")
+
+    sub = command("download", "fetch backbones' weights, for use without a network")
+    sub.add_argument("backbones", metavar="BACKBONE", nargs="+")
+    sub.add_argument("--out", metavar="DIR", type=Path, help="also copy them here")
+
+    sub = command("cache", "show the cache's size, or clear it")
+    sub.add_argument("--clear", action="store_true")
+    return parser

@@ -1,0 +1,88 @@
+"""The commands' documents as text for people."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vidjax.errors import bullets
+
+Document = Mapping[str, Any]
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [list(map(str, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def scores(title: str, split: Document) -> str:
+    low, high = split["accuracy_interval"]
+    return (
+        f"{title}: {split['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) "
+        f"on {split['count']} examples, macro F1 {split['macro_f1']:.1%}"
+    )
+
+
+def trained(run: Document) -> str:
+    baselines = run["baselines"]
+    return (
+        f"{scores('Test accuracy', run['test'])}\n"
+        f"Baselines: majority class {baselines['majority']:.1%}, "
+        f"nearest thumbnail {baselines['nearest_thumbnail']:.1%}\n"
+        f"Run:    {run['run']}\nReport: {run['report']}"
+    )
+
+
+def swept(sweep: Document) -> str:
+    rows = [
+        (s["name"], f"{s['validation']['mean']:.1%}", f"{s['test']['mean']:.1%}", s["trials"])
+        for s in sweep["settings"]
+    ]
+    ranking = table([("setting", "validation", "test", "trials"), *rows])
+    return f"{ranking}\nResults: {sweep['results']}\nReport:  {sweep['report']}"
+
+
+def prediction(result: Document) -> str:
+    likeliest = sorted(result["probabilities"].items(), key=lambda item: -item[1])[:3]
+    return f"{result['path']}: " + ", ".join(f"{name} {share:.1%}" for name, share in likeliest)
+
+
+def inspected(found: Document) -> str:
+    counts = found["classes"]
+    splits = [
+        s
+        for s in ("train", "validation", "test", "unsplit")
+        if any(s in c for c in counts.values())
+    ]
+    lines = [
+        f"{found['count'] - found['stills']} videos and {found['stills']} stills, "
+        f"in {found['groups']} independent groups\n",
+        table(
+            [
+                ("class", *splits),
+                *((name, *(c.get(s, 0) for s in splits)) for name, c in counts.items()),
+            ]
+        ),
+        "\nSizes: "
+        + ", ".join(f"{size} ({n})" for size, n in list(found["sizes"].items())[:8])
+        + ", ..." * (len(found["sizes"]) > 8),
+    ]
+    if found["durations"]:
+        lines.append(
+            "Durations: {min:.1f} to {max:.1f} s, median {median:.1f} s".format(
+                **found["durations"]
+            )
+        )
+    lists = {
+        "Unreadable": ["{path}: {reason}".format(**file) for file in found["unreadable"]],
+        "Identical files": [" = ".join(paths) for paths in found["duplicates"]],
+        "Shorter than the frames sampled": [
+            "{path}: {frames} frames".format(**f) for f in found["short"]
+        ],
+        "Left out": ["{path}: {reason}".format(**file) for file in found["dropped"]],
+    }
+    lines += [
+        f"{title}: {len(items)}{bullets(items, len(items))}" for title, items in lists.items()
+    ]
+    if found["split_problem"]:
+        lines.append(f"Training would stop: {found['split_problem']}")
+    return "\n".join([*lines, f"Contact sheet: {found['contact_sheet']}"])

@@ -1,0 +1,1 @@
+"""Simulating and rendering cloth."""

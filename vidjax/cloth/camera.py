@@ -1,0 +1,52 @@
+"""A perspective camera that keeps its subject in view."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from vidjax.cloth.vectors import Vectors, dot, unit
+
+FOCAL_LENGTH = 3.0  # in half picture widths: a field of view of 37 degrees
+FILL = 0.95  # how much of the picture the subject may take
+
+
+class Camera(NamedTuple):
+    eye: Float[Array, " 3"]
+    axes: Float[Array, "3 3"]  # rows: right, down, forward
+
+
+def framing(points: Float[Array, "3 points"], azimuth: float, elevation: float) -> Camera:
+    """Returns the nearest camera that sees all the points from that direction, in degrees."""
+    around, up = np.radians([azimuth, elevation])
+    forward = -np.array([np.sin(around) * np.cos(up), np.sin(up), np.cos(around) * np.cos(up)])
+    right = np.array([np.cos(around), 0, -np.sin(around)])
+    axes = jnp.array([right, np.cross(forward, right), forward])
+    local = _rotate(axes, points)
+    # Slide the four planes that bound the view inwards until each touches a point.
+    slope = FILL / FOCAL_LENGTH
+    high = (local[:2] - slope * local[2]).max(axis=1)
+    low = (local[:2] + slope * local[2]).min(axis=1)
+    eye = jnp.append((high + low) / 2, (low - high).min() / (2 * slope))
+    return Camera(_rotate(axes.T, eye), axes)
+
+
+def project(
+    camera: Camera, points: Float[Array, "3 points"], size: int
+) -> Float[Array, "3 points"]:
+    """Returns column, row and 1 / depth. Pixel centres lie on whole numbers."""
+    x, y, depth = _rotate(camera.axes, points - camera.eye[:, None])
+    scale, centre = FOCAL_LENGTH * size / 2 / depth, (size - 1) / 2
+    return jnp.stack([centre + scale * x, centre + scale * y, 1 / depth])
+
+
+def rays(camera: Camera, size: int) -> Float[Array, "3 size size"]:
+    """Returns the unit direction in which each pixel looks."""
+    row, column = (jnp.indices((size, size)) - (size - 1) / 2) / (size / 2)
+    return unit(_rotate(camera.axes.T, jnp.stack([column, row, jnp.full_like(row, FOCAL_LENGTH)])))
+
+
+def _rotate(axes: Float[Array, "3 3"], points: Vectors) -> Vectors:
+    # Not a matrix product, which GPUs round to ten bits by default.
+    return jnp.stack([dot(axis, points) for axis in axes])

@@ -1,0 +1,113 @@
+"""Shading the cloth, and the things around it."""
+
+import functools
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from vidjax.cloth import raster
+from vidjax.cloth.camera import Camera, framing, project, rays
+from vidjax.cloth.mesh import Mesh
+from vidjax.cloth.scenes import Scene
+from vidjax.cloth.vectors import Scalars, Vectors, cross, dot, unit
+
+LIGHT = np.array([-0.55, 0.6, 0.58], np.float32)
+AMBIENT = 0.3
+CHECKS = 4  # the printed pattern's repeats across the cloth
+CLOTH_DARK, CLOTH_LIGHT = (0.8, 0.16, 0.14), (1.0, 0.86, 0.74)
+SKY, FLOOR, BALL = (0.13, 0.16, 0.22), (0.36, 0.39, 0.44), (0.35, 0.6, 0.9)
+
+
+class Backdrop(NamedTuple):
+    """What stays the same through one video."""
+
+    camera: Camera
+    colour: Float[Array, "3 size size"]
+    nearness: Float[Array, "size size"]  # 1 / depth
+
+
+@functools.partial(jax.jit, static_argnames=("scene", "size"))
+def backdrop(scene: Scene, path: Float[Array, "steps 3 particles"], size: int) -> Backdrop:
+    """Places the camera, and traces the sphere and floor.
+
+    The camera frames the scene's stage, and stands further back only for a cloth that leaves it.
+    """
+    stage = np.array(list(itertools.product(*scene.stage.T))).T
+    camera = framing(
+        jnp.hstack([stage, path.swapaxes(0, 1).reshape(3, -1)]), scene.azimuth, scene.elevation
+    )
+    ray = rays(camera, size)
+    colour, distance = _column(SKY) * jnp.ones_like(ray), jnp.full((size, size), jnp.inf)
+    if scene.sphere is not None:
+        to_floor = jnp.where(ray[1] < 0, -camera.eye[1] / ray[1], jnp.inf)
+        haze = jnp.exp(-((to_floor / (4 * scene.mesh.length)) ** 2))
+        colour += haze * (_column(FLOOR) - colour)
+        offset = _column(camera.eye) - _column(scene.sphere.centre)
+        along = -dot(offset, ray)
+        inside = along**2 - dot(offset, offset) + scene.sphere.radius**2
+        to_ball = along - jnp.sqrt(jnp.maximum(inside, 0))
+        ball = _column(BALL) * _brightness(unit(offset + to_ball * ray))
+        colour, distance = (
+            jnp.where(inside > 0, ball, colour),
+            jnp.where(inside > 0, to_ball, to_floor),
+        )
+    return Backdrop(camera, colour, 1 / (distance * dot(camera.axes[2], ray)))
+
+
+@functools.partial(jax.jit, static_argnames="mesh")
+def render(
+    mesh: Mesh, positions: Float[Array, "frames 3 particles"], behind: Backdrop
+) -> UInt8[Array, "frames size size 3"]:
+    # A CPU does best with one frame in its cache, and an accelerator with all of them at once.
+    batch_size = None if jax.default_backend() == "cpu" else len(positions)
+    return jax.lax.map(lambda x: _frame(mesh, x, behind), positions, batch_size=batch_size)
+
+
+def _frame(
+    mesh: Mesh, positions: Float[Array, "3 particles"], behind: Backdrop
+) -> UInt8[Array, "size size 3"]:
+    size = len(behind.nearness)
+    projected = project(behind.camera, positions, size)
+    corners = projected[:, mesh.triangles]
+    triangle, covered = raster.rasterize(corners, size)
+
+    # Each triangle is lit on the side that faces the camera, from its corners' smooth normals.
+    a, b, c = (positions[:, corner] for corner in mesh.triangles.T)
+    side = jnp.sign(dot(cross(b - a, c - a), behind.camera.eye[:, None] - a))
+    light = _brightness(side[:, None] * _normals(mesh, positions)[:, mesh.triangles])
+    # Divided by depth, these vary linearly on the screen.
+    values = jnp.stack([jnp.ones_like(light), light, *mesh.uv.T[:, mesh.triangles]]) * corners[2]
+    planes = raster.plane(corners, values).reshape(12, -1).T[triangle]
+    row, column = jnp.indices((size, size))
+    nearness, light, u, v = (
+        planes[..., i] * column + planes[..., i + 1] * row + planes[..., i + 2]
+        for i in (0, 3, 6, 9)
+    )
+    check = (_stripes(u / nearness) + _stripes(v / nearness)) / 2
+    cloth = (_column(CLOTH_LIGHT) * (1 - check) + _column(CLOTH_DARK) * check) * light / nearness
+    colour = jnp.where(covered & (nearness > behind.nearness), cloth, behind.colour)
+    return jnp.moveaxis(jnp.clip(255 * colour + 0.5, 0, 255).astype(jnp.uint8), 0, -1)
+
+
+def _normals(mesh: Mesh, positions: Float[Array, "3 particles"]) -> Float[Array, "3 particles"]:
+    down, across = jnp.gradient(positions.reshape(3, mesh.side, mesh.side), axis=(1, 2))
+    return unit(cross(down, across)).reshape(3, -1)
+
+
+def _brightness(normal: Vectors) -> Scalars:
+    """Returns diffuse light that wraps round to the far side, so that folds show there too."""
+    return AMBIENT + (1 - AMBIENT) * ((1 + dot(normal, jnp.asarray(LIGHT))) / 2) ** 2
+
+
+def _stripes(coordinate: Scalars) -> Scalars:
+    """Returns a square wave from 0 to 1, with edges soft enough not to shimmer."""
+    phase = CHECKS * coordinate
+    return jnp.clip(0.5 + 8 * (0.25 - jnp.abs(phase - jnp.round(phase))), 0, 1)
+
+
+def _column(vector: tuple[float, ...] | Array) -> Float[Array, "3 1 1"]:
+    return jnp.asarray(vector, jnp.float32)[:, None, None]

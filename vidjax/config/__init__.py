@@ -1,0 +1,1 @@
+"""Configs: the shared base, loading with overrides, and comparing."""

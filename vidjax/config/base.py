@@ -1,0 +1,63 @@
+"""What the files in configs/ start from. docs/configs.md describes every key."""
+
+from ml_collections import ConfigDict
+
+from vidjax.errors import UserError
+
+
+def default() -> ConfigDict:
+    config = ConfigDict()
+    config.seed = 0
+    config.data = dict(
+        builder="folder",
+        path="",
+        seed=config.get_oneway_ref("seed"),
+        num_frames=16,
+        stride=0,
+        test_fraction=0.2,
+        validation_fraction=0.16,
+        folds=0,
+        fold=0,
+        group_pattern="auto",
+        split=1,
+        classes=(),
+    )
+    config.augment = dict(views=0, rotation=0.0, shift=0.0, zoom=0.0, flip=False)
+    config.model = dict(
+        backbone="resnet50",
+        weights="imagenet",
+        head="transformer",
+        standardize=False,
+        dropout=0.5,
+        depth=1,
+        hidden=128,
+        width=0,
+        num_heads=1,
+        key_size=0,
+        mlp_width=4,
+        attention_dropout=0.3,
+    )
+    config.train = dict(epochs=250, batch_size=32, learning_rate=1e-4, weight_decay=0.0)
+    config.sweep = dict(grid=(), random=(), samples=0, seeds=(), devices_per_trial=1, slurm="")
+    return config
+
+
+def is_small(preset: str) -> bool:
+    if preset not in ("", "small"):
+        raise UserError(f"There is no preset :{preset}. Use :small, or none for the full size.")
+    return preset == "small"
+
+
+def cloth(preset: str, backbone: str, head: str) -> ConfigDict:
+    """The cloth paper's experiment on one scene."""
+    config = default()
+    config.data.update(builder="cloth", scene="freefall", test_fraction=400 / 1280)
+    config.data.update(mesh=24, size=224, steps=960, frames=960, masses=(10.0, 20.0, 30.0, 40.0))
+    config.data.update(num_frames=320, stride=3)
+    config.augment.update(views=1, rotation=70.0, shift=0.1, zoom=0.1, flip=True)
+    config.model.update(backbone=backbone, head=head)
+    if is_small(preset):
+        config.data.update(mesh=16, size=128, frames=16, masses=(10.0,), num_frames=16, stride=0)
+        config.model.update(standardize=True, width=128, mlp_width=128)
+        config.train.update(epochs=60, learning_rate=1e-3)
+    return config

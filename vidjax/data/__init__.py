@@ -1,0 +1,1 @@
+"""Finding examples, splitting them, and feeding them to a model."""

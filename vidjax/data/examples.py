@@ -1,0 +1,99 @@
+"""Labelled files, as a builder lists them and as a run uses them."""
+
+import collections
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+from vidjax import cache
+from vidjax.errors import UserError, bullets
+
+SPLITS = ("train", "validation", "test")
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    id: str  # unique, and the same after the data set has moved
+    path: str
+    label: str
+    group: str = ""  # examples of one group stay in one split; "" stands alone
+    split: str = ""  # "" leaves the choice to vidjax
+    parameters: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    digest: str = ""  # of the file's bytes, once it has been read
+
+
+@dataclasses.dataclass(frozen=True)
+class LeftOut:
+    path: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """What a builder finds, before any file is opened."""
+
+    examples: list[Example]
+    class_order: tuple[str, ...] = ()  # by default, alphabetical with numbers in order
+    ignored: list[LeftOut] = dataclasses.field(default_factory=list)
+
+    @property
+    def classes(self) -> list[str]:
+        labels = {example.label for example in self.examples}
+        known = [name for name in self.class_order if name in labels]
+        return known + sorted(labels.difference(known), key=_natural)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Readable examples, each with its digest, group and split."""
+
+    classes: list[str]
+    examples: list[Example]
+    unreadable: list[LeftOut]
+    dropped: list[LeftOut]
+
+    def split(self, name: str) -> list[Example]:
+        return [example for example in self.examples if example.split == name]
+
+    @property
+    def identity(self) -> str:
+        """Changes with any file's content, label, group or split, but not with its location."""
+        rows = [(e.id, e.digest, e.label, e.group, e.split) for e in self.examples]
+        return cache.key(self.classes, rows)
+
+
+def composed(text: str) -> str:
+    """Returns text with each accented letter as one character; macOS stores two in file names."""
+    return unicodedata.normalize("NFC", text)
+
+
+def loose(text: str) -> str:
+    """Returns text without the differences of case and spacing."""
+    return "".join(composed(text).casefold().split())
+
+
+def check_labels(labels: Iterable[str], source: object) -> None:
+    """Raises for labels that are probably one class typed in two ways."""
+    spellings = collections.defaultdict(set)
+    for label in labels:
+        spellings[loose(label)].add(composed(label))
+    if alike := [" and ".join(map(repr, sorted(s))) for s in spellings.values() if len(s) > 1]:
+        raise UserError(
+            f"{source} has labels that differ only in case or spaces. "
+            f"Spell each class one way:{bullets(alike)}"
+        )
+
+
+def _natural(label: str) -> tuple[list[str], str]:
+    return [
+        part.rjust(20, "0") if part.isdecimal() else part for part in re.split(r"(\d+)", label)
+    ], label

@@ -1,0 +1,81 @@
+"""Opening every file once, to learn whether it reads and what it looks like."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import UInt8
+
+from vidjax import cache, parallel, progress, storage
+from vidjax.data.examples import Example, LeftOut
+from vidjax.errors import UnreadableFileError, UserError, bullets
+from vidjax.video import Clip, decode, read_video, sample
+
+MAX_UNREADABLE = 0.05
+THUMBNAIL_SIZE, THUMBNAIL_FRAMES = 32, 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """Which frames a model sees: `num_frames` spread over the clip, or at a `stride` if not 0."""
+
+    num_frames: int
+    stride: int = 0
+
+    def read(self, path: str | Path, size: int, thorough: bool = False) -> Clip:
+        return read_video(
+            path, self.num_frames, size, stride=self.stride or None, thorough=thorough
+        )
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        return decode.VERSION, self.num_frames, self.stride
+
+
+def check_unchanged(example: Example) -> None:
+    """Raises unless a file that was just read is the one whose digest will key the result."""
+    if cache.file_digest(example.path) != example.digest:
+        raise UnreadableFileError(example.path, "has changed since it was listed")
+
+
+def thumbnails(example: Example, sampler: Sampler) -> UInt8[np.ndarray, "frames size size 3"]:
+    """Returns a fixed number of the frames that the model sees, very small."""
+    entry = cache.root() / "surveys" / f"{cache.key(example.digest, sampler.key)}.npy"
+    if not entry.exists():
+        frames = sampler.read(example.path, THUMBNAIL_SIZE).frames
+        check_unchanged(example)
+        with storage.atomic(entry) as scratch:
+            np.save(scratch, frames[sample.evenly(len(frames), THUMBNAIL_FRAMES)])
+    return np.load(entry)
+
+
+def with_digest(example: Example) -> Example:
+    try:
+        return dataclasses.replace(example, digest=cache.file_digest(example.path))
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        if error.filename != example.path:
+            raise
+        raise UnreadableFileError(example.path, f"cannot be opened ({error.strerror})") from error
+
+
+def survey(examples: Sequence[Example], sampler: Sampler) -> tuple[list[Example], list[LeftOut]]:
+    """Returns the examples that read, with their digests, and those that do not, with the cause."""
+
+    def check(example: Example) -> Example | LeftOut:
+        try:
+            thumbnails(example := with_digest(example), sampler)
+        except UnreadableFileError as error:
+            return LeftOut(error.path, error.cause)
+        return example
+
+    results = list(
+        progress.bar(parallel.thread_map(check, examples), "Checking", "file", total=len(examples))
+    )
+    unreadable = [result for result in results if isinstance(result, LeftOut)]
+    if len(unreadable) > MAX_UNREADABLE * len(examples):
+        raise UserError(
+            f"{len(unreadable)} of {len(examples)} files cannot be read, which is over "
+            f"{MAX_UNREADABLE:.0%}. Repair or remove them:{bullets(unreadable)}"
+        )
+    return [result for result in results if isinstance(result, Example)], unreadable

@@ -1,0 +1,75 @@
+"""A run's report.html."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from vidjax.config.loading import flatten
+from vidjax.data.examples import Example
+from vidjax.evaluation import pages
+from vidjax.evaluation.metrics import label_numbers
+from vidjax.runs.run import Run
+from vidjax.video import sample
+
+MISTAKES, FRAMES_SHOWN, PICTURE_SIZE = 12, 4, 128
+
+
+def render(
+    run: Run,
+    results: Mapping[str, Any],
+    history: list[dict[str, float]],
+    test: Sequence[Example],
+    probabilities: Float[np.ndarray, "examples classes"],
+) -> str:
+    manifest = run.folder.read_manifest()
+    return pages.render(
+        "report.html",
+        name=run.folder.path.name,
+        results=results,
+        classes=run.classes,
+        curves=pages.figure_url(_curves(history, results["best_epoch"])),
+        mistakes=_worst_mistakes(run, test, probabilities),
+        config={k: v for k, v in flatten(run.config).items() if not k.startswith("sweep.")},
+        weights=manifest["weights"],
+        start=manifest["starts"][0],
+    )
+
+
+def _curves(history: list[dict[str, float]], best_epoch: int) -> Figure:
+    figure = Figure(figsize=(10, 3.2), layout="constrained")
+    epochs = [row["epoch"] for row in history]
+    for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
+        for split in ("train", "validation"):
+            values = [row[f"{split}_{measure}"] for row in history]
+            axes.plot(epochs, values, label=split, marker="." if len(epochs) < 30 else "")
+        axes.axvline(best_epoch, color="grey", linestyle=":", label="chosen epoch")
+        axes.set(xlabel="epoch", ylabel=measure)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend(frameon=False)
+    return figure
+
+
+def _worst_mistakes(
+    run: Run, test: Sequence[Example], probabilities: Float[np.ndarray, "examples classes"]
+) -> list[dict[str, Any]]:
+    """Returns the wrong answers that gave the true class least, each with some of its frames."""
+    truth, guess = label_numbers(test, run.classes), probabilities.argmax(axis=1)
+    of_truth = probabilities[np.arange(len(test)), truth]
+    mistakes = []
+    for n in [n for n in np.argsort(of_truth, kind="stable") if guess[n] != truth[n]][:MISTAKES]:
+        frames = run.sampler.read(test[n].path, PICTURE_SIZE).frames
+        shown = np.unique(sample.evenly(len(frames), FRAMES_SHOWN))
+        mistakes.append(
+            {
+                "example": test[n],
+                "predicted": run.classes[guess[n]],
+                "confidence": probabilities[n].max(),
+                "of_truth": of_truth[n],
+                "picture": pages.picture_url(np.concatenate(frames[shown], axis=1)),
+            }
+        )
+    return mistakes

@@ -1,0 +1,1 @@
+"""Fast extraction of frozen features, and their cache."""

@@ -1,0 +1,83 @@
+"""Features on disk: one file for each video and view, named after all that went into it."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import filelock
+import jax
+import numpy as np
+
+from vidjax import cache, parallel, progress, storage
+from vidjax.data.augment import Augmentation
+from vidjax.data.examples import Example
+from vidjax.data.survey import Sampler, check_unchanged
+from vidjax.features.extractor import Extractor, Features, Job
+
+# An example, and the views of it that are wanted. View 0 is the clean one.
+Request = tuple[Example, list[int]]
+
+
+class FeatureStore:
+    def __init__(
+        self,
+        extractor: Extractor,
+        sampler: Sampler,
+        augmentation: Augmentation | None = None,
+        seed: int = 0,
+    ):
+        self.extractor, self.sampler = extractor, sampler
+        self._augmentation = augmentation
+        self._draws = (augmentation and dataclasses.asdict(augmentation), seed)
+        name = f"{extractor.weights.backbone}-{cache.key(extractor.key, sampler.key)}"
+        self._folder = cache.root() / "features" / name
+
+    def load(self, example: Example, view: int = 0) -> Features:
+        return np.load(self._path(example, view))
+
+    def missing(self, examples: Iterable[Example], train_views: int = 0) -> list[Request]:
+        """Returns what is not yet stored. Only training examples have augmented views."""
+        requests: dict[str, Request] = {}
+        for example in examples:
+            views = range(1 + train_views * (example.split == "train"))
+            if absent := [view for view in views if not self._path(example, view).exists()]:
+                requests.setdefault(example.digest, (example, absent))
+        return list(requests.values())
+
+    def fill(self, requests: Sequence[Request]) -> None:
+        if not requests:
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        # A second process waits here, and then finds done what it shares with the first.
+        with filelock.FileLock(self._folder / f"lock-{jax.process_index()}"):
+            requests = [
+                (example, absent)
+                for example, views in requests
+                if (absent := [view for view in views if not self._path(example, view).exists()])
+            ]
+            total = sum(len(views) for _, views in requests)
+            results = (
+                self.extractor.stream(self._jobs(requests), self._augmentation) if total else ()
+            )
+            for path, features in progress.bar(results, "Extracting features", "clip", total=total):
+                with storage.atomic(path) as scratch:
+                    np.save(scratch, features)
+
+    def _jobs(self, requests: Sequence[Request]) -> Iterator[Job[Path]]:
+        def decode(request: Request) -> list[Job[Path]]:
+            example, views = request
+            frames = self.sampler.read(example.path, self.extractor.input_size).frames
+            check_unchanged(example)
+            paths = [self._path(example, view) for view in views]
+            # Drawn from the entry's own name, a view depends on no other example.
+            keys = [np.frombuffer(bytes.fromhex(path.stem[:16]), "<u4") for path in paths]
+            return [
+                Job(p, frames, k if v else None) for p, k, v in zip(paths, keys, views, strict=True)
+            ]
+
+        for jobs in parallel.thread_map(decode, requests):
+            yield from jobs
+
+    def _path(self, example: Example, view: int) -> Path:
+        name = cache.key(example.digest, self._draws, view) if view else example.digest
+        return self._folder / f"{name}.npy"

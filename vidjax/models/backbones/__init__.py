@@ -1,0 +1,49 @@
+"""The backbones by name."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+
+from flax import nnx
+
+from vidjax.models.backbones import timm_names
+from vidjax.models.backbones.base import Backbone
+from vidjax.models.backbones.densenet import DenseNet
+from vidjax.models.backbones.resnet import ResNet
+from vidjax.models.backbones.vgg import VGG
+
+__all__ = ["BACKBONES", "Backbone", "BackboneSpec"]
+
+
+@dataclasses.dataclass(frozen=True)
+class BackboneSpec:
+    """How to build a backbone, and where its pretrained weights are."""
+
+    build: Callable[[nnx.Rngs], Backbone]
+    repo: str | None = None  # on the Hugging Face hub
+    layer_name: Callable[[timm_names.LayerPath], str] = timm_names.own
+
+
+def _vgg(name: str, *depths: int) -> BackboneSpec:
+    return BackboneSpec(
+        partial(VGG, depths), f"timm/{name}.tv_in1k", partial(timm_names.vgg, depths)
+    )
+
+
+def _resnet(name: str, *depths: int, bottleneck: bool = True) -> BackboneSpec:
+    return BackboneSpec(
+        partial(ResNet, depths, bottleneck), f"timm/{name}.a1_in1k", timm_names.resnet
+    )
+
+
+BACKBONES = {
+    "vgg13": _vgg("vgg13", 2, 2, 2, 2, 2),
+    "vgg16": _vgg("vgg16", 2, 2, 3, 3, 3),
+    "vgg19": _vgg("vgg19", 2, 2, 4, 4, 4),
+    "resnet18": _resnet("resnet18", 2, 2, 2, 2, bottleneck=False),
+    "resnet50": _resnet("resnet50", 3, 4, 6, 3),
+    "resnet152": _resnet("resnet152", 3, 8, 36, 3),
+    "densenet121": BackboneSpec(
+        partial(DenseNet, (6, 12, 24, 16)), "timm/densenet121.tv_in1k", timm_names.densenet
+    ),
+}

@@ -1,0 +1,48 @@
+"""The trained part of a run: features in, logits out."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Float
+
+from vidjax.models.heads import HEADS, HeadSettings
+from vidjax.models.heads.base import Logits, Mask, Sequences
+from vidjax.registry import look_up
+
+
+class Classifier(nnx.Module):
+    """A head, behind a fixed shift and scale of the features."""
+
+    def __init__(self, head: str, settings: HeadSettings, rngs: nnx.Rngs):
+        self.centre = nnx.Variable(jnp.zeros(settings.features))
+        self.spread = nnx.Variable(jnp.ones(settings.features))
+        self.head = look_up(HEADS, head, "head")(settings, rngs)
+
+    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+        x = jnp.where(mask[..., None], (x - self.centre[...]) / self.spread[...], 0)
+        return self.head(x, mask, rngs)
+
+    def standardize(self, clips: Iterable[Float[np.ndarray, "frames features"]]) -> None:
+        """Gives the features of these training clips zero mean and about unit variance."""
+        count, total, squares = 0, 0.0, 0.0
+        for clip in clips:
+            count += len(clip)
+            total = total + clip.sum(axis=0, dtype=np.float64)
+            squares = squares + np.square(clip, dtype=np.float64).sum(axis=0)
+        mean = total / count
+        variance = np.maximum(squares / count - mean**2, 0)
+        self.centre[...] = jnp.asarray(mean, jnp.float32)
+        # The floor keeps a feature that hardly fires in training from dominating when it does.
+        self.spread[...] = jnp.asarray(
+            np.sqrt(variance + 0.1 * variance.mean() + 1e-12), jnp.float32
+        )
+
+
+def head_settings(config: Mapping[str, Any], features: int, classes: int) -> HeadSettings:
+    names = {field.name for field in dataclasses.fields(HeadSettings)}
+    chosen = {name: value for name, value in config["model"].items() if name in names}
+    return HeadSettings(features, classes, config["data"]["num_frames"], **chosen)

@@ -1,0 +1,60 @@
+"""What every head has in common."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float
+
+Sequences = Float[Array, "clips frames features"]
+Mask = Bool[Array, "clips frames"]  # True on real frames, which come before the padding
+Logits = Float[Array, "clips classes"]
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadSettings:
+    """The sizes that the data fixes, and the `model` keys of a config that shape a head."""
+
+    features: int
+    classes: int
+    num_frames: int
+    dropout: float = 0.5
+    depth: int = 1
+    hidden: int = 128
+    width: int = 0
+    num_heads: int = 1
+    key_size: int = 0
+    mlp_width: int = 4
+    attention_dropout: float = 0.3
+
+
+class Head(nnx.Module):
+    """Turns a clip's features into logits. Padding never changes its output."""
+
+    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
+        raise NotImplementedError
+
+    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+        """`rngs` is given in training only."""
+        raise NotImplementedError
+
+
+def dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+    """Returns a linear layer initialised as in Keras, which the papers used."""
+    return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.glorot_uniform(), rngs=rngs)
+
+
+def dropout(x: Float[Array, "..."], rate: float, rngs: nnx.Rngs | None) -> Float[Array, "..."]:
+    if rngs is None or not rate:
+        return x
+    return jnp.where(jax.random.bernoulli(rngs.dropout(), 1 - rate, x.shape), x / (1 - rate), 0)
+
+
+def mean_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
+    return x.sum(axis=1, where=mask[..., None]) / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
+
+
+def max_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
+    # Padding repeats the first frame, which leaves even a row of nothing but padding finite.
+    return jnp.where(mask[..., None], x, x[:, :1]).max(axis=1)

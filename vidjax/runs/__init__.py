@@ -1,0 +1,1 @@
+"""The run folder: writing it, loading it, and predicting from it."""

@@ -1,0 +1,87 @@
+"""Writing files so that a reader sees all of one or none of it."""
+
+import contextlib
+import csv
+import json
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from vidjax.errors import UserError
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that replaces `path` once the block has written it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace")
+
+
+def write_json(path: Path, document: Any) -> None:
+    write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Writes a table for spreadsheets. Text that would run as a formula gets a leading quote."""
+    with (
+        atomic(path) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
+        csv.writer(file).writerows(
+            [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+            for row in rows
+        )
+
+
+def check_folder(folder: Path) -> None:
+    """Makes `folder`, and raises unless a file can be written there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"Cannot write in {folder}: {error.strerror}.") from error
+
+
+def check_output(path: Path, *suffixes: str) -> None:
+    """Raises unless `path` is a file of one of these kinds that can be written."""
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise UserError(f"{path}: name a file that ends in {' or '.join(suffixes)}.")
+    check_folder(path.parent)
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Keeps other processes from writing in `folder`. A killed process leaves no lock."""
+    check_folder(folder)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another process is writing {folder}.") from None
+    with held:
+        for leftover in folder.glob(".partial-*"):
+            leftover.unlink()
+        yield

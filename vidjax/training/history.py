@@ -1,0 +1,54 @@
+"""Loss and accuracy by epoch: choosing from them, and writing them down."""
+
+import contextlib
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import tensorboardX
+from jaxtyping import Float
+
+from vidjax import hosts, storage
+
+COLUMNS = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
+History = Float[np.ndarray, "epochs 4"]
+
+
+def best_epoch(history: History) -> int:
+    """Returns the epoch, from 1, of the highest validation accuracy, then the lowest loss."""
+    return int(np.lexsort((history[:, 2], -history[:, 3]))[0]) + 1
+
+
+def rows(history: History) -> list[dict[str, float]]:
+    return [
+        {"epoch": epoch, **dict(zip(COLUMNS, values, strict=True))}
+        for epoch, values in enumerate(history.tolist(), 1)
+    ]
+
+
+def write_table(path: Path, history: History) -> None:
+    storage.write_csv(path, [["epoch", *COLUMNS], *(list(row.values()) for row in rows(history))])
+
+
+@contextlib.contextmanager
+def tensorboard(folder: Path) -> Iterator[Callable[[History], None]]:
+    """Yields a function that logs the epochs that are new. Only the leading host writes.
+
+    The events start afresh with each process, so that a resumed run shows no epoch twice.
+    """
+    if hosts.is_leader():
+        shutil.rmtree(folder, ignore_errors=True)
+    written = 0
+
+    def show(history: History) -> None:
+        nonlocal written
+        for values in history[written:]:
+            written += 1
+            for name, value in zip(COLUMNS, values, strict=True):
+                writer.add_scalar(name.replace("_", "/"), value, written)
+
+    with tensorboardX.SummaryWriter(
+        str(folder), flush_secs=10, write_to_disk=hosts.is_leader()
+    ) as writer:
+        yield show

@@ -1,0 +1,148 @@
+"""The training loop."""
+
+import contextlib
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array
+
+from vidjax import hosts, progress
+from vidjax.data.batches import Batch
+from vidjax.errors import Interrupted, UserError
+from vidjax.runs.checkpoints import Checkpoints
+from vidjax.training import sharding
+from vidjax.training.feed import Feed
+from vidjax.training.history import COLUMNS, History, best_epoch
+from vidjax.training.objectives import Objective, Totals, cross_entropy
+
+log = logging.getLogger(__name__)
+
+SAVE_EVERY_SECONDS = 30
+
+
+class State(NamedTuple):
+    """All that a step changes."""
+
+    params: Any
+    optimizer: optax.OptState
+    totals: Totals  # of this epoch so far
+
+
+class Progress(NamedTuple):
+    """All that a checkpoint needs beside its step, which is also the position in the data."""
+
+    state: State
+    best_params: Any
+    history: History
+
+
+def fit(
+    model: nnx.Module,
+    optimizer: optax.GradientTransformation,
+    train: Feed,
+    validation: Feed,
+    *,
+    epochs: int,
+    seed: int,
+    checkpoints: Checkpoints,
+    objective: Objective = cross_entropy,
+    on_epoch: Callable[[History], None] = lambda history: None,
+) -> History:
+    """Trains `model` from its last checkpoint on, and leaves it as it was at its best epoch."""
+    graph, params, fixed = nnx.split(model, nnx.Param, ...)
+    zero = np.zeros(3, np.float32)
+    fresh = Progress(
+        State(params, optimizer.init(params), zero), params, np.zeros((epochs, len(COLUMNS)))
+    )
+    done, (state, best, history) = checkpoints.load_progress(fresh)
+    state, best, fixed, key = sharding.replicate((state, best, fixed, jax.random.PRNGKey(seed)))
+    if done:
+        log.info("Resuming after step %d of %d.", done, epochs * train.steps)
+
+    @jax.jit
+    def train_step(state: State, fixed: Any, batch: Batch, key: Array, step: int) -> State:
+        def loss(params: Any) -> tuple[Array, Totals]:
+            rngs = nnx.Rngs(dropout=jax.random.fold_in(key, step))
+            return objective(nnx.merge(graph, params, fixed), batch, rngs)
+
+        gradients, totals = jax.grad(loss, has_aux=True)(state.params)
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        return State(
+            optax.apply_updates(state.params, updates), optimizer_state, state.totals + totals
+        )
+
+    @jax.jit
+    def measure(params: Any, fixed: Any, batch: Batch) -> Totals:
+        return objective(nnx.merge(graph, params, fixed), batch, None)[1]
+
+    batches = train.shuffled(seed, epochs, done)
+    bar = progress.bar(None, "Training", "step", total=epochs * train.steps, initial=done)
+    saved_at = time.monotonic()
+    with bar, _deferred_signals() as signals:
+        for step, batch in enumerate(batches, done + 1):
+            before, state = state, train_step(state, fixed, batch, key, step)
+            # Stay one step ahead of the devices: more would only pile batches up in their memory.
+            jax.block_until_ready(before.totals)
+            epoch, within = divmod(step, train.steps)
+            if within == 0:
+                scored = sum(
+                    np.asarray(measure(state.params, fixed, b)) for b in validation.in_order()
+                )
+                history[epoch - 1] = *_means(state.totals, step), *_means(scored, step)
+                state = state._replace(totals=sharding.replicate(zero))
+                best = state.params if best_epoch(history[:epoch]) == epoch else best
+                bar.set_postfix_str(f"epoch {epoch}, validation {history[epoch - 1, 3]:.1%}", False)
+                on_epoch(history[:epoch])
+            bar.update()
+
+            stop, due = hosts.on_any(
+                [bool(signals), time.monotonic() - saved_at > SAVE_EVERY_SECONDS]
+            )
+            if stop or due or step == epochs * train.steps:
+                _check_finite([state.params, state.totals], step)
+                checkpoints.save_progress(step, Progress(state, best, history))
+                saved_at = time.monotonic()
+            if stop:
+                raise Interrupted(signals[0] if signals else signal.SIGTERM)
+    if signals:
+        raise Interrupted(signals[0])
+    nnx.update(model, jax.device_get(best))
+    return history
+
+
+def _means(totals: Any, step: int) -> tuple[float, float]:
+    _check_finite(totals, step)
+    loss, right, count = np.asarray(totals, np.float64)
+    return loss / count, right / count
+
+
+def _check_finite(tree: Any, step: int) -> None:
+    if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(tree)):
+        raise UserError(
+            f"The loss became NaN or infinite by step {step}, so training has stopped. "
+            "Try a lower train.learning_rate."
+        )
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM in a list, for the loop to act on between steps."""
+    received: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield received
+        return
+    kinds = (signal.SIGINT, signal.SIGTERM)
+    previous = [signal.signal(kind, lambda number, _: received.append(number)) for kind in kinds]
+    try:
+        yield received
+    finally:
+        for kind, handler in zip(kinds, previous, strict=True):
+            signal.signal(kind, handler)

@@ -1,0 +1,89 @@
+"""Turning a config's `sweep` keys into trials."""
+
+import dataclasses
+import itertools
+import math
+import random
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from vidjax import cache
+from vidjax.config import loading
+from vidjax.errors import UserError
+
+MAX_TRIALS = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    name: str  # of its run folder
+    setting: dict[str, Any]  # the swept keys; trials that share them differ in seed or fold
+    seed: int
+    fold: int
+    config: dict[str, Any]
+
+
+def trials(config: ConfigDict) -> list[Trial]:
+    """Returns every trial, each with a checked config."""
+    sweep, base = config.sweep, loading.to_plain(config)
+    grid, spaces = _by_key(sweep.grid, "grid"), _by_key(sweep.random, "random")
+    if bool(spaces) != bool(sweep.samples):
+        raise UserError("A random search needs both sweep.random and sweep.samples.")
+    if fixed := {"seed", "data.fold", "data.folds"} & (grid | spaces).keys():
+        raise UserError(f"Sweep {min(fixed)} with sweep.seeds or data.folds, not as a setting.")
+    seeds = list(dict.fromkeys(sweep.seeds)) or [config.seed]
+    folds = range(max(config.data.folds, 1))
+    count = math.prod(map(len, grid.values())) * max(sweep.samples, 1) * len(seeds) * len(folds)
+    if count > MAX_TRIALS:
+        raise UserError(f"That is {count:,} trials, over the limit of {MAX_TRIALS:,}.")
+
+    draws = [
+        {
+            key: _draw(key, space, random.Random(f"{config.seed} {key} {number}"))
+            for key, space in spaces.items()
+        }
+        for number in range(max(sweep.samples, 1))
+    ]
+    planned = {}
+    for values, drawn, seed, fold in itertools.product(
+        itertools.product(*grid.values()), draws, seeds, folds
+    ):
+        setting = dict(zip(grid, values, strict=True)) | drawn
+        # data.seed stays, so all seeds share their data, splits and features, and can be paired.
+        changed = loading.override(
+            loading.from_plain(base), setting | {"seed": seed, "data.fold": fold}
+        )
+        label = re.sub(r"[^\w.]+", "-", " ".join(map(str, setting.values())))[-60:].strip("-.")
+        name = f"{label or 'base'}-{cache.key(setting)[:6]}-seed{seed}" + f"-fold{fold}" * (
+            len(folds) > 1
+        )
+        planned[name] = Trial(name, setting, seed, fold, loading.to_plain(changed))
+    return list(planned.values())
+
+
+def _by_key(pairs: Any, kind: str) -> dict[str, list[Any]]:
+    try:
+        found: Mapping[str, Any] = dict(pairs)
+    except (TypeError, ValueError):
+        found = {"": None}
+    if not all(isinstance(values, list | tuple) and values for values in found.values()):
+        raise UserError(f"sweep.{kind} holds (key, [values]) pairs, not {pairs!r}.")
+    return {key: list(values) for key, values in found.items()}
+
+
+def _draw(key: str, space: list[Any], source: random.Random) -> Any:
+    share = source.random()  # the one method whose results Python promises to keep
+    match space:
+        case ["uniform", int() | float() as low, int() | float() as high]:
+            return float(f"{low + share * (high - low):.3g}")
+        case ["log", int() | float() as low, int() | float() as high] if min(low, high) > 0:
+            return float(f"{low * (high / low) ** share:.3g}")
+        case ["choice", *options] if options:
+            return options[int(share * len(options))]
+    raise UserError(
+        f"{key} in sweep.random must be ('uniform', low, high), ('log', low, high) above 0, or "
+        f"('choice', a, b, ...), not {space}."
+    )

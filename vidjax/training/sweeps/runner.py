@@ -1,0 +1,98 @@
+"""A sweep from start to finish."""
+
+import contextlib
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from vidjax import progress, storage
+from vidjax.config import loading
+from vidjax.errors import UserError, bullets
+from vidjax.training.sweeps import compare, launch, plan
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+def sweep(spec: str, overrides: Mapping[str, Any], workdir: Path) -> dict[str, Any]:
+    """Runs the trials that are not finished, and returns the comparison of them all."""
+    config = loading.load(spec, overrides)
+    trials, workdir = plan.trials(config), workdir.expanduser().absolute()
+    if swept := [key for key in overrides if key in trials[0].setting]:
+        raise UserError(
+            f"{swept[0]} is swept, so it cannot also be set. Change sweep.grid or sweep.random."
+        )
+    slurm = launch.slurm_options(config.sweep.slurm) if config.sweep.slurm.strip() else None
+    with storage.sole_writer(workdir):
+        _claim(workdir, trials)
+        tasks = [
+            launch.Task(
+                workdir / "configs" / f"{t.name}.json",
+                workdir / t.name,
+                workdir / "logs" / f"{t.name}.log",
+            )
+            for t in trials
+        ]
+        for trial, task in zip(trials, tasks, strict=True):
+            storage.write_json(task.config, trial.config)
+        to_do = [task for task in tasks if not _is_finished(task)]
+        log.info(
+            "%d trials, %d of them to run. Their logs are in %s.",
+            len(tasks),
+            len(to_do),
+            workdir / "logs",
+        )
+        if slurm and to_do:
+            ended = launch.on_slurm(to_do, workdir / "slurm", slurm, config.sweep.devices_per_trial)
+        else:
+            ended = launch.locally(to_do, config.sweep.devices_per_trial)
+        with contextlib.closing(ended):
+            for task in progress.bar(ended, "Trials", "trial", total=len(to_do)):
+                if not _is_finished(task):
+                    log.warning("%s failed. The others go on.", task.workdir.name)
+        errors = {task.workdir.name: _failure(task) for task in tasks if not _is_finished(task)}
+        return compare.write(workdir, trials, errors)
+
+
+def _claim(workdir: Path, trials: Sequence[plan.Trial]) -> None:
+    """Records the plan. A sweep may grow, but none of its finished trials may change or go."""
+    record = workdir / "sweep.json"
+    if record.exists():
+        stored = storage.read_json(record)
+        if stored.get("format_version") != FORMAT_VERSION:
+            raise UserError(
+                f"{workdir} is in a format that this vidjax does not know. Upgrade vidjax."
+            )
+        planned = {trial.name: trial.config for trial in trials}
+        for name in [
+            name for name in stored["trials"] if (workdir / name / "config.json").exists()
+        ]:
+            before = storage.read_json(workdir / name / "config.json")
+            changed = (
+                loading.differences(before, planned[name])
+                if name in planned
+                else [f"{name} is no longer planned"]
+            )
+            if changed:
+                raise UserError(
+                    f"{workdir} holds another sweep. Choose another --workdir.{bullets(changed)}"
+                )
+    elif taken := [n for n in ("results.csv", "report.html", "configs") if (workdir / n).exists()]:
+        raise UserError(f"{workdir / taken[0]} is not part of a sweep. Choose another --workdir.")
+    storage.write_json(
+        record, {"format_version": FORMAT_VERSION, "trials": [trial.name for trial in trials]}
+    )
+
+
+def _is_finished(task: launch.Task) -> bool:
+    return (task.workdir / "metrics.json").exists()
+
+
+def _failure(task: launch.Task) -> str:
+    lines = task.log.read_text(errors="replace").strip().splitlines() if task.log.exists() else []
+    messages = [
+        line.removeprefix("vidjax: ") for line in lines[-30:] if line.startswith("vidjax: ")
+    ]
+    return f"{(messages or lines or ['It did not start.'])[-1]} (logs/{task.log.name})"

@@ -1,0 +1,7 @@
+"""Reading and writing videos and stills."""
+
+from vidjax.video.decode import Clip, read_video
+from vidjax.video.encode import write_video
+from vidjax.video.files import find_media, is_media
+
+__all__ = ["Clip", "find_media", "is_media", "read_video", "write_video"]

@@ -1,0 +1,116 @@
+"""Opening a video file and listing its frames without decoding them."""
+
+import array
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+from jaxtyping import Bool, Float
+
+from vidjax.errors import UnreadableFileError
+from vidjax.video.picture import check_size
+
+# FFmpeg also "plays" text files, and playlists that name other files.
+_NOT_VIDEO = frozenset({"tty", "concat", "hls", "dash", "bin", "xbin", "idf", "adf"})
+_FALLBACK_RATE = 25
+
+
+@dataclasses.dataclass(frozen=True)
+class Index:
+    """A video's packets, in decoding order."""
+
+    times: Float[np.ndarray, " packets"]
+    keyframe: Bool[np.ndarray, " packets"]
+    shown: Bool[np.ndarray, " packets"]  # False where an edit list hides the frame
+    pixels: int  # in one frame
+
+
+@contextlib.contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """Yields a file and its main video stream, and names the file in any error of FFmpeg's."""
+    try:
+        # The prefix keeps a name such as "12:30.mp4" from being read as a network address.
+        with av.open(
+            f"file:{path.absolute()}", metadata_errors="ignore", options={"pattern_type": "none"}
+        ) as container:
+            if container.format.name in _NOT_VIDEO:
+                raise UnreadableFileError(path, "is text or a playlist, not a video")
+            yield container, _main_stream(path, container)
+    except av.FFmpegError as error:
+        cause = f"is damaged, cut short or not a video ({error.strerror})"
+        raise UnreadableFileError(path, cause) from error
+
+
+def _main_stream(path: Path, container: InputContainer) -> VideoStream:
+    kind = av.stream.Disposition
+    streams = [s for s in container.streams.video if not s.disposition & kind.attached_pic]
+    if not streams:
+        cause = "has only audio, no video" if container.streams.audio else "has no video stream"
+        raise UnreadableFileError(path, cause)
+    streams = [stream for stream in streams if stream.codec_context is not None]
+    if not streams:
+        raise UnreadableFileError(path, "uses a video codec that FFmpeg cannot decode")
+    stream = max(streams, key=lambda s: (bool(s.disposition & kind.default), s.width * s.height))
+    check_size(path, stream.width, stream.height)
+    return stream
+
+
+def packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:
+    return (packet for packet in container.demux(stream) if packet.size)
+
+
+def scan(path: Path) -> Index:
+    """Lists a video's packets, and refuses a file that is shorter than it says it is."""
+    times, keyframe, shown = array.array("d"), bytearray(), bytearray()
+    with open_video(path) as (container, stream):
+        tick = float(stream.time_base or 1)
+        period = 1 / float(stream.guessed_rate or _FALLBACK_RATE)
+        offset, previous = 0.0, None
+        for packet in packets(container, stream):
+            if packet.is_corrupt and container.format.name != "mpegts":
+                raise UnreadableFileError(path, f"is damaged or cut short at frame {len(times)}")
+            time = len(times) * period if packet.pts is None else packet.pts * tick
+            # Recordings joined end to end restart their clock.
+            if packet.is_keyframe and previous is not None and time + offset <= previous:
+                offset = max(times[-32:]) + period - time
+            if packet.is_keyframe or previous is None:
+                previous = time + offset
+            previous = max(previous, time + offset)
+            times.append(time + offset)
+            keyframe.append(packet.is_keyframe)
+            shown.append(not packet.is_discard)
+        if not any(shown):
+            raise UnreadableFileError(path, "has no frames")
+        _check_complete(path, container.format.name, stream)
+        pixels = stream.width * stream.height
+    return Index(np.array(times), np.array(keyframe, bool), np.array(shown, bool), pixels)
+
+
+def _check_complete(path: Path, form: str, stream: VideoStream) -> None:
+    """Compares the file's length with the length that its header gives.
+
+    Frame counts and durations in headers are too often wrong in whole files to serve for this.
+    """
+    with path.open("rb") as file:
+        head = file.read(128)
+    promised = 0
+    if form == "avi":
+        promised = int.from_bytes(head[4:8], "little") + 8
+    elif form.startswith("matroska") and (segment := head.find(b"\x18\x53\x80\x67")) >= 0:
+        width = 9 - head[segment + 4].bit_length()
+        unknown = (1 << 7 * width) - 1
+        length = int.from_bytes(head[segment + 4 :][:width], "big") & unknown
+        promised = 0 if length == unknown else segment + 4 + width + length
+    elif form.startswith("mov") and len(stream.index_entries):
+        last = stream.index_entries[len(stream.index_entries) - 1]
+        promised = last.pos + last.size
+    actual = os.path.getsize(path)
+    # Writers that cannot seek leave 0xFFFFFFFF, and some miscount by a header's few bytes.
+    if actual + (16 if form == "avi" else 0) < promised != 0xFFFFFFFF + 8:
+        raise UnreadableFileError(path, f"is cut short: it has {actual:,} of {promised:,} bytes")

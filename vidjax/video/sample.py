@@ -1,0 +1,36 @@
+"""Choosing which frames of a video a model sees."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+
+def end_time(times: Float[np.ndarray, " frames"]) -> float:
+    """Returns when the last frame leaves the screen."""
+    return float(times[-1] + (np.median(np.diff(times)) if len(times) > 1 else 0))
+
+
+def spread(times: Float[np.ndarray, " frames"], count: int) -> Int[np.ndarray, " chosen"]:
+    """Returns the frames on screen at the middles of `count` equal parts of the video.
+
+    A video with no more than `count` frames gives each of them once.
+    """
+    if len(times) <= count:
+        return np.arange(len(times))
+    moments = times[0] + (np.arange(count) + 0.5) / count * (end_time(times) - times[0])
+    # Containers round timestamps, at worst to a millisecond; that must not decide the frame.
+    slack = min(2e-3, np.median(np.diff(times)) / 4)
+    return np.searchsorted(times, moments + slack, side="right") - 1
+
+
+def choose(
+    times: Float[np.ndarray, " frames"], num_frames: int | None, stride: int | None
+) -> Int[np.ndarray, " chosen"]:
+    """Returns every `stride`-th frame up to `num_frames`, or without a stride, spread frames."""
+    if stride is None and num_frames is not None:
+        return spread(times, num_frames)
+    return np.arange(len(times))[::stride][:num_frames]
+
+
+def evenly(available: int, count: int) -> Int[np.ndarray, " count"]:
+    """Returns exactly `count` places from the first to the last, repeating some if need be."""
+    return np.linspace(0, available - 1, count).round().astype(int)
