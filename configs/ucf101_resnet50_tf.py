@@ -9,4 +9,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config = base.default()
     config.data.update(builder="ucf101", num_frames=8 if base.is_small(preset) else 40)
     config.model.update(backbone="resnet50", head="transformer")
+    # Chosen by cross-validation within split 1's training clips: docs/results.md has the method.
+    config.model.update(width=512, key_size=64)
+    config.train.update(epochs=30, learning_rate=3e-4)
     return config

@@ -18,8 +18,9 @@ from vidjax.errors import Interrupted, UserError
 def main(argv: Sequence[str] | None = None) -> int:
     args = flags.parse(argv)
     try:
-        with _logging(), _stoppable(), contextlib.redirect_stdout(sys.stderr):
-            plugins.load_from_environment()
+        with _logging(), _stoppable(), _reserved_stdout():
+            if args.command != "sweep":  # A plugin may start JAX, and so take the trials' GPUs.
+                plugins.load_from_environment()
             result: commands.Result = getattr(commands, args.command)(args)
     except UserError as error:
         return _fail(error)
@@ -39,6 +40,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _fail(message: object) -> int:
     print(f"vidjax: {message}", file=sys.stderr)
     return 1
+
+
+@contextlib.contextmanager
+def _reserved_stdout() -> Iterator[None]:
+    """Sends what libraries print, from Python or from C, to standard error."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 @contextlib.contextmanager

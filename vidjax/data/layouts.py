@@ -92,11 +92,9 @@ def _class_folders(root: Path, media: list[Path]) -> Listing:
     ):
         skip += 1
     tops = {parts[skip] for _, parts in rows if len(parts) > skip + 1}
-    has_splits = (
-        any(parts[skip].casefold() in SPLIT_WORDS for _, parts in rows if len(parts) > skip + 2)
-        or (tops
-        and all(top.casefold() in SPLIT_WORDS for top in tops))
-    )
+    has_splits = any(
+        parts[skip].casefold() in SPLIT_WORDS for _, parts in rows if len(parts) > skip + 2
+    ) or (tops and all(top.casefold() in SPLIT_WORDS for top in tops))
     examples, ignored = [], []
     for file, parts in rows:
         name, below = "/".join(parts), parts[skip:]

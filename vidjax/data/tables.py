@@ -18,7 +18,9 @@ MAX_BYTES = 1 << 30
 
 # Where a table has several of these, the first counts.
 COLUMNS = {
-    "path": ("path filepath videopath imagepath filename file videoname imagename video image clip name").split(),
+    "path": (
+        "path filepath videopath imagepath filename file videoname imagename video image clip name"
+    ).split(),
     "label": "label class classname tag category labels".split(),
     "split": ["split", "subset", "set", "partition"],
     "group": ["group", "groupid"],

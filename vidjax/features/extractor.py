@@ -18,7 +18,7 @@ from jaxtyping import Array, Bool, Float, UInt8, UInt32
 from vidjax import parallel
 from vidjax.data.augment import Augmentation
 from vidjax.errors import UserError
-from vidjax.features.frozen import freeze
+from vidjax.features.frozen import apply_in_chunks, freeze
 from vidjax.models import weights as weights_lib
 
 T = TypeVar("T")
@@ -29,8 +29,7 @@ Features = Float[np.ndarray, "images features"]
 VERSION = 1
 
 MIN_SIZE = 32
-# In pixels. A CPU's batch stays in its cache, and an accelerator's fills it.
-_CPU_BATCH, _ACCELERATOR_BATCH = 2 * 224 * 224, 128 * 224 * 224
+_CPU_BATCH, _ACCELERATOR_BATCH = 8 * 224 * 224, 128 * 224 * 224  # in pixels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,11 +93,8 @@ class Extractor:
                 images = _augment(augmentation, images, keys, chosen)
             return np.asarray(embed(state, images))[: len(batch)]
 
-        batches = enumerate(self._batches(frames()))
-        # The first batch runs alone, so that one thread compiles and the others do not repeat it.
-        first = map(run, itertools.islice(batches, 1))
         rows: list[np.ndarray] = []
-        for features in itertools.chain(first, parallel.thread_map(run, batches, self._streams)):
+        for features in parallel.thread_map(run, enumerate(self._batches(frames())), self._streams):
             rows.extend(features)
             while waiting and len(rows) >= waiting[0][1]:
                 tag, count = waiting.popleft()
@@ -112,15 +108,14 @@ class Extractor:
         return int(jax.eval_shape(lambda backbone, x: backbone(x), outline, images).shape[1])
 
     def batch_size(self, frame: UInt8[np.ndarray, "height width 3"]) -> int:
-        return max(1, (_CPU_BATCH if self._on_cpu else _ACCELERATOR_BATCH) * 3 // frame.size)
+        fitting = (_CPU_BATCH if self._on_cpu else _ACCELERATOR_BATCH) * 3 // frame.size
+        return 2 ** max(fitting.bit_length() - 1, 0)
 
     def frames_per_second(self) -> float:
         """Measures the speed on this hardware, roughly."""
         frame = np.zeros((self.input_size, self.input_size, 3), np.uint8)
-        images = np.broadcast_to(
-            frame, ((1 + self._streams) * self.batch_size(frame), *frame.shape)
-        )
-        self(images)
+        images = np.broadcast_to(frame, (self._streams * self.batch_size(frame), *frame.shape))
+        self(images[:1])  # compiles
         start = time.perf_counter()
         self(images)
         return len(images) / (time.perf_counter() - start)
@@ -146,7 +141,11 @@ class Extractor:
 
         @jax.jit
         def embed(leaves: list[Array], images: UInt8[Array, "images height width 3"]) -> Array:
-            return nnx.merge(graph, structure.unflatten(leaves))(images, self.dtype)
+            backbone = nnx.merge(graph, structure.unflatten(leaves))
+            x = backbone.normalize(images).astype(self.dtype)
+            for stage in backbone.stages().values():
+                x = apply_in_chunks(stage, x) if self._on_cpu else stage(x)
+            return backbone.pool(x.astype(jnp.float32))
 
         return embed, [(device, jax.device_put(leaves, device)) for device in jax.local_devices()]
 

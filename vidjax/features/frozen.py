@@ -1,5 +1,6 @@
 """Rewriting a backbone whose weights are fixed into one that computes the same, faster."""
 
+import math
 from typing import Any
 
 import jax
@@ -8,7 +9,9 @@ from flax import nnx
 from jaxtyping import Float
 
 from vidjax.features import winograd
-from vidjax.models.backbones.base import Backbone, ConvNorm, Maps
+from vidjax.models.backbones.base import Backbone, ConvNorm, Maps, Stage
+
+_CHUNK_PIXELS = 2048  # in the maps that a stage puts out
 
 
 def freeze(backbone: Backbone, for_cpu: bool) -> Backbone:
@@ -21,6 +24,20 @@ def freeze(backbone: Backbone, for_cpu: bool) -> Backbone:
         return FrozenConv(node, None, for_cpu) if _is_plain_conv(node) else node
 
     return nnx.recursive_map(fix, nnx.recursive_map(fold, backbone))
+
+
+def apply_in_chunks(stage: Stage, x: Maps) -> Maps:
+    """Returns `stage(x)`, computed a few images at a time.
+
+    Large maps stay in the cache only one at a time, while small ones need many images to repay
+    reading their stage's weights.
+    """
+    pixels = math.prod(jax.eval_shape(lambda x: stage(x), x).shape[1:-1])
+    chunk = math.gcd(len(x), 2 ** max(int(math.log2(_CHUNK_PIXELS / pixels)), 0))
+    if chunk == len(x):
+        return stage(x)
+    y = jax.lax.map(lambda x: stage(x), x.reshape(-1, chunk, *x.shape[1:]))
+    return y.reshape(len(x), *y.shape[2:])
 
 
 def _is_plain_conv(node: object) -> bool:

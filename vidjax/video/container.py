@@ -3,11 +3,13 @@
 import array
 import contextlib
 import dataclasses
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import av
+import av.logging
 import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
@@ -19,6 +21,10 @@ from vidjax.video.picture import check_size
 # FFmpeg also "plays" text files, and playlists that name other files.
 _NOT_VIDEO = frozenset({"tty", "concat", "hls", "dash", "bin", "xbin", "idf", "adf"})
 _FALLBACK_RATE = 25
+
+# Some demuxers skip a damaged stretch, and say so only in FFmpeg's log.
+av.logging.set_level(max(av.logging.get_level() or 0, av.logging.ERROR))
+av.logging.set_skip_repeated(False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,9 +42,14 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     """Yields a file and its main video stream, and names the file in any error of FFmpeg's."""
     try:
         # The prefix keeps a name such as "12:30.mp4" from being read as a network address.
-        with av.open(
-            f"file:{path.absolute()}", metadata_errors="ignore", options={"pattern_type": "none"}
-        ) as container:
+        with (
+            av.logging.Capture(),
+            av.open(
+                f"file:{path.absolute()}",
+                metadata_errors="ignore",
+                options={"pattern_type": "none"},
+            ) as container,
+        ):
             if container.format.name in _NOT_VIDEO:
                 raise UnreadableFileError(path, "is text or a playlist, not a video")
             yield container, _main_stream(path, container)
@@ -66,29 +77,37 @@ def packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packe
 
 
 def scan(path: Path) -> Index:
-    """Lists a video's packets, and refuses a file that is shorter than it says it is."""
-    times, keyframe, shown = array.array("d"), bytearray(), bytearray()
-    with open_video(path) as (container, stream):
-        tick = float(stream.time_base or 1)
+    """Lists a video's packets, and refuses a file from which some are missing."""
+    times, keyframe, shown, torn = array.array("d"), bytearray(), bytearray(), []
+    with open_video(path) as (container, stream), av.logging.Capture() as messages:
+        form, tick = container.format.name, float(stream.time_base or 1)
         period = 1 / float(stream.guessed_rate or _FALLBACK_RATE)
-        offset, previous = 0.0, None
-        for packet in packets(container, stream):
-            if packet.is_corrupt and container.format.name != "mpegts":
-                raise UnreadableFileError(path, f"is damaged or cut short at frame {len(times)}")
-            time = len(times) * period if packet.pts is None else packet.pts * tick
+        listed = sum(entry.size > 0 for entry in stream.index_entries) if form == "avi" else 0
+        offset, latest = 0.0, -math.inf
+        for number, packet in enumerate(packets(container, stream)):
+            time = number * period if packet.pts is None else packet.pts * tick
             # Recordings joined end to end restart their clock.
-            if packet.is_keyframe and previous is not None and time + offset <= previous:
-                offset = max(times[-32:]) + period - time
-            if packet.is_keyframe or previous is None:
-                previous = time + offset
-            previous = max(previous, time + offset)
+            if packet.is_keyframe and time + offset <= latest:
+                offset = latest + period - time
+            latest = max(latest, time + offset)
             times.append(time + offset)
             keyframe.append(packet.is_keyframe)
             shown.append(not packet.is_discard)
-        if not any(shown):
-            raise UnreadableFileError(path, "has no frames")
-        _check_complete(path, container.format.name, stream)
+            torn += [number] * packet.is_corrupt
+        _check_complete(path, form, stream)
         pixels = stream.width * stream.height
+    for number in torn:
+        # Where transport streams are joined, the packets just before a keyframe only seem torn.
+        if not (form == "mpegts" and any(keyframe[number + 1 : number + 3])):
+            raise UnreadableFileError(path, f"is damaged or cut short at frame {number}")
+    if faults := [
+        text for level, name, text in messages if name == form and level <= av.logging.ERROR
+    ]:
+        raise UnreadableFileError(path, f"is damaged ({faults[0].strip()})")
+    if len(times) < listed:
+        raise UnreadableFileError(path, f"is damaged: {listed - len(times)} frames are missing")
+    if not any(shown):
+        raise UnreadableFileError(path, "has no frames")
     return Index(np.array(times), np.array(keyframe, bool), np.array(shown, bool), pixels)
 
 
@@ -99,6 +118,9 @@ def _check_complete(path: Path, form: str, stream: VideoStream) -> None:
     """
     with path.open("rb") as file:
         head = file.read(128)
+        file.seek(max(os.path.getsize(path) - 16, 0))
+        if form == "gif" and b"\0;" not in file.read():
+            raise UnreadableFileError(path, "is cut short: it lacks a GIF's closing bytes")
     promised = 0
     if form == "avi":
         promised = int.from_bytes(head[4:8], "little") + 8

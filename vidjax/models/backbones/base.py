@@ -22,14 +22,19 @@ class Backbone(nnx.Module):
         """Returns the network's parts by name, in the order in which they apply."""
         raise NotImplementedError
 
+    def normalize(self, images: UInt8[Array, "images height width 3"]) -> Maps:
+        return (images / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+
+    def pool(self, x: Maps) -> Float[Array, "images features"]:
+        return x.mean(axis=(1, 2))
+
     def __call__(
-        self, images: UInt8[Array, "images height width 3"] | Maps, dtype: jnp.dtype = jnp.float32
+        self, images: UInt8[Array, "images height width 3"]
     ) -> Float[Array, "images features"]:
-        """Returns the last stage's mean over space, for RGB values from 0 to 255."""
-        x = ((images / 255 - jnp.array(self.mean)) / jnp.array(self.std)).astype(dtype)
+        x = self.normalize(images)
         for stage in self.stages().values():
             x = stage(x)
-        return x.astype(jnp.float32).mean(axis=(1, 2))
+        return self.pool(x)
 
 
 def conv(

@@ -56,5 +56,7 @@ def mean_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
 
 
 def max_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
-    # Padding repeats the first frame, which leaves even a row of nothing but padding finite.
-    return jnp.where(mask[..., None], x, x[:, :1]).max(axis=1)
+    # The gradient of max() finds its winner by testing equality, which fails, silently, when XLA
+    # computes x twice with different rounding. An index cannot go wrong that way.
+    winners = jnp.where(mask[..., None], x, -jnp.inf).argmax(axis=1, keepdims=True)
+    return x.sum(axis=1, where=jnp.arange(x.shape[1])[:, None] == winners)

@@ -69,9 +69,7 @@ class Task:
         for process in _running:
             process.terminate()
             with contextlib.suppress(ChildProcessError):
-                os.waitpid(
-                    process.pid, 0
-                )  # The interrupted process.wait() holds its lock.
+                os.waitpid(process.pid, 0)  # The interrupted process.wait() holds its lock.
         return submitit.helpers.DelayedSubmission(self)
 
 

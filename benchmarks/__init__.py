@@ -1,0 +1,1 @@
+"""Speed, as ratios to PyTorch and Keras in one run. `make bench` runs it."""

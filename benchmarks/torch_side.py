@@ -1,0 +1,52 @@
+"""PyTorch with timm, at its best batch size and memory layout."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+
+from benchmarks import opencv, worker
+
+
+def features(backbone: str, folder: Path) -> worker.Setup:
+    size, on_gpu = worker.SIZES[backbone], torch.cuda.is_available()
+    device, dtype = ("cuda", torch.bfloat16) if on_gpu else ("cpu", torch.float32)
+    network = timm.create_model(backbone).eval().to(device, dtype)
+    network.reset_classifier(0)
+    network.pre_logits = torch.nn.Identity()  # VGG's dense layers, which would only take memory
+    mean, std = (
+        torch.tensor(network.pretrained_cfg[k], device=device)[:, None, None]
+        for k in ("mean", "std")
+    )
+    frames = np.random.randint(0, 255, (worker.frames_a_round(backbone), size, size, 3), np.uint8)
+
+    @torch.inference_mode()
+    def embed(images: np.ndarray, batch: int, layout: torch.memory_format) -> int:
+        for part in torch.from_numpy(images).split(batch):
+            x = (part.to(device).permute(0, 3, 1, 2) / 255 - mean) / std
+            network.forward_features(x.to(dtype).contiguous(memory_format=layout)).mean(
+                (2, 3)
+            ).cpu()
+        return len(images)
+
+    def attempt(batch: int, layout: torch.memory_format) -> int:
+        network.to(memory_format=layout)
+        return embed(frames[: max(batch, len(frames) // 8)], batch, layout)
+
+    batches = (32, 128) if on_gpu else (1, 2, 4, 8, 16)
+    options = [
+        (b, layout) for layout in (torch.contiguous_format, torch.channels_last) for b in batches
+    ]
+    batch, layout = worker.fastest({option: partial(attempt, *option) for option in options})
+    network.to(memory_format=layout)
+
+    def from_videos() -> int:
+        clips = [opencv.read(path, size) for path in worker.videos(folder, backbone)]
+        return embed(np.concatenate(clips), batch, layout)
+
+    return {
+        "backbone": partial(embed, frames, batch, layout),
+        "videos": from_videos,
+    }, f"batch {batch}, {layout}"

@@ -1,0 +1,96 @@
+"""vidjax, through the code that its commands use."""
+
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import optax
+from flax import nnx
+
+import vidjax
+from benchmarks import worker
+from vidjax.cloth import film, grid, scenes
+from vidjax.data.examples import Example
+from vidjax.data.survey import Sampler, with_digest
+from vidjax.features.store import FeatureStore
+from vidjax.models.classifier import Classifier
+from vidjax.models.heads import HeadSettings
+from vidjax.runs.checkpoints import Checkpoints
+from vidjax.training import loop
+from vidjax.training.feed import Feed
+
+CLOTH_STEPS = 320
+
+
+def features(backbone: str, folder: Path) -> worker.Setup:
+    embed, size = vidjax.load_backbone(backbone, "random"), worker.SIZES[backbone]
+    frames = np.random.randint(0, 255, (worker.frames_a_round(backbone), size, size, 3), np.uint8)
+
+    def from_videos() -> int:
+        os.environ["VIDJAX_CACHE"] = tempfile.mkdtemp(dir=folder)  # empty, so that all is computed
+        store = FeatureStore(embed, Sampler(worker.FRAMES_A_VIDEO, worker.STRIDE))
+        examples = [
+            with_digest(Example(p.name, str(p), "")) for p in worker.videos(folder, backbone)
+        ]
+        store.fill(store.missing(examples))
+        return sum(len(store.load(example)) for example in examples)
+
+    return {
+        "backbone": lambda: len(embed(frames)),
+        "videos": from_videos,
+    }, f"batch {embed.batch_size(frames[0])}"
+
+
+def head(name: str, folder: Path) -> worker.Setup:
+    classes = list(map(str, range(worker.CLASSES)))
+    files = sorted(folder.glob("*.npy"))
+    examples = [Example(f.name, str(f), label) for f, label in zip(files, itertools.cycle(classes))]
+    train, validation = (
+        Feed(
+            part,
+            classes,
+            lambda e, _: np.load(e.path),
+            (worker.FRAMES, worker.FEATURES),
+            worker.BATCH,
+        )
+        for part in (examples[: worker.TRAIN], examples[worker.TRAIN :])
+    )
+    settings = HeadSettings(worker.FEATURES, worker.CLASSES, worker.FRAMES, hidden=worker.HIDDEN)
+    model, checkpoints = Classifier(name, settings, nnx.Rngs(0)), Checkpoints(folder / name)
+
+    def fit(wait: worker.Pause) -> None:
+        loop.fit(
+            model,
+            optax.adam(1e-4),
+            train,
+            validation,
+            epochs=1000,
+            seed=0,
+            checkpoints=checkpoints,
+            on_epoch=lambda _: wait(),
+        )
+
+    return {"epoch": worker.epochs_of(fit)}, f"batch {worker.BATCH}"
+
+
+def cloth(_: str, folder: Path) -> worker.Setup:
+    """Each round films half of the 320 distinct settings, in the next of the three scenes."""
+    cloths = [c for c in grid.paper_grid((10.0,)) if c.damping in grid.DAMPINGS[::2]]
+    films = [film.Film(scene, steps=CLOTH_STEPS, frames=CLOTH_STEPS) for scene in scenes.SCENES]
+
+    def shoot(one: film.Film, batches: list[list[grid.Parameters]]) -> int:
+        out = Path(tempfile.mkdtemp(dir=folder))
+        jobs = [{c: out / f"{cloths.index(c)}.mp4" for c in batch} for batch in batches]
+        return CLOTH_STEPS * len(list(one.write_missing(jobs)))
+
+    def rounds() -> Iterator[int]:
+        cheapest = film.batches(cloths)[-1]
+        for one in films:  # The first round only compiles.
+            one.write(one.simulate(cheapest)[0], folder / "first.mp4")
+        yield 0
+        yield from (shoot(one, film.batches(cloths)) for one in itertools.cycle(films))
+
+    return {"cloth": rounds().__next__}, f"{len(cloths)} videos of {CLOTH_STEPS} frames"

@@ -1,0 +1,95 @@
+"""One side of a benchmark, in its own process: python -m benchmarks.worker SIDE JOB ARGUMENT FOLDER
+
+It sets up, then times one round of a task for each line of input. In between it is idle, so that the
+sides take turns on the machine.
+"""
+
+import importlib
+import json
+import os
+import resource
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+Task = Callable[[], int]  # does some work, and returns how many units
+Pause = Callable[[], None]
+Setup = tuple[dict[str, Task], str]  # tasks by name, and the settings chosen
+
+SIZES = {"vgg16": 224, "vgg19": 224, "resnet50": 224, "densenet121": 128}
+FRAMES_A_VIDEO, STRIDE = 16, 3
+# The cloth paper's size: VGG features of 320 frames, from 740 training and 140 validation videos.
+TRAIN, VALIDATION, FRAMES, FEATURES, CLASSES, HIDDEN, BATCH = 740, 140, 320, 512, 5, 128, 32
+
+
+def frames_a_round(backbone: str) -> int:
+    return {"vgg16": 32, "vgg19": 32, "resnet50": 64, "densenet121": 256}[backbone]
+
+
+def videos(folder: Path, backbone: str) -> list[Path]:
+    return sorted(folder.glob("*.mp4"))[: 2 * frames_a_round(backbone) // FRAMES_A_VIDEO]
+
+
+def rate(task: Task) -> float:
+    start = time.perf_counter()
+    return task() / (time.perf_counter() - start)
+
+
+def fastest(options: Mapping[T, Task]) -> T:
+    """Returns the option whose task, once warm, has the best of two rounds."""
+    return max(options, key=lambda o: max([rate(options[o]) for _ in range(3)][1:]))
+
+
+def epochs_of(fit: Callable[[Pause], None]) -> Task:
+    """Returns a task that lets one long `fit` go on for an epoch, so that no round pays to start it."""
+    go, done = threading.Semaphore(0), threading.Semaphore(0)
+
+    def pause() -> None:
+        done.release()
+        go.acquire()
+
+    def run() -> None:
+        go.acquire()
+        try:
+            fit(pause)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+
+    def epoch() -> int:
+        go.release()
+        done.acquire()
+        return 1
+
+    threading.Thread(target=run, daemon=True).start()
+    return epoch
+
+
+def main() -> None:
+    side, job, argument, folder = sys.argv[1:]
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    tasks, settings = getattr(importlib.import_module(f"benchmarks.{side}_side"), job)(
+        argument, Path(folder)
+    )
+    first = {}
+    for name, task in tasks.items():
+        start = time.perf_counter()
+        units = task()
+        first[name] = {"units": units, "seconds": time.perf_counter() - start}
+    print(json.dumps({"first": first, "settings": settings}), file=replies)
+    for line in sys.stdin:
+        speed = rate(tasks[line.strip()])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+            1 if sys.platform == "darwin" else 1024
+        )
+        print(json.dumps({"rate": speed, "peak": peak}), file=replies)
+
+
+if __name__ == "__main__":
+    main()

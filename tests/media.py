@@ -1,0 +1,134 @@
+"""Small videos and data sets, made for the tests."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from fractions import Fraction
+
+import av
+import numpy as np
+
+COLOURS = {"blue": (40, 60, 200), "green": (40, 190, 60), "red": (200, 50, 40)}
+QUADRANTS = np.array([[(220, 30, 30), (30, 200, 30)], [(30, 30, 220), (230, 230, 40)]], np.uint8)
+
+
+def encode(
+    path,
+    frames,
+    codec="libx264",
+    pixels="yuv420p",
+    rate=25,
+    pts=None,
+    options=None,
+    prepare=None,
+    container=None,
+):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path.absolute()), "w", options=container or {}) as file:
+        stream = file.add_stream(codec, rate, options or {})
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = pixels
+        if prepare:
+            prepare(file, stream)
+        for number, rgb in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), format="rgb24")
+            context = stream.codec_context
+            if context.colorspace == 1:
+                frame = frame.reformat(
+                    format=pixels, dst_colorspace="ITU709", dst_color_range=context.color_range
+                )
+            frame.pts, frame.time_base = number if pts is None else pts[number], Fraction(1, rate)
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+    return path
+
+
+def numbered(count, height=32, width=64):
+    """Returns frames that spell their number in 16 black or white columns."""
+    bits = (np.arange(count)[:, None] >> np.arange(16)) & 1
+    rows = np.repeat(bits * 255, width // 16, axis=1).astype(np.uint8)
+    return np.broadcast_to(rows[:, None, :, None], (count, height, width, 3))
+
+
+def numbers(frames):
+    columns = frames.reshape(len(frames), frames.shape[1], 16, -1).mean(axis=(1, 3))
+    return ((columns > 127) << np.arange(16)).sum(axis=1).tolist()
+
+
+def quadrant_frames(count=3, height=48, width=64):
+    rows, columns = np.arange(height) * 2 // height, np.arange(width) * 2 // width
+    return [QUADRANTS[rows][:, columns]] * count
+
+
+def quadrants(frame):
+    height, width = frame.shape[:2]
+    return frame[[height // 4, 3 * height // 4]][:, [width // 4, 3 * width // 4]].astype(int)
+
+
+def colour_video(path, colour, seed, frames=6):
+    noise = (
+        np.random.RandomState(seed).randint(-35, 35, (frames, 4, 4, 3)).repeat(8, 1).repeat(8, 2)
+    )
+    return encode(path, (np.array(COLOURS[colour]) + noise).astype(np.uint8))
+
+
+def colour_videos(folder, each=10):
+    for c, colour in enumerate(COLOURS):
+        for n in range(each):
+            # Some are shorter than the four frames sampled, and so get padded.
+            colour_video(folder / colour / f"{colour}{n}.mp4", colour, 100 * c + n, 3 + n % 4)
+    return folder
+
+
+def settings(data, **changes):
+    values = {
+        "data.path": data,
+        "data.num_frames": 4,
+        "model.backbone": "tiny",
+        "model.weights": "random",
+        "train.epochs": 6,
+        "train.batch_size": 8,
+        "train.learning_rate": 0.02,
+    } | {key.replace("__", "."): value for key, value in changes.items()}
+    return [f"--config.{key}={value}" for key, value in values.items()]
+
+
+def train_command(data, workdir=None, **changes):
+    place = ["--workdir", str(workdir)] if workdir else []
+    return ["train", "--config", "folder", *place, *settings(data, **changes)]
+
+
+def start(words, before="", **environment):
+    """Starts vidjax in a process of its own, after the Python code in `before`."""
+    code = f"{before}\nimport sys\nfrom vidjax.cli.main import main\nsys.exit(main())"
+    return subprocess.Popen(
+        [sys.executable, "-c", code, *map(str, words)],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    try:
+        out, err = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == status, err
+    return out, err
+
+
+def table(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def document(path):
+    return json.loads(path.read_text())
+
+
+def losses(run):
+    return np.array([[float(v) for v in row.values()] for row in table(run / "history.csv")])

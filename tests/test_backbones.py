@@ -1,0 +1,165 @@
+import socket
+
+import huggingface_hub
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+from flax import nnx
+
+import make_reference as reference
+import vidjax
+from vidjax.data.augment import Augmentation
+from vidjax.errors import UserError
+from vidjax.features.extractor import Job
+from vidjax.features.frozen import freeze
+from vidjax.models import weights
+
+
+def assert_matches_timm(features, name, source):
+    expected = np.load(reference.FILE)[f"{name}-{source}"]
+    assert np.abs(features - expected).max() < 1e-4 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("name", reference.PRETRAINED)
+def test_pretrained_features_match_timm(name):
+    embed = vidjax.load_backbone(name)
+    features = embed(reference.pictures(embed.input_size))
+    assert features.dtype == np.float32
+    assert_matches_timm(features, name, "imagenet")
+
+
+@pytest.mark.parametrize("name", reference.RANDOM)
+def test_architecture_matches_timm_on_random_weights(name):
+    model = weights.resolve(name, "random").build()
+    assert_matches_timm(jax.jit(lambda m, x: m(x))(model, reference.pictures(75)), name, "random")
+
+
+@pytest.mark.parametrize("name", ["vgg13", "resnet18"])
+def test_the_tuned_path_is_right_at_odd_sizes(name):
+    assert_matches_timm(
+        vidjax.load_backbone(name, "random")(reference.pictures(75)), name, "random"
+    )
+
+
+def test_the_accelerator_path_in_bfloat16_stays_close(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr("vidjax.features.extractor._ACCELERATOR_BATCH", 2 * 224 * 224)
+    embed = vidjax.load_backbone("resnet18")
+    features, expected = (
+        embed(reference.pictures(224)),
+        np.load(reference.FILE)["resnet18-imagenet"],
+    )
+    assert features.dtype == np.float32
+    assert 1e-4 < np.linalg.norm(features - expected) / np.linalg.norm(expected) < 0.05
+
+
+def test_freezing_folds_every_batch_norm():
+    frozen = freeze(weights.resolve("resnet18", "random").build(), for_cpu=True)
+    assert not [
+        path
+        for path, node in nnx.iter_modules(frozen)
+        if isinstance(node, nnx.BatchNorm | nnx.Conv)
+    ]
+
+
+def test_batches_run_across_clips_and_compile_once():
+    embed = vidjax.load_backbone("tiny", "random")
+    random = np.random.RandomState(0)
+    clips = [random.randint(0, 255, (n, 128, 128, 3), np.uint8) for n in (1, 20, 3, 7, 2)]
+    network, replicas = embed._network
+    sent = []
+    embed._network = (lambda state, x: sent.append(x) or network(state, x)), replicas
+    results = list(embed.stream(Job(number, clip) for number, clip in enumerate(clips)))
+    assert len(sent) == -(-33 // embed.batch_size(clips[0][0]))
+    assert {(x.shape, x.dtype.name) for x in sent} == {(sent[0].shape, "uint8")}
+    for (tag, features), (number, clip) in zip(results, enumerate(clips), strict=True):
+        assert tag == number
+        np.testing.assert_array_equal(features, embed(clip))
+
+
+def test_augmentation_is_drawn_once_for_a_clip_and_spares_clean_ones():
+    embed = vidjax.load_backbone("tiny", "random")
+    clip = np.repeat(reference.pictures(32)[:1], 3, axis=0)
+    jobs = [Job(n, clip, np.uint32([0, n]) if n else None) for n in range(3)]
+    (_, clean), (_, one), (_, two) = embed.stream(jobs, Augmentation(70, 0.1, 0.1, True))
+    np.testing.assert_array_equal(clean, embed(clip))
+    assert (one == one[0]).all() and (two == two[0]).all()
+    assert not np.allclose(one, two) and not np.allclose(one, clean)
+
+
+def moved_dot(augmentation):
+    """Returns where 200 draws take a dot that is 12 pixels right of the centre."""
+    frame = np.zeros((65, 65, 3), np.uint8)
+    frame[31:34, 43:46] = 255
+    frames = jax.vmap(augmentation, (0, None))(jax.random.split(jax.random.key(0), 200), frame)
+    mass = np.asarray(frames[..., 0], float)
+    return np.einsum("nij,kij->kn", mass, np.indices((65, 65)) - 32) / mass.sum((1, 2))
+
+
+def test_each_augmentation_reaches_its_limit_and_no_further():
+    down, across = moved_dot(Augmentation(rotation=70))
+    assert np.degrees(np.abs(np.arctan2(down, across))).max() == pytest.approx(70, abs=1.5)
+    np.testing.assert_allclose(np.hypot(down, across), 12, atol=0.1)
+    assert np.abs(moved_dot(Augmentation(shift=0.1))[0]).max() == pytest.approx(6.5, abs=0.2)
+    assert moved_dot(Augmentation(zoom=0.5))[1].max() == pytest.approx(18, abs=0.3)
+    assert set(moved_dot(Augmentation(flip=True))[1].round()) == {-12, 12}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"only.norm.bias": None}, "only.norm.bias: found nothing"),
+        ({"extra.weight": np.zeros(2)}, "extra.weight: found .2,., expected nothing"),
+        ({"only.norm.bias": np.zeros(5)}, r"found \(5,\), expected \(16,\)"),
+    ],
+)
+def test_every_tensor_is_accounted_for(tmp_path, change, message):
+    tensors = weights.resolve("tiny", "random").tensors | change
+    safetensors.numpy.save_file({k: v for k, v in tensors.items() if v is not None}, tmp_path / "w")
+    with pytest.raises(UserError, match=message):
+        weights.resolve("tiny", tmp_path / "w")
+
+
+def test_weights_come_from_a_file_with_its_classifier(tmp_path):
+    original = weights.resolve("tiny", "random")
+    safetensors.numpy.save_file(original.tensors | {"fc.weight": np.zeros((9, 16))}, tmp_path / "w")
+    assert weights.resolve("tiny", tmp_path / "w").digest == original.digest
+    (tmp_path / "w").write_bytes((tmp_path / "w").read_bytes()[:-10])
+    with pytest.raises(UserError, match="not a whole safetensors file"):
+        weights.resolve("tiny", tmp_path / "w")
+
+
+def test_missing_weights_stop_the_run_before_any_work(cli, own_cache, tmp_path, monkeypatch):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{refusing.getsockname()[1]}/model.safetensors"
+        monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_: url)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        status, _, message = cli("train", "--config", "cloth_vgg19_tf")
+    assert status == 1 and not (own_cache / "cloth").exists()
+    assert "--config.model.weights=PATH" in message and "--config.model.backbone=" in message
+
+
+def test_downloaded_weights_and_exported_features(cli, colours, tmp_path):
+    _, files, _ = cli("download", "resnet18", "--out", tmp_path)
+    assert (
+        weights.resolve("resnet18", files["resnet18"]).digest == weights.resolve("resnet18").digest
+    )
+    video = colours / "red" / "red3.mp4"
+    assert (
+        cli("features", video, "--backbone=tiny", "--weights=random", "--out", tmp_path / "f.npz")[
+            0
+        ]
+        == 0
+    )
+    clip, exported = vidjax.read_video(video, size=32), np.load(tmp_path / "f.npz")
+    np.testing.assert_array_equal(
+        exported["features"], vidjax.load_backbone("tiny", "random")(clip.frames)
+    )
+    np.testing.assert_array_equal(exported["times"], clip.times)
+
+
+def test_float_images_are_refused_not_misread():
+    with pytest.raises(UserError, match="uint8"):
+        vidjax.load_backbone("tiny", "random")(np.ones((1, 32, 32, 3)))

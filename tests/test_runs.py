@@ -1,0 +1,197 @@
+import html.parser
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensorboardX.proto import event_pb2
+
+import media
+import vidjax
+from media import document, table, train_command
+from vidjax.training.history import best_epoch
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def test_a_run_learns_and_records_itself(trained):
+    metrics, manifest = document(trained / "metrics.json"), document(trained / "run.json")
+    assert (metrics["test"]["accuracy"], metrics["test"]["count"], metrics["test"]["macro_f1"]) == (
+        1,
+        6,
+        1,
+    )
+    assert metrics["baselines"] == {"majority": 1 / 3, "nearest_thumbnail": 1}
+    assert (manifest["format_version"], manifest["classes"]) == (1, ["blue", "green", "red"])
+    (start,) = manifest["starts"]
+    assert "pytest" in start["command"] and start["hardware"]["devices"] == ["cpu"]
+    assert start["versions"]["numpy"] == np.__version__
+    assert (start["git_commit"] is not None) == (FIXTURES.parents[1] / ".git").exists()
+
+    events, steps = next((trained / "tensorboard").iterdir()).read_bytes(), []
+    while events:
+        length = int.from_bytes(events[:8], "little")
+        event, events = event_pb2.Event.FromString(events[12 : 12 + length]), events[16 + length :]
+        steps += [event.step for value in event.summary.value if value.tag == "validation/loss"]
+    assert steps == [1, 2, 3, 4, 5, 6]
+
+
+def test_predict_and_evaluate_repeat_the_runs_own_numbers(trained, cli):
+    rows = table(trained / "predictions.csv")
+    _, predictions, _ = cli("predict", trained, *(row["path"] for row in rows))
+    for row, prediction in zip(rows, predictions, strict=True):
+        assert (prediction["path"], prediction["label"]) == (row["path"], row["predicted"])
+        assert prediction["probabilities"] == pytest.approx(
+            {c: float(row[f"p({c})"]) for c in media.COLOURS}, abs=1e-6
+        )
+    assert cli("evaluate", trained)[1] == document(trained / "metrics.json")["test"] | {
+        "left_out": []
+    }
+
+
+def test_the_model_kept_is_that_of_the_best_validation_epoch(colours, cli, tmp_path):
+    data = (
+        tmp_path / "labels.csv"
+    )  # Labels that have nothing to do with the videos, so it overfits.
+    data.write_text(
+        "path,label\n"
+        + "".join(f"{p},{n % 2}\n" for n, p in enumerate(sorted(colours.glob("*/*"))))
+    )
+    _, run, _ = cli(
+        *train_command(data, tmp_path / "run", train__epochs=15, train__learning_rate=0.3)
+    )
+    assert run["best_epoch"] == best_epoch(media.losses(tmp_path / "run")[:, 1:]) < 15
+    loss = np.mean(
+        [
+            -np.log(float(row[f"p({row['label']})"]))
+            for row in table(tmp_path / "run/validation.csv")
+        ]
+    )
+    assert loss == pytest.approx(media.losses(tmp_path / "run")[run["best_epoch"] - 1, 3], rel=1e-4)
+    assert best_epoch(np.array([[0, 0, 0.1, 0.5], [0, 0, 0.9, 0.8], [0, 0, 0.7, 0.8]])) == 3
+
+
+def test_a_moved_run_needs_nothing_else(colours, cli, tmp_path, own_cache, trained):
+    data = shutil.copytree(colours, tmp_path / "data")
+    weights = shutil.copy(trained / "backbone.safetensors", tmp_path / "weights.safetensors")
+    cli(*train_command(data, tmp_path / "run", model__weights=weights))
+    moved = (tmp_path / "run").rename(tmp_path / "moved")
+    Path(weights).unlink()
+    shutil.rmtree(data)
+    shutil.rmtree(own_cache)
+    video = colours / "green/green1.mp4"
+    assert vidjax.load_run(moved).predict(video) == vidjax.load_run(trained).predict(video)
+    assert "--data PATH" in cli("evaluate", moved)[2]
+
+
+def test_predict_goes_on_past_a_bad_file(trained, colours, cli, tmp_path):
+    (tmp_path / "bad.mp4").write_text("not a video")
+    status, predictions, message = cli("predict", trained, tmp_path / "bad.mp4", colours / "red")
+    assert status == 1 and "bad.mp4: is damaged" in message
+    assert [prediction["label"] for prediction in predictions] == ["red"] * 10
+
+
+def test_evaluate_maps_classes_by_name_and_leaves_out_what_was_trained_on(trained, cli, tmp_path):
+    seen = next(
+        e
+        for e in document(trained / "data.json")["examples"]
+        if (e["split"], e["label"]) == ("train", "red")
+    )
+    for n in range(3):
+        media.colour_video(tmp_path / f"Red/{n}.mp4", "red", 900 + n)
+    shutil.copy(seen["path"], tmp_path / "Red/renamed.mp4")
+    _, scores, message = cli("evaluate", trained, "--data", tmp_path)
+    assert (scores["accuracy"], scores["count"]) == (1, 3)
+    assert f"renamed.mp4: the run trained on it, as {seen['id']}" in message
+    media.colour_video(tmp_path / "pink/a.mp4", "red", 0)
+    assert "does not know:\n  pink" in cli("evaluate", trained, "--data", tmp_path)[2]
+
+
+def test_evaluate_leaves_out_the_groups_that_were_trained_on(colours, cli, tmp_path):
+    cli(*train_command(colours, tmp_path / "run", data__group_pattern=r"(\d)$"))
+    for n in range(10):
+        media.colour_video(tmp_path / f"new/red/take{n}.mp4", "red", 900 + n)
+    assert cli("evaluate", tmp_path / "run", "--data", tmp_path / "new")[1]["count"] == 2
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_users_text_stays_text_in_the_report_and_the_tables(cli, tmp_path):
+    names = ["<script>alert(1)", "=1+1", "$\\bad$ 猫"]
+    for n in range(24):  # One colour for all, so that there are mistakes to show.
+        media.colour_video(tmp_path / "data" / names[n % 3] / f'"><b onclick=x>{n}.mp4', "red", n)
+    (tmp_path / "data" / names[0] / "<i>.mp4").touch()
+    _, run, _ = cli(*train_command(tmp_path / "data", tmp_path / "run"))
+    assert run["unreadable"]["count"] == 1
+
+    page = Page(tmp_path / "run/report.html")
+    assert all(name in page.text for name in [*names, "<i>.mp4: is empty"])
+    assert not [tag for tag, attrs in page.tags if tag in ("script", "i") or "onclick" in attrs]
+    pictures = [attrs["src"] for tag, attrs in page.tags if tag == "img"]
+    assert all(source.startswith("data:image/") for source in pictures)
+    assert len(pictures) == 1 + round(run["test"]["count"] * (1 - run["test"]["accuracy"])) > 1
+    cells = [cell for row in table(tmp_path / "run/predictions.csv") for cell in row.values()]
+    assert "'=1+1" in cells and not any(cell.startswith("=") for cell in cells)
+
+
+def test_loading_runs_no_code_from_the_folder(trained, cli, tmp_path, own_cache, monkeypatch):
+    run = shutil.copytree(trained, tmp_path / "run")
+    (run / "trap.py").write_text("raise SystemExit('ran')")
+    config, data = document(run / "config.json"), document(run / "data.json")
+    config["data"] |= {"builder": str(run / "trap.py"), "path": ""}
+    data["examples"] = [example | {"path": "gone.mp4"} for example in data["examples"]]
+    (run / "config.json").write_text(json.dumps(config))
+    (run / "data.json").write_text(json.dumps(data))
+    for name in ("load", "loads"):
+        monkeypatch.delattr(f"pickle.{name}")
+    assert "moved or changed" in cli("evaluate", run)[2]
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda run: (run / "run.json").unlink(), "not a run folder"),
+        (lambda run: (run / "run.json").write_text("{"), "damaged"),
+        (lambda run: (run / "run.json").write_text('{"format_version": 9}'), "Upgrade vidjax"),
+        (lambda run: shutil.rmtree(run / "checkpoints/best"), "no trained model yet"),
+        (lambda run: (run / "checkpoints/best/manifest.ocdbt").write_text("x"), "Could not read"),
+    ],
+)
+def test_a_harmed_run_gets_a_message(trained, tmp_path, harm, message):
+    harm(run := shutil.copytree(trained, tmp_path / "run"))
+    with pytest.raises(vidjax.UserError, match=message):
+        vidjax.load_run(run)
+
+
+@pytest.fixture(scope="module")
+def version_1(tmp_path_factory):
+    with tarfile.open(FIXTURES / "format-1.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("format-1"), filter="data")
+    return folder
+
+
+@pytest.mark.parametrize("head", ["rnn", "gru", "lstm", "transformer", "mean"])
+def test_version_1_runs_still_give_their_numbers(version_1, head):
+    """The archive is a sweep that format version 1 wrote. It must never be made again."""
+    (folder,) = version_1.glob(f"sweep/{head}-*")
+    run = vidjax.load_run(folder)
+    rows = table(folder / "predictions.csv")
+    assert len(rows) == len(run.folder.read_dataset().split("test")) == 3
+    for row in rows:
+        expected = {name: float(row[f"p({name})"]) for name in run.classes}
+        assert run.predict(version_1 / "data" / row["id"])["probabilities"] == pytest.approx(
+            expected, abs=2e-3
+        )

@@ -1,0 +1,19 @@
+"""A backbone small enough to train dozens of runs with."""
+
+from flax import nnx
+
+from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
+from vidjax.models.backbones.base import ConvNorm
+
+
+class Tiny(Backbone):
+    input_size = 32
+
+    def __init__(self, rngs):
+        self.only = ConvNorm(3, 16, 3, stride=2, rngs=rngs)
+
+    def stages(self):
+        return {"only": nnx.Sequential(self.only, nnx.relu)}
+
+
+BACKBONES["tiny"] = BackboneSpec(Tiny)
