@@ -2,7 +2,6 @@ import dataclasses
 import functools
 import itertools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -135,13 +134,14 @@ def test_the_cloth_stays_in_view(name):
 def test_the_nearest_triangle_wins_at_any_size():
     random = np.random.RandomState(0)
     triangles = np.float32([*random.uniform(-20, 70, (2, 40, 3)), random.uniform(1, 2, (40, 3))])
-    found, covered = jax.jit(raster.rasterize, static_argnums=1)(triangles, 50)
+    numbers = np.float32(np.arange(40))[None, :, None].repeat(3, -1)
+    found, depth = raster.rasterize(triangles, numbers, lambda n: jnp.round(n).astype(int), 50)
     row, column = np.indices((50, 50)).reshape(2, -1)
     system = np.stack([triangles[0], triangles[1], np.ones((40, 3))], axis=1)
     weights = np.linalg.solve(system, np.stack([column, row, np.ones(2500)])[None])
     nearness = np.where(weights.min(1) >= 0, np.einsum("tc,tcp->tp", triangles[2], weights), 0)
-    assert np.mean(covered.ravel() == nearness.any(0)) > 0.998
-    assert np.mean(found.ravel() == nearness.argmax(0)) > 0.98
+    assert np.mean(np.abs(depth.ravel() - nearness.max(0)) < 1e-3) > 0.98
+    assert np.mean((found == nearness.argmax(0).reshape(50, 50))[depth > 0]) > 0.98
 
 
 def test_even_the_most_stretched_cloth_has_no_holes_and_is_shaded():

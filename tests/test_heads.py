@@ -6,8 +6,8 @@ from flax import nnx
 
 from vidjax.data.batches import Batch
 from vidjax.models.classifier import Classifier
-from vidjax.models.heads import HeadSettings
-from vidjax.training.objectives import cross_entropy
+from vidjax.models.heads import HeadSettings, attention
+from vidjax.training.objectives import cross_entropy, gradients
 
 ORDER_AWARE = ["rnn", "gru", "lstm", "transformer"]
 SETTINGS = HeadSettings(
@@ -88,6 +88,36 @@ def test_compiling_changes_no_gradient_through_the_max_over_time():
         compiled, eager = (jax.tree.leaves(f(model, batch)) for f in (jax.jit(gradient), gradient))
         for got, wanted in zip(compiled, eager, strict=True):
             np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+def test_merged_attention_gives_the_values_and_gradients_of_plain():
+    random = np.random.RandomState(0)
+    layer = attention.SelfAttention(8, HeadSettings(8, 2, 6), nnx.Rngs(0))
+    layer = jax.tree.map(lambda x: x + random.normal(0, 0.2, x.shape), layer)
+    x, mask = random.normal(size=(2, 6, 8)), np.arange(6) < np.array([[6], [4]])
+
+    def outcome(form):
+        def size(layer):
+            return (form(layer, x, mask, nnx.Rngs(dropout=0)) ** 2).mean()
+
+        return jax.tree.leaves(jax.jit(jax.value_and_grad(size))(layer))
+
+    for got, wanted in zip(outcome(attention.merged), outcome(attention.plain), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+def test_a_batch_in_slices_has_the_gradient_of_the_whole():
+    model, batch = Classifier("mean", SETTINGS, nnx.Rngs(0)), rising_and_falling(0, 4)
+    batch.mask[3:] = False  # The slices hold one real row, or none.
+
+    def loss(model, batch, _):
+        return cross_entropy(model, batch, None)
+
+    whole, sliced = (
+        jax.tree.leaves(gradients(loss, model, batch, jax.random.key(0), n)) for n in (1, 4)
+    )
+    for got, wanted in zip(sliced, whole, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-6)
 
 
 def test_the_papers_transformer_has_the_parameters_of_the_keras_example():

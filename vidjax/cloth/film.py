@@ -62,7 +62,8 @@ class Film:
 
     def render(
         self, motion: Float[np.ndarray, "steps 3 particles"]
-    ) -> Iterator[UInt8[np.ndarray, "size size 3"]]:
+    ) -> Iterator[UInt8[np.ndarray, "size size 4"]]:
+        """Yields frames as red, green, blue and an unused byte."""
         behind = renderer.backdrop(self.scene, motion, self.size)
         shown = sample.spread(np.arange(self.steps) / STEPS_PER_SECOND, self.frames)
         at_once = min(_FRAMES_AT_ONCE, self.frames)

@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Int, UInt8, UInt32
 
 from vidjax.cloth import raster
 from vidjax.cloth.camera import Camera, framing, project, rays
@@ -26,7 +27,7 @@ class Backdrop(NamedTuple):
     """What stays the same through one video."""
 
     camera: Camera
-    colour: Float[Array, "3 size size"]
+    colour: UInt32[Array, "size size"]
     nearness: Float[Array, "size size"]  # 1 / depth
 
 
@@ -55,42 +56,51 @@ def backdrop(scene: Scene, path: Float[Array, "steps 3 particles"], size: int) -
             jnp.where(inside > 0, ball, colour),
             jnp.where(inside > 0, to_ball, to_floor),
         )
-    return Backdrop(camera, colour, 1 / (distance * dot(camera.axes[2], ray)))
+    return Backdrop(camera, _pack(colour), 1 / (distance * dot(camera.axes[2], ray)))
 
 
 @functools.partial(jax.jit, static_argnames="mesh")
 def render(
     mesh: Mesh, positions: Float[Array, "frames 3 particles"], behind: Backdrop
-) -> UInt8[Array, "frames size size 3"]:
-    # A CPU does best with one frame in its cache, and an accelerator with all of them at once.
-    batch_size = None if jax.default_backend() == "cpu" else len(positions)
-    return jax.lax.map(lambda x: _frame(mesh, x, behind), positions, batch_size=batch_size)
-
-
-def _frame(
-    mesh: Mesh, positions: Float[Array, "3 particles"], behind: Backdrop
-) -> UInt8[Array, "size size 3"]:
-    size = len(behind.nearness)
-    projected = project(behind.camera, positions, size)
-    corners = projected[:, mesh.triangles]
-    triangle, covered = raster.rasterize(corners, size)
-
-    # Each triangle is lit on the side that faces the camera, from its corners' smooth normals.
-    a, b, c = (positions[:, corner] for corner in mesh.triangles.T)
-    side = jnp.sign(dot(cross(b - a, c - a), behind.camera.eye[:, None] - a))
-    light = _brightness(side[:, None] * _normals(mesh, positions)[:, mesh.triangles])
-    # Divided by depth, these vary linearly on the screen.
-    values = jnp.stack([jnp.ones_like(light), light, *mesh.uv.T[:, mesh.triangles]]) * corners[2]
-    planes = raster.plane(corners, values).reshape(12, -1).T[triangle]
-    row, column = jnp.indices((size, size))
-    nearness, light, u, v = (
-        planes[..., i] * column + planes[..., i + 1] * row + planes[..., i + 2]
-        for i in (0, 3, 6, 9)
+) -> UInt8[Array, "frames size size 4"]:
+    """Returns red, green, blue and one unused byte."""
+    # A CPU has room in its cache for one frame, while an accelerator takes them all at once.
+    at_once = None if jax.default_backend() == "cpu" else len(positions)
+    shade, nearness = jax.lax.map(lambda x: _draw(mesh, x, behind), positions, batch_size=at_once)
+    light, check = (shade & 255) / 255, (shade >> 8) / 63
+    cloth = _pack(
+        (a + (b - a) * check) * light for a, b in zip(CLOTH_LIGHT, CLOTH_DARK, strict=True)
     )
-    check = (_stripes(u / nearness) + _stripes(v / nearness)) / 2
-    cloth = (_column(CLOTH_LIGHT) * (1 - check) + _column(CLOTH_DARK) * check) * light / nearness
-    colour = jnp.where(covered & (nearness > behind.nearness), cloth, behind.colour)
-    return jnp.moveaxis(jnp.clip(255 * colour + 0.5, 0, 255).astype(jnp.uint8), 0, -1)
+    pixels = jnp.where(nearness > behind.nearness, cloth, behind.colour)
+    return jax.lax.bitcast_convert_type(pixels, jnp.uint8)
+
+
+def _draw(
+    mesh: Mesh, positions: Float[Array, "3 particles"], behind: Backdrop
+) -> tuple[Int[Array, "size size"], Float[Array, "size size"]]:
+    size = len(behind.nearness)
+    corners = project(behind.camera, positions, size)[:, mesh.triangles]
+    # Each triangle is lit on the side that faces the camera, from its corners' smooth normals.
+    normals, (x, y, _) = _normals(mesh, positions), corners - corners[..., :1]
+    front = x[:, 1] * y[:, 2] < x[:, 2] * y[:, 1]
+    light = jnp.where(
+        front[:, None], *(_brightness(n)[mesh.triangles] for n in (normals, -normals))
+    )
+    return raster.rasterize(
+        corners, jnp.stack([light, *mesh.uv.T[:, mesh.triangles]]), _shade, size
+    )
+
+
+def _shade(light: Scalars, u: Scalars, v: Scalars) -> Int[Array, "..."]:
+    """Returns the pattern in six bits, above the light in eight."""
+    check = (_stripes(u) + _stripes(v)) / 2
+    return (63 * check).astype(jnp.int32) << 8 | jnp.clip(255 * light, 0, 255).astype(jnp.int32)
+
+
+def _pack(colour: Iterable[Scalars]) -> UInt32[Array, "..."]:
+    """Returns a colour's bytes in one word, so that shading is done once and not for each channel."""
+    red, green, blue = (jnp.clip(255 * part + 0.5, 0, 255).astype(jnp.int32) for part in colour)
+    return (red | green << 8 | blue << 16).astype(jnp.uint32)
 
 
 def _normals(mesh: Mesh, positions: Float[Array, "3 particles"]) -> Float[Array, "3 particles"]:
@@ -106,7 +116,7 @@ def _brightness(normal: Vectors) -> Scalars:
 def _stripes(coordinate: Scalars) -> Scalars:
     """Returns a square wave from 0 to 1, with edges soft enough not to shimmer."""
     phase = CHECKS * coordinate
-    return jnp.clip(0.5 + 8 * (0.25 - jnp.abs(phase - jnp.round(phase))), 0, 1)
+    return jnp.clip(0.5 + 8 * (0.25 - jnp.abs(phase - jnp.floor(phase + 0.5))), 0, 1)
 
 
 def _column(vector: tuple[float, ...] | Array) -> Float[Array, "3 1 1"]:

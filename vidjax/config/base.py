@@ -57,7 +57,9 @@ def cloth(preset: str, backbone: str, head: str) -> ConfigDict:
     config.augment.update(views=1, rotation=70.0, shift=0.1, zoom=0.1, flip=True)
     config.model.update(backbone=backbone, head=head)
     if is_small(preset):
-        config.data.update(mesh=16, size=128, frames=16, masses=(10.0,), num_frames=16, stride=0)
+        config.data.update(mesh=16, size=128, frames=16, masses=(10.0,), stride=0)
+        # The other backbones work at 224 pixels, where a frame takes five to ten times as long.
+        config.data.num_frames = 16 if backbone == "densenet121" else 4
         config.model.update(standardize=True, width=128, mlp_width=128)
         config.train.update(epochs=60, learning_rate=1e-3)
     return config

@@ -24,15 +24,18 @@ class Augmentation:
         turn, zoom, down, across, side = jax.random.uniform(key, (5,), minval=-1)
         cos, sin = (f(jnp.radians(self.rotation) * turn) for f in (jnp.cos, jnp.sin))
         mirror = jnp.where(self.flip & (side < 0), -1, 1)
-        # Maps a pixel of the result to its place in the source.
-        linear = jnp.array([[cos, -sin * mirror], [sin, cos * mirror]]) / (1 + self.zoom * zoom)
-        size = jnp.array(frame.shape[:2])
-        centre = (size - 1) / 2
-        with jax.default_matmul_precision("highest"):
-            offset = centre - linear @ (centre + self.shift * size * jnp.array([down, across]))
-            moved = dm_pix.affine_transform(
-                frame.astype(jnp.float32),
-                jnp.eye(3).at[:2, :2].set(linear),
-                offset=jnp.append(offset, 0),
-            )
-        return jnp.round(moved).astype(jnp.uint8)
+        height, width, _ = frame.shape
+        row, column = jnp.indices((height, width))
+        # Where in the source each pixel of the result lies. Beyond its edge, the edge repeats.
+        y = (row - (height - 1) / 2 - self.shift * height * down) / (1 + self.zoom * zoom)
+        x = (
+            (column - (width - 1) / 2 - self.shift * width * across)
+            / (1 + self.zoom * zoom)
+            * mirror
+        )
+        source = jnp.stack(
+            [cos * y - sin * x + (height - 1) / 2, sin * y + cos * x + (width - 1) / 2]
+        )
+        # Channel by channel, since dm_pix.affine_transform also interpolates between channels.
+        sample = jax.vmap(dm_pix.flat_nd_linear_interpolate, (2, None), 2)
+        return jnp.round(sample(frame.astype(jnp.float32), source)).astype(jnp.uint8)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import signal
 import threading
 import time
@@ -21,11 +22,12 @@ from vidjax.runs.checkpoints import Checkpoints
 from vidjax.training import sharding
 from vidjax.training.feed import Feed
 from vidjax.training.history import COLUMNS, History, best_epoch
-from vidjax.training.objectives import Objective, Totals, cross_entropy
+from vidjax.training.objectives import Objective, Totals, cross_entropy, gradients
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_SECONDS = 30
+_SLICE_FRAMES = 2560
 
 
 class State(NamedTuple):
@@ -69,12 +71,12 @@ def fit(
 
     @jax.jit
     def train_step(state: State, fixed: Any, batch: Batch, key: Array, step: int) -> State:
-        def loss(params: Any) -> tuple[Array, Totals]:
-            rngs = nnx.Rngs(dropout=jax.random.fold_in(key, step))
-            return objective(nnx.merge(graph, params, fixed), batch, rngs)
+        def loss(params: Any, batch: Batch, key: Array) -> tuple[Array, Totals]:
+            return objective(nnx.merge(graph, params, fixed), batch, nnx.Rngs(dropout=key))
 
-        gradients, totals = jax.grad(loss, has_aux=True)(state.params)
-        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        key = jax.random.fold_in(key, step)
+        slope, totals = gradients(loss, state.params, batch, key, _slices(batch))
+        updates, optimizer_state = optimizer.update(slope, state.optimizer, state.params)
         return State(
             optax.apply_updates(state.params, updates), optimizer_state, state.totals + totals
         )
@@ -116,6 +118,12 @@ def fit(
         raise Interrupted(signals[0])
     nnx.update(model, jax.device_get(best))
     return history
+
+
+def _slices(batch: Batch) -> int:
+    """Returns into how many parts to cut a batch, so that a CPU works within its cache."""
+    parts = batch.mask.size // _SLICE_FRAMES if jax.default_backend() == "cpu" else 1
+    return math.gcd(len(batch.mask) // jax.device_count(), max(parts, 1))
 
 
 def _means(totals: Any, step: int) -> tuple[float, float]:

@@ -1,8 +1,8 @@
 """The cloth paper's Transformer, which follows the Keras video example."""
 
-import jax.numpy as jnp
 from flax import nnx
 
+from vidjax.models.heads.attention import SelfAttention
 from vidjax.models.heads.base import (
     Head,
     HeadSettings,
@@ -13,26 +13,6 @@ from vidjax.models.heads.base import (
     dropout,
     max_over_time,
 )
-
-
-class SelfAttention(nnx.Module):
-    """As in Keras, every head has the whole key size."""
-
-    def __init__(self, width: int, settings: HeadSettings, rngs: nnx.Rngs):
-        self.heads, self.rate = settings.num_heads, settings.attention_dropout
-        inner = self.heads * (settings.key_size or width)
-        self.query, self.key, self.value = (dense(width, inner, rngs) for _ in range(3))
-        self.output = dense(inner, width, rngs)
-
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Sequences:
-        query, key, value = (
-            project(x).reshape(*mask.shape, self.heads, -1)
-            for project in (self.query, self.key, self.value)
-        )
-        scores = jnp.einsum("bqhd,bkhd->bhqk", query, key) / query.shape[-1] ** 0.5
-        weights = nnx.softmax(jnp.where(mask[:, None, None, :], scores, -1e30))
-        mixed = jnp.einsum("bhqk,bkhd->bqhd", dropout(weights, self.rate, rngs), value)
-        return self.output(mixed.reshape(*mask.shape, -1))
 
 
 class EncoderBlock(nnx.Module):
