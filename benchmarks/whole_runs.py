@@ -70,7 +70,7 @@ def second_start(folder: Path, rounds: int) -> list[float]:
 
 
 def growth(folder: Path, count: int) -> list[tuple[float, float]]:
-    """Returns the seconds and peak bytes of whole runs on `count` and on ten times as many videos."""
+    """Returns the seconds and peak bytes of runs on `count` and on ten times as many videos."""
     make_videos(folder / "all", 10 * count, 16, 128, 128)
     results = []
     for size in (count, 10 * count):

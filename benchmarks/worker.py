@@ -1,7 +1,7 @@
 """One side of a benchmark, in its own process: python -m benchmarks.worker SIDE JOB ARGUMENT FOLDER
 
-It sets up, then times one round of a task for each line of input. In between it is idle, so that the
-sides take turns on the machine.
+It sets up, then times one round of a task for each line of input. In between it is idle, so that
+the sides take turns on the machine.
 """
 
 import importlib
@@ -46,7 +46,7 @@ def fastest(options: Mapping[T, Task]) -> T:
 
 
 def epochs_of(fit: Callable[[Pause], None]) -> Task:
-    """Returns a task that lets one long `fit` go on for an epoch, so that no round pays to start it."""
+    """Returns a task that lets one long `fit` go on for an epoch, so that no round starts it."""
     go, done = threading.Semaphore(0), threading.Semaphore(0)
 
     def pause() -> None:

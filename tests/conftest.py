@@ -3,10 +3,10 @@ import os
 from pathlib import Path
 
 import hypothesis
-import pytest
-
 import media
+import pytest
 import tiny_backbone  # noqa: F401  (registers itself)
+
 from vidjax.cli.main import main
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

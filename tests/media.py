@@ -112,6 +112,11 @@ def start(words, before="", **environment):
     )
 
 
+def print_imported(*modules):
+    """Returns code that prints, as its process ends, which of these it has imported."""
+    return f"import atexit, sys; atexit.register(lambda: print({set(modules)} & set(sys.modules)))"
+
+
 def finish(process, status=0):
     try:
         out, err = process.communicate(timeout=300)

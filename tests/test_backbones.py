@@ -2,12 +2,12 @@ import socket
 
 import huggingface_hub
 import jax
+import make_reference as reference
 import numpy as np
 import pytest
 import safetensors.numpy
 from flax import nnx
 
-import make_reference as reference
 import vidjax
 from vidjax.data.augment import Augmentation
 from vidjax.errors import UserError

@@ -2,12 +2,12 @@ import collections
 import dataclasses
 import shutil
 
+import media
 import numpy as np
 import pytest
-from PIL import Image
 import tensorflow_datasets as tfds
+from PIL import Image
 
-import media
 from vidjax.config import loading
 from vidjax.data import splits
 from vidjax.data.builder import load_builder
@@ -117,7 +117,7 @@ def test_unreadable_files_are_left_out_up_to_five_percent(colours, tmp_path):
 
 
 def test_tensorflow_and_pytorch_are_never_imported(colours):
-    check = "import atexit, sys; atexit.register(lambda: print({'tensorflow', 'torch'} & set(sys.modules)))"
+    check = media.print_imported("tensorflow", "torch")
     assert media.finish(media.start(media.train_command(colours), check))[0].endswith("set()\n")
 
 

@@ -1,9 +1,9 @@
 import re
 from pathlib import Path
 
+import media
 import pytest
 
-import media
 from vidjax import plugins
 from vidjax.config import loading
 from vidjax.features.extractor import Extractor
@@ -12,7 +12,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def test_help_loads_nothing_heavy():
-    check = "import atexit, sys; atexit.register(lambda: print({'jax', 'numpy', 'av'} & set(sys.modules)))"
+    check = media.print_imported("jax", "numpy", "av")
     out, _ = media.finish(media.start(["--help"], check))
     assert "predict" in out and out.endswith("set()\n")
 

@@ -133,7 +133,8 @@ def test_ucf101_with_both_spellings_of_handstand_pushups(tmp_path):
     (tmp_path / "lists").mkdir()
     make(
         tmp_path / "lists",
-        trainlist01_dot_txt="Archery/v_Archery_g08_c01.avi 3\r\nHandstandPushups/v_HandStandPushups_g08_c01.avi 37\r\n",
+        trainlist01_dot_txt="Archery/v_Archery_g08_c01.avi 3\r\n"
+        "HandstandPushups/v_HandStandPushups_g08_c01.avi 37\r\n",
         testlist01_dot_txt="HandstandPushups/v_HandStandPushups_g01_c01.avi\r\n",
     )
     assert found(tmp_path, "label", "split", "group") == [

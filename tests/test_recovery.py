@@ -7,17 +7,17 @@ import shutil
 import signal
 from pathlib import Path
 
+import media
 import numpy as np
 import portpicker
 import pytest
-
-import media
 from media import document, finish, losses, start, train_command
+
 from vidjax import cache, storage
 from vidjax.cli.main import main
 from vidjax.features.extractor import Extractor
 from vidjax.runs.checkpoints import Checkpoints
-from vidjax.training import loop
+from vidjax.training import history, loop
 
 # Dropout, shuffling and views: everything random that a resumed run has to get right.
 RICH = dict(model__head="transformer", augment__views=2, augment__rotation=20, train__epochs=4)
@@ -26,7 +26,8 @@ RICH = dict(model__head="transformer", augment__views=2, augment__rotation=20, t
 @pytest.fixture(scope="module")
 def unbroken(colours, tmp_path_factory):
 
-    assert main(train_command(colours, workdir := tmp_path_factory.mktemp("unbroken"), **RICH)) == 0
+    workdir = tmp_path_factory.mktemp("unbroken")
+    assert main(train_command(colours, workdir, **RICH)) == 0
     return workdir
 
 
@@ -102,6 +103,13 @@ except UserError as error:
     assert "Could not save the checkpoint" in finish(start([], code), 1)[1]
     step, (values,) = Checkpoints(tmp_path).load_progress([np.zeros(50_000)])
     assert step == 1 and (values == 1).all()
+
+
+def test_a_full_disk_stops_the_tensorboard_log_with_an_error(tmp_path, monkeypatch):
+    full = open("/dev/full", "wb")  # noqa: SIM115  (the writer closes it)
+    monkeypatch.setattr("tensorboardX.record_writer.open_file", lambda _: full)
+    with pytest.raises(OSError, match="No space"), history.tensorboard(tmp_path / "events") as show:
+        show(np.ones((2, 4)))
 
 
 def test_a_full_disk_is_one_message_and_leaves_no_half_entry(colours, cli, own_cache, monkeypatch):

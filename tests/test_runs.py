@@ -4,13 +4,13 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import media
 import numpy as np
 import pytest
+from media import document, table, train_command
 from tensorboardX.proto import event_pb2
 
-import media
 import vidjax
-from media import document, table, train_command
 from vidjax.training.history import best_epoch
 
 FIXTURES = Path(__file__).parent / "fixtures"

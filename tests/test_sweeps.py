@@ -4,11 +4,11 @@ import shutil
 import signal
 import time
 
+import media
 import numpy as np
 import pytest
-
-import media
 from media import document, finish, start, table
+
 from vidjax.config import loading
 from vidjax.errors import UserError
 from vidjax.training.sweeps import compare, launch, plan
@@ -52,12 +52,11 @@ def test_a_random_search_repeats_grows_and_pairs_its_seeds_and_folds():
 
 
 def test_a_sweep_survives_a_failure_resumes_and_never_starts_jax(colours, cli, tmp_path, own_cache):
-    command = sweep_command(
-        colours, tmp_path / "sweep", {"train.learning_rate": [1e-9, 1e38, 0.02]}
-    )
-    check = "import atexit, sys; atexit.register(lambda: print('jax' in sys.modules))"
+    data = shutil.copytree(colours, tmp_path / "data")
+    command = sweep_command(data, tmp_path / "sweep", {"train.learning_rate": [1e-9, 1e38, 0.02]})
+    check = media.print_imported("jax")
     out, err = finish(start(command, check), 1)
-    assert out.endswith("False\n") and "NaN" in err
+    assert out.endswith("set()\n") and "NaN" in err
     rows = table(tmp_path / "sweep/results.csv")
     assert [row["status"] for row in rows] == ["finished", "failed", "finished"]
     assert (
@@ -71,6 +70,8 @@ def test_a_sweep_survives_a_failure_resumes_and_never_starts_jax(colours, cli, t
     assert [s["setting"]["train.learning_rate"] for s in result["settings"]] == [0.02, 1e-9]
     assert "NaN" in (tmp_path / "sweep/report.html").read_text()
     assert "train.epochs: 6 there, 2 here" in cli(*command, "--config.train.epochs=2")[2]
+    media.colour_video(data / "red/new.mp4", "red", 777)
+    assert "data that has since changed" in cli(*command)[2]
 
 
 def test_settings_are_ranked_on_validation_with_paired_gaps(trained, tmp_path):
@@ -100,8 +101,10 @@ def test_trials_run_side_by_side_one_for_each_group_of_gpus(tmp_path, monkeypatc
     # In place of Python: holds its GPUs, failing if they are taken, until the other pair is too.
     script = tmp_path / "trial"
     script.write_text(
-        f'#!/bin/sh\ncd "{tmp_path}"; mkdir "$CUDA_VISIBLE_DEVICES" || exit; touch "met$CUDA_VISIBLE_DEVICES"\n'
-        "for _ in $(seq 100); do [ -e met2,3 ] && [ -e met5,7 ] && echo met && break; sleep 0.1; done\n"
+        f'#!/bin/sh\ncd "{tmp_path}"; mkdir "$CUDA_VISIBLE_DEVICES" || exit\n'
+        'touch "met$CUDA_VISIBLE_DEVICES"\n'
+        "for _ in $(seq 100); do\n"
+        "[ -e met2,3 ] && [ -e met5,7 ] && echo met && break; sleep 0.1; done\n"
         'rmdir "$CUDA_VISIBLE_DEVICES"\n'
     )
     script.chmod(0o755)
@@ -133,7 +136,7 @@ def test_a_trial_saves_and_stops_when_its_sweep_is_killed(colours, tmp_path):
 def test_a_preempted_slurm_trial_resumes(colours, tmp_path):
     options = "low cpus-per-task=1 gpus-per-node=0"
     command = sweep_command(
-        colours, tmp_path, {"model.head": ["mean"]}, train__epochs=3000, sweep__slurm=options
+        colours, tmp_path, {"model.head": ["mean"]}, train__epochs=1500, sweep__slurm=options
     )
     sweep = start(command)
     wait_for(lambda: any(f.stat().st_size > 100 for f in tmp_path.glob("*/tensorboard/*")))

@@ -31,6 +31,7 @@ def read(tmp_path, content):
         "path, label\n" + ROWS.replace(",", ", ").replace("/", "\\"),
         ",path,label\n" + "".join(f"{n},{row}\n" for n, row in enumerate(ROWS.splitlines())),
         "path,label\n# a comment\n" + ROWS.replace("01\n", "01\npath,label\n"),
+        "path,label\n" + ROWS.replace("NA", "NA\xa0\u200b\0"),
         ROWS,
         ROWS.replace(",", " "),
     ],

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from media import QUADRANTS, encode, numbered, numbers, quadrant_frames, quadrants
 from PIL import Image
 
-from media import QUADRANTS, encode, numbered, numbers, quadrant_frames, quadrants
 from vidjax import read_video
 from vidjax.errors import UnreadableFileError, UserError
 from vidjax.video import decode, find_media, picture, sample, write_video

@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 7 * 24 * 3600
 
 def start() -> None:
     """Joins the other hosts if $VIDJAX_COORDINATOR is set, and turns on the compilation cache."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     if (address := os.environ.get("VIDJAX_COORDINATOR")) and not jax.distributed.is_initialized():

@@ -25,7 +25,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         return _fail(error)
     except OSError as error:  # A full disk, a missing permission and the like.
-        return _fail(f"{error.filename}: {error.strerror}." if error.filename else error)
+        return _fail(
+            f"{error.filename}: {error.strerror}." if error.filename else error.strerror or error
+        )
     except KeyboardInterrupt as stop:
         print("\nStopped. The same command goes on from here.", file=sys.stderr)
         return 128 + (stop.signal if isinstance(stop, Interrupted) else signal.SIGINT)
@@ -58,7 +60,8 @@ def _reserved_stdout() -> Iterator[None]:
 @contextlib.contextmanager
 def _logging() -> Iterator[None]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    for name in ("absl", "asyncio"):  # Orbax logs tracebacks there, of errors that it also raises.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     log, handler = logging.getLogger("vidjax"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -83,11 +83,10 @@ def _draw(
     # Each triangle is lit on the side that faces the camera, from its corners' smooth normals.
     normals, (x, y, _) = _normals(mesh, positions), corners - corners[..., :1]
     front = x[:, 1] * y[:, 2] < x[:, 2] * y[:, 1]
-    light = jnp.where(
-        front[:, None], *(_brightness(n)[mesh.triangles] for n in (normals, -normals))
-    )
+    lit_front, lit_back = (_brightness(n)[mesh.triangles] for n in (normals, -normals))
+    light = jnp.where(front[:, None], lit_front, lit_back)
     return raster.rasterize(
-        corners, jnp.stack([light, *mesh.uv.T[:, mesh.triangles]]), _shade, size
+        corners, jnp.concatenate([light[None], mesh.uv.T[:, mesh.triangles]]), _shade, size
     )
 
 
@@ -98,7 +97,7 @@ def _shade(light: Scalars, u: Scalars, v: Scalars) -> Int[Array, "..."]:
 
 
 def _pack(colour: Iterable[Scalars]) -> UInt32[Array, "..."]:
-    """Returns a colour's bytes in one word, so that shading is done once and not for each channel."""
+    """Returns a colour's bytes in one word, so that it is selected once, not for each channel."""
     red, green, blue = (jnp.clip(255 * part + 0.5, 0, 255).astype(jnp.int32) for part in colour)
     return (red | green << 8 | blue << 16).astype(jnp.uint32)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from vidjax.cloth.mesh import Mesh
 from vidjax.cloth.scenes import Scene, Sphere
@@ -53,7 +53,7 @@ def face_force(normal_area: Vectors, velocity: Vectors) -> Vectors:
 def air_force(mesh: Mesh, positions: Particles, velocities: Particles) -> Particles:
     """Returns each particle's third of the forces on its faces, for velocities through the air."""
     a, b, c = (positions[:, corner] for corner in mesh.triangles.T)
-    velocity = sum(velocities[:, corner] for corner in mesh.triangles.T) / 3
+    velocity = velocities[:, mesh.triangles].mean(axis=2)
     # A face keeps its rest area, or soft cloth catches more wind as it stretches, and bursts.
     force = face_force(0.5 * unit(cross(b - a, c - a)), velocity)
     return jnp.zeros_like(positions).at[:, mesh.triangles].add(force[:, :, None] / 3)
@@ -99,8 +99,8 @@ def step(
     def collide(x: Particles) -> Particles:
         return x if scene.sphere is None or radius is None else push_out(x, scene.sphere, radius)
 
-    def solve_round(x: Particles, constraints: tuple[Array, ...]) -> tuple[Particles, None]:
-        partner, rest, share = constraints
+    def solve_round(x: Particles, constraints: tuple[ArrayLike, ...]) -> tuple[Particles, None]:
+        partner, rest, share = map(jnp.asarray, constraints)
         other = jnp.take(x, partner, axis=1, mode="clip")
         return x + project_distance(x, other, rest, share * stiffness), None
 

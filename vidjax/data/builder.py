@@ -29,7 +29,7 @@ _TEXT = ("id", "path", "group", "digest")
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
 
 
-class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Subclasses define `list_examples`.
 
     A record refers to its video by path and digest, so that a user's data is never copied.

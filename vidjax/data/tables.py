@@ -15,6 +15,9 @@ from vidjax.video import is_media
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list")
 MAX_BYTES = 1 << 30
+_UNSEEN = str.maketrans(
+    "\N{NO-BREAK SPACE}", " ", "\0\N{ZERO WIDTH SPACE}"
+)  # left by copy and paste
 
 # Where a table has several of these, the first counts.
 COLUMNS = {
@@ -62,6 +65,7 @@ def read(path: Path) -> list[Row]:
         rows = _without_header(path, text)
     if not rows:
         raise UserError(f"{path} has no rows below its header.")
+    rows = [dataclasses.replace(row, label=row.label.translate(_UNSEEN)) for row in rows]
     check_labels((row.label for row in rows), path)
     return [_checked(path, row) for row in rows]
 

@@ -141,7 +141,7 @@ class Extractor:
 
         @jax.jit
         def embed(leaves: list[Array], images: UInt8[Array, "images height width 3"]) -> Array:
-            backbone = nnx.merge(graph, structure.unflatten(leaves))
+            backbone = nnx.merge(graph, jax.tree.unflatten(structure, leaves))
             x = backbone.normalize(images).astype(self.dtype)
             for stage in backbone.stages().values():
                 x = apply_in_chunks(stage, x) if self._on_cpu else stage(x)

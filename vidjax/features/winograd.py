@@ -37,7 +37,7 @@ def convolve(x: Maps, kernel: Float[Array, "36 inputs outputs"]) -> Maps:
     rows = jnp.stack(_combine([x[:, i : i + 4 * down - 3 : 4] for i in range(6)]))
     tiles = jnp.stack(_combine([rows[..., j : j + 4 * across - 3 : 4, :] for j in range(6)]), 1)
     products = tiles.reshape(36, -1, channels) @ kernel
-    y = np.kron(OUTPUT, OUTPUT).astype(np.float32) @ products.reshape(36, -1)
+    y = jnp.asarray(np.kron(OUTPUT, OUTPUT), x.dtype) @ products.reshape(36, -1)
     y = y.reshape(4, 4, images, down, across, -1).transpose(2, 3, 0, 4, 1, 5)
     return y.reshape(images, 4 * down, 4 * across, -1)[:, :height, :width]
 

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import zlib
 from pathlib import Path
+from typing import Any, cast
 
 import huggingface_hub
 import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, to read bfloat16)
@@ -149,6 +150,10 @@ class _Slot:
         return _FROM_PYTORCH[rank] if self.path[-1] == "kernel" else tuple(range(rank))
 
     @property
+    def pytorch_name(self) -> str:
+        return _LEAF_NAMES.get(name := str(self.path[-1]), name)
+
+    @property
     def pytorch_shape(self) -> tuple[int, ...]:
         return tuple(self.variable.shape[axis] for axis in np.argsort(self.axes))
 
@@ -162,7 +167,5 @@ def _outline(spec: BackboneSpec) -> Backbone:
 def _skeleton(spec: BackboneSpec) -> tuple[nnx.GraphDef[Backbone], dict[str, _Slot]]:
     """Returns a backbone's structure and its empty variables, by their names in a checkpoint."""
     graph, state = nnx.split(_outline(spec))
-    return graph, {
-        f"{spec.layer_name(path[:-1])}.{_LEAF_NAMES.get(path[-1], path[-1])}": _Slot(path, variable)
-        for path, variable in nnx.to_flat_state(state)
-    }
+    slots = [_Slot(cast(Any, path), variable) for path, variable in nnx.to_flat_state(state)]
+    return graph, {f"{spec.layer_name(slot.path[:-1])}.{slot.pytorch_name}": slot for slot in slots}

@@ -2,12 +2,15 @@
 
 import contextlib
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import tensorboardX
 from jaxtyping import Float
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.summary import scalar
 
 from vidjax import hosts, storage
 
@@ -37,18 +40,22 @@ def tensorboard(folder: Path) -> Iterator[Callable[[History], None]]:
 
     The events start afresh with each process, so that a resumed run shows no epoch twice.
     """
-    if hosts.is_leader():
-        shutil.rmtree(folder, ignore_errors=True)
-    written = 0
+    if not hosts.is_leader():
+        yield lambda history: None
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    # Not SummaryWriter, whose thread dies on a full disk and leaves its caller waiting.
+    writer, written = EventsWriter(str(folder / "events")), 0
 
     def show(history: History) -> None:
         nonlocal written
         for values in history[written:]:
             written += 1
             for name, value in zip(COLUMNS, values, strict=True):
-                writer.add_scalar(name.replace("_", "/"), value, written)
+                summary = scalar(name.replace("_", "/"), value)
+                writer.write_event(Event(wall_time=time.time(), step=written, summary=summary))
+        writer.flush()
 
-    with tensorboardX.SummaryWriter(
-        str(folder), flush_secs=10, write_to_disk=hosts.is_leader()
-    ) as writer:
+    with contextlib.closing(writer):
         yield show

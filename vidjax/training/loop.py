@@ -59,8 +59,8 @@ def fit(
     on_epoch: Callable[[History], None] = lambda history: None,
 ) -> History:
     """Trains `model` from its last checkpoint on, and leaves it as it was at its best epoch."""
-    graph, params, fixed = nnx.split(model, nnx.Param, ...)
-    zero = np.zeros(3, np.float32)
+    graph, params, *fixed = nnx.split(model, nnx.Param, ...)
+    zero = jax.numpy.zeros(3)
     fresh = Progress(
         State(params, optimizer.init(params), zero), params, np.zeros((epochs, len(COLUMNS)))
     )
@@ -72,7 +72,7 @@ def fit(
     @jax.jit
     def train_step(state: State, fixed: Any, batch: Batch, key: Array, step: int) -> State:
         def loss(params: Any, batch: Batch, key: Array) -> tuple[Array, Totals]:
-            return objective(nnx.merge(graph, params, fixed), batch, nnx.Rngs(dropout=key))
+            return objective(nnx.merge(graph, params, *fixed), batch, nnx.Rngs(dropout=key))
 
         key = jax.random.fold_in(key, step)
         slope, totals = gradients(loss, state.params, batch, key, _slices(batch))
@@ -83,7 +83,7 @@ def fit(
 
     @jax.jit
     def measure(params: Any, fixed: Any, batch: Batch) -> Totals:
-        return objective(nnx.merge(graph, params, fixed), batch, None)[1]
+        return objective(nnx.merge(graph, params, *fixed), batch, None)[1]
 
     batches = train.shuffled(seed, epochs, done)
     bar = progress.bar(None, "Training", "step", total=epochs * train.steps, initial=done)

@@ -32,7 +32,9 @@ class Converter:
     def __init__(self, first: av.VideoFrame, pixel_aspect: float, size: int | None) -> None:
         self._transpose, self._row_step, self._column_step = _orientation(first)
         self._width, self._height = max(1, round(first.width * pixel_aspect)), first.height
-        self.upright_size = (self._width, self._height)[:: -1 if self._transpose else 1]
+        self.upright_size = (
+            (self._height, self._width) if self._transpose else (self._width, self._height)
+        )
         self._size = size
         if size is not None:
             scale = size / min(self._width, self._height)

@@ -44,9 +44,13 @@ def merged(layer: SelfAttention, x: Sequences, mask: Mask, rngs: nnx.Rngs | None
     The key's matrix is multiplied into the query's, and the output's into the value's. The key's
     bias drops out, since it adds the same to all the scores of a row.
     """
-    (wq, bq), (wk, _), (wv, bv), (wo, bo) = (
-        (linear.kernel[...], linear.bias[...])
-        for linear in (layer.query, layer.key, layer.value, layer.output)
+    (wq, bq), (wk, _), (wv, bv), (wo, bo) = map(
+        _arrays, (layer.query, layer.key, layer.value, layer.output)
     )
     query, value = x @ (wq @ wk.T) + bq @ wk.T, x @ (wv @ wo) + bv @ wo
     return layer.weights((query @ x.mT)[:, None], mask, rngs)[:, 0] @ value + bo
+
+
+def _arrays(linear: nnx.Linear) -> tuple[Array, Array]:
+    assert linear.bias is not None
+    return linear.kernel[...], linear.bias[...]

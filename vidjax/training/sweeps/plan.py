@@ -28,7 +28,8 @@ class Trial:
 
 def trials(config: ConfigDict) -> list[Trial]:
     """Returns every trial, each with a checked config."""
-    sweep, base = config.sweep, loading.to_plain(config) | {"sweep": {}}
+    sweep, base = config.sweep, loading.to_plain(config)
+    del base["sweep"]
     grid, spaces = _by_key(sweep.grid, "grid"), _by_key(sweep.random, "random")
     if bool(spaces) != bool(sweep.samples):
         raise UserError("A random search needs both sweep.random and sweep.samples.")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from vidjax import progress, storage
+from vidjax import cache, progress, storage
 from vidjax.config import loading
 from vidjax.errors import UserError, bullets
 from vidjax.training.sweeps import compare, launch, plan
@@ -37,6 +37,7 @@ def sweep(spec: str, overrides: Mapping[str, Any], workdir: Path) -> dict[str, A
         ]
         for trial, task in zip(trials, tasks, strict=True):
             storage.write_json(task.config, trial.config)
+        _check_inputs(trials, tasks)
         to_do = [task for task in tasks if not _is_finished(task)]
         log.info(
             "%d trials, %d of them to run. Their logs are in %s.",
@@ -84,6 +85,20 @@ def _claim(workdir: Path, trials: Sequence[plan.Trial]) -> None:
     storage.write_json(
         record, {"format_version": FORMAT_VERSION, "trials": [trial.name for trial in trials]}
     )
+
+
+def _check_inputs(trials: Sequence[plan.Trial], tasks: Sequence[launch.Task]) -> None:
+    """Raises if a user's data or weights have changed since trials finished on them."""
+    samples = {}
+    for trial, task in zip(trials, tasks, strict=True):
+        data, model = trial.config["data"], trial.config["model"]
+        if _is_finished(task) and (data["path"] or Path(model["weights"]).is_absolute()):
+            samples[cache.key(data | {"fold": 0}, model["weights"])] = task
+    for task in samples.values():
+        # Starting a finished run again only compares its inputs with those it recorded.
+        with task.start(JAX_PLATFORMS="cpu") as process:
+            if process.wait():
+                raise UserError(_failure(task))
 
 
 def _is_finished(task: launch.Task) -> bool:
