@@ -89,10 +89,10 @@ def test_augmentation_is_drawn_once_for_a_clip_and_spares_clean_ones():
 
 
 def moved_dot(augmentation):
-    """Returns where 200 draws take a dot that is 12 pixels right of the centre."""
+    """Returns where 1000 draws take a dot that is 12 pixels right of the centre."""
     frame = np.zeros((65, 65, 3), np.uint8)
     frame[31:34, 43:46] = 255
-    frames = jax.vmap(augmentation, (0, None))(jax.random.split(jax.random.key(0), 200), frame)
+    frames = jax.vmap(augmentation, (0, None))(jax.random.split(jax.random.key(0), 1000), frame)
     mass = np.asarray(frames[..., 0], float)
     return np.einsum("nij,kij->kn", mass, np.indices((65, 65)) - 32) / mass.sum((1, 2))
 
@@ -158,6 +158,13 @@ def test_downloaded_weights_and_exported_features(cli, colours, tmp_path):
         exported["features"], vidjax.load_backbone("tiny", "random")(clip.frames)
     )
     np.testing.assert_array_equal(exported["times"], clip.times)
+
+
+def test_features_that_are_not_finite_are_an_error():
+    embed = vidjax.load_backbone("tiny", "random")
+    embed.weights.tensors["only.norm.bias"][0] = np.inf
+    with pytest.raises(UserError, match="NaN or infinite features"):
+        embed(reference.pictures(32))
 
 
 def test_float_images_are_refused_not_misread():

@@ -50,7 +50,7 @@ def summarize(
     groups, numbers = join_groups(examples), np.arange(len(classes))
     names = ("precision", "recall", "f1")
     *scores, counts = metrics.precision_recall_fscore_support(
-        truth, guess, labels=numbers, zero_division=0
+        truth, guess, labels=numbers, average=None, zero_division=0
     )
     # As in scikit-learn, a class that neither occurs nor is predicted stays out of the macro means.
     present = np.union1d(truth, guess)

@@ -95,6 +95,8 @@ class Extractor:
 
         rows: list[np.ndarray] = []
         for features in parallel.thread_map(run, enumerate(self._batches(frames())), self._streams):
+            if not np.isfinite(features).all():
+                raise UserError(f"The weights {self.weights.source} give NaN or infinite features.")
             rows.extend(features)
             while waiting and len(rows) >= waiting[0][1]:
                 tag, count = waiting.popleft()
@@ -145,7 +147,8 @@ class Extractor:
             x = backbone.normalize(images).astype(self.dtype)
             for stage in backbone.stages().values():
                 x = apply_in_chunks(stage, x) if self._on_cpu else stage(x)
-            return backbone.pool(x.astype(jnp.float32))
+            # Fused with a bfloat16 convolution, the mean comes out as NaN on the CPU in JAX 0.12.1.
+            return backbone.pool(jax.lax.optimization_barrier(x).astype(jnp.float32))
 
         return embed, [(device, jax.device_put(leaves, device)) for device in jax.local_devices()]
 
