@@ -134,7 +134,7 @@ def main() -> None:
         "parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}; or as heads:gru,lstm"
     )
     parser.add_argument("--peers", required=True, help="the Python that has PyTorch and Keras")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     for part in args.parts:
         name, _, chosen = part.partition(":")

@@ -189,8 +189,8 @@ def test_a_file_replaced_with_its_size_and_date_kept_is_noticed(tmp_path, monkey
     assert cache.file_digest(file) != before
 
 
-def test_the_cache_shows_its_size_and_clears_only_its_own(colours, cli, own_cache):
-    cli(*train_command(colours))
+def test_the_cache_shows_its_size_and_clears_only_its_own(colours, cli, own_cache, tmp_path):
+    cli(*train_command(colours, tmp_path / "run"))
     (own_cache / "thesis.txt").write_text("mine")
     assert (
         cli("cache")[1]["sections"]["features"]

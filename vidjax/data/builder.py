@@ -74,20 +74,21 @@ class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         dataset = Dataset(listing.classes, examples, unreadable, leaks + listing.ignored)
         if left_out := dataset.unreadable + dataset.dropped:
             log.warning("Left out:%s", bullets(left_out))
-        return dataclasses.replace(dataset, examples=cls(dataset).stored_examples())
-
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
         # TFDS reuses whatever it finds in its folder, so the folder is named after the content.
-        content = cache.key(dataset.classes, list(map(dataclasses.asdict, dataset.examples)))
-        self._home = cache.root() / "datasets" / content
-        super().__init__(data_dir=self._home, file_format="array_record")
+        content = cache.key(dataset.classes, list(map(dataclasses.asdict, examples)))
+        (home := cache.root() / "datasets" / content).mkdir(parents=True, exist_ok=True)
+        # A builder looks at its folder as it is made, so that too must wait for the lock.
+        with filelock.FileLock(home / "lock"):
+            return dataclasses.replace(dataset, examples=cls(dataset, home).stored_examples())
+
+    def __init__(self, dataset: Dataset, home: Path) -> None:
+        self._dataset = dataset
+        super().__init__(data_dir=home, file_format="array_record")
 
     def stored_examples(self) -> list[Example]:
-        self._home.mkdir(parents=True, exist_ok=True)
         # TFDS prints banners, and draws bars for work that takes no time.
-        with filelock.FileLock(self._home / "lock"), contextlib.redirect_stdout(io.StringIO()):
-            tfds.disable_progress_bar()
+        tfds.disable_progress_bar()
+        with contextlib.redirect_stdout(io.StringIO()):
             self.download_and_prepare(
                 download_config=tfds.download.DownloadConfig(try_download_gcs=False)
             )

@@ -92,7 +92,8 @@ def fit(
         for step, batch in enumerate(batches, done + 1):
             before, state = state, train_step(state, fixed, batch, key, step)
             # Stay one step ahead of the devices: more would only pile batches up in their memory.
-            jax.block_until_ready(before.totals)
+            # Hosts cannot run ahead at all, since two collectives under way at once can deadlock.
+            jax.block_until_ready((before if jax.process_count() == 1 else state).totals)
             epoch, within = divmod(step, train.steps)
             if within == 0:
                 scored = sum(
