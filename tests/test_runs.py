@@ -7,6 +7,7 @@ from pathlib import Path
 import media
 import numpy as np
 import pytest
+from PIL import Image
 from media import document, table, train_command
 from tensorboardX.proto import event_pb2
 
@@ -71,6 +72,17 @@ def test_the_model_kept_is_that_of_the_best_validation_epoch(colours, cli, tmp_p
     )
     assert loss == pytest.approx(media.losses(tmp_path / "run")[run["best_epoch"] - 1, 3], rel=1e-4)
     assert best_epoch(np.array([[0, 0, 0.1, 0.5], [0, 0, 0.9, 0.8], [0, 0, 0.7, 0.8]])) == 3
+
+
+def test_stills_in_split_folders_train_as_clips_of_one_frame(colours, cli, tmp_path):
+    for video in colours.glob("*/*"):
+        split = "test" if video.stem[-1] in "012" else "train"
+        (folder := tmp_path / "data" / split / video.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(vidjax.read_video(video).frames[0]).save(folder / f"{video.stem}.PNG")
+    shutil.copy(tmp_path / "data/test/red/red0.PNG", tmp_path / "data/train/red/copy.PNG")
+    _, run, _ = cli(*train_command(tmp_path / "data", tmp_path / "run"))
+    assert (run["test"]["accuracy"], run["test"]["count"]) == (1, 9)
+    assert [Path(file["path"]).name for file in run["dropped"]["files"]] == ["copy.PNG"]
 
 
 def test_a_moved_run_needs_nothing_else(colours, cli, tmp_path, own_cache, trained):

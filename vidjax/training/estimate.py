@@ -30,13 +30,9 @@ def announce(
         return
     features = frames / extractor.frames_per_second() / jax.process_count() if frames else 0
     training = operations / _operations_per_second()
-    log.info(
-        "Estimate for this hardware: about %s for the features of up to %s frames, "
-        "and %s of training.",
-        duration(features),
-        f"{frames:,}",
-        duration(training),
-    )
+    parts = [f"{duration(features)} for the features of up to {frames:,} frames"] * bool(frames)
+    parts.append(f"{duration(training)} of training")
+    log.info("Estimate for this hardware: about %s.", ", and ".join(parts))
     if features + training > _HOURS:
         log.warning(
             "That is hours. The preset :small (--config NAME:small) is sized for two CPU cores. "
