@@ -7,8 +7,8 @@ from pathlib import Path
 import media
 import numpy as np
 import pytest
-from PIL import Image
 from media import document, table, train_command
+from PIL import Image
 from tensorboardX.proto import event_pb2
 
 import vidjax
