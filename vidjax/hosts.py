@@ -17,13 +17,11 @@ _PATIENCE_SECONDS = 7 * 24 * 3600
 
 
 def start() -> None:
-    """Turns on the compilation cache, or if $VIDJAX_COORDINATOR is set, joins the other hosts."""
+    """Turns on the compilation cache, and joins the other hosts if $VIDJAX_COORDINATOR is set."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     if (address := os.environ.get("VIDJAX_COORDINATOR")) and not jax.distributed.is_initialized():
-        # Hosts hang in their first step when only some of them find it in the cache.
-        jax.config.update("jax_enable_compilation_cache", False)
         count, index = (os.environ.get(f"VIDJAX_{name}") for name in ("HOSTS", "HOST_INDEX"))
         jax.distributed.initialize(
             None if address == "auto" else address,
