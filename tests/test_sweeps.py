@@ -16,6 +16,7 @@ from vidjax.training.sweeps import compare, launch, plan
 
 def sweep_command(data, workdir, grid, **changes):
     flags = media.settings(data, sweep__grid=repr(tuple(grid.items())), **changes)
+    flags = [flag for flag in flags if flag.partition("=")[0].removeprefix("--config.") not in grid]
     return ["sweep", "--config", "folder", "--workdir", workdir, *flags]
 
 
