@@ -6,12 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import jax
 import numpy as np
 import optax
 from flax import nnx
 
 import vidjax
 from benchmarks import worker
+from vidjax import memory
 from vidjax.cloth import film, grid, scenes
 from vidjax.data.examples import Example
 from vidjax.data.survey import Sampler, with_digest
@@ -23,6 +25,8 @@ from vidjax.training import loop
 from vidjax.training.feed import Feed
 
 CLOTH_STEPS = 320
+
+memory.keep_freed()
 
 
 def features(backbone: str, folder: Path) -> worker.Setup:
@@ -51,9 +55,9 @@ def head(name: str, folder: Path) -> worker.Setup:
     train, validation = (
         Feed(
             part,
-            classes,
+            [classes.index(example.label) for example in part],
             lambda e, _: np.load(e.path),
-            (worker.FRAMES, worker.FEATURES),
+            jax.ShapeDtypeStruct((worker.FRAMES, worker.FEATURES), np.float32),
             worker.BATCH,
         )
         for part in (examples[: worker.TRAIN], examples[worker.TRAIN :])

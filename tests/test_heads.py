@@ -7,7 +7,8 @@ from flax import nnx
 from vidjax.data.batches import Batch
 from vidjax.models.classifier import Classifier
 from vidjax.models.heads import HeadSettings, attention
-from vidjax.training.objectives import cross_entropy, gradients
+from vidjax.training.objectives import cross_entropy
+from vidjax.training.steps import joined
 
 ORDER_AWARE = ["rnn", "gru", "lstm", "transformer"]
 SETTINGS = HeadSettings(
@@ -108,14 +109,14 @@ def test_merged_attention_gives_the_values_and_gradients_of_plain():
 
 def test_a_batch_in_slices_has_the_gradient_of_the_whole():
     model, batch = Classifier("mean", SETTINGS, nnx.Rngs(0)), rising_and_falling(0, 4)
-    batch.mask[3:] = False  # The slices hold one real row, or none.
+    batch.mask[3:] = False  # The slices hold two real rows, one, or none.
 
-    def loss(model, batch, _):
-        return cross_entropy(model, batch, None)
+    def gradient(rows):
+        part = jax.tree.map(lambda x: x[rows], batch)
+        return jax.grad(cross_entropy, has_aux=True)(model, part, None)
 
-    whole, sliced = (
-        jax.tree.leaves(gradients(loss, model, batch, jax.random.key(0), n)) for n in (1, 4)
-    )
+    whole = jax.tree.leaves(gradient(np.s_[:]))
+    sliced = jax.tree.leaves(joined([gradient(np.s_[at : at + 2]) for at in range(0, 8, 2)]))
     for got, wanted in zip(sliced, whole, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-6)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vidjax import cache as cache_lib
-from vidjax import storage
+from vidjax import memory, storage
 from vidjax.cli import printing
 from vidjax.errors import UnreadableFileError, UserError
 
@@ -21,6 +21,7 @@ class Result:
 
 
 def _start_jax() -> None:
+    memory.keep_freed()
     from vidjax import hosts
 
     hosts.start()

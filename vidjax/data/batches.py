@@ -1,32 +1,33 @@
 """Padded, masked batches of clips."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
+
+# What a model takes for one clip: an array, or a tuple of arrays, with frames on the first axis.
+Inputs = Any
 
 
 class Batch(NamedTuple):
-    inputs: Float[np.ndarray, "clips frames ..."]
+    inputs: Inputs  # with clips on a new first axis
     mask: Bool[np.ndarray, "clips frames"]  # False on padding; a row of padding is False throughout
     labels: Int[np.ndarray, " clips"]
 
 
-def collate(
-    clips: Sequence[tuple[np.ndarray, int]],
-    rows: int,
-    num_frames: int,
-    frame_shape: tuple[int, ...],
-) -> Batch:
-    """Returns (clip, label) pairs as a batch of one fixed shape, which so compiles only once."""
-    batch = Batch(
-        np.zeros((rows, num_frames, *frame_shape), np.float32),
-        np.zeros((rows, num_frames), bool),
-        np.zeros(rows, np.int32),
-    )
+def collate(clips: Iterable[tuple[Inputs, int]], rows: int, whole_clip: Inputs) -> Batch:
+    """Returns (clip, label) pairs as a batch of one fixed shape, which so compiles only once.
+
+    `whole_clip` has the shapes and types of a clip that lacks no frame.
+    """
+    inputs = jax.tree.map(lambda part: np.zeros((rows, *part.shape), part.dtype), whole_clip)
+    parts = jax.tree.leaves(inputs)
+    batch = Batch(inputs, np.zeros(parts[0].shape[:2], bool), np.zeros(rows, np.int32))
     for row, (clip, label) in enumerate(clips):
-        batch.inputs[row, : len(clip)] = clip
-        batch.mask[row, : len(clip)] = True
+        for part, values in zip(parts, jax.tree.leaves(clip), strict=True):
+            part[row, : len(values)] = values
+        batch.mask[row, : len(values)] = True
         batch.labels[row] = label
     return batch

@@ -109,6 +109,9 @@ class Extractor:
         outline = weights_lib.outline(self.weights.backbone)
         return int(jax.eval_shape(lambda backbone, x: backbone(x), outline, images).shape[1])
 
+    def whole_clip(self, num_frames: int) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((num_frames, self.features), np.float32)
+
     def batch_size(self, frame: UInt8[np.ndarray, "height width 3"]) -> int:
         fitting = (_CPU_BATCH if self._on_cpu else _ACCELERATOR_BATCH) * 3 // frame.size
         return 2 ** max(fitting.bit_length() - 1, 0)

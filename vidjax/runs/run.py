@@ -86,7 +86,9 @@ class Run:
     def classify(self, clips: Iterable[Features]) -> Float[np.ndarray, "clips classes"]:
         rows, pairs = [], zip(clips, itertools.repeat(0))
         while chunk := list(itertools.islice(pairs, _CLIPS_AT_ONCE)):
-            batch = collate(chunk, _CLIPS_AT_ONCE, self.sampler.num_frames, chunk[0][0].shape[1:])
+            batch = collate(
+                chunk, _CLIPS_AT_ONCE, self.extractor.whole_clip(self.sampler.num_frames)
+            )
             rows.append(
                 np.asarray(_probabilities(self._graph, self._state, batch.inputs, batch.mask))[
                     : len(chunk)

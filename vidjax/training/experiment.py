@@ -115,11 +115,11 @@ def _fit_and_report(
     training, validation = (
         Feed(
             dataset.split(split),
-            dataset.classes,
+            [dataset.classes.index(example.label) for example in dataset.split(split)],
             store.load,
-            (settings.num_frames, settings.features),
+            store.extractor.whole_clip(settings.num_frames),
             config.train.batch_size,
-            config.augment.views,
+            config.augment.views * (split == "train"),
         )
         for split in ("train", "validation")
     )

@@ -1,24 +1,37 @@
-"""The Grain pipeline from stored features to batches. Memory holds only the next few."""
+"""The Grain pipeline from stored clips to batches on the devices."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import grain
+import jax
 import numpy as np
+from jaxtyping import Array, Int
 
-from vidjax.data.batches import Batch, collate
+from vidjax import parallel
+from vidjax.data.batches import Batch, Inputs, collate
 from vidjax.data.examples import Example
 from vidjax.training import sharding
 
+# A batch, in parts that CPU cores work on side by side. An accelerator gets it in one.
+Slices = list[Batch]
+Choice = tuple[int, int]  # an example's place, and a view of it
+
 _READING = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
+_SLICE_VALUES = 2_500_000
+_CPU_HOLDS_BYTES = 512 << 20
 
 
 @dataclasses.dataclass(frozen=True)
 class Feed:
+    """Clips are held on the devices if they fit there, and otherwise stream from disk."""
+
     examples: Sequence[Example]
-    classes: list[str]
-    load: Callable[[Example, int], np.ndarray]  # an example and a view, to [frames, ...]
-    clip_shape: tuple[int, ...]
+    labels: Sequence[int]
+    load: Callable[[Example, int], Inputs]  # an example and a view, to its clip
+    whole_clip: Inputs  # the shapes and types of a clip that lacks no frame
     batch_size: int
     views: int = 0
 
@@ -26,33 +39,69 @@ class Feed:
     def steps(self) -> int:
         return -(-len(self.examples) // self.batch_size)
 
-    def in_order(self) -> Iterator[Batch]:
+    def in_order(self) -> Iterator[Slices]:
         """Yields every example once, unaugmented."""
-        return self._read(
-            self._batched(grain.MapDataset.source(self.examples).map(lambda e: (e, 0)))
-        )
+        choices = grain.MapDataset.range(len(self.examples)).map(lambda place: (place, 0))
+        return self._read(choices.batch(self.batch_size, batch_fn=list))
 
-    def shuffled(self, seed: int, epochs: int, first_step: int) -> Iterator[Batch]:
+    def shuffled(self, seed: int, epochs: int, first_step: int) -> Iterator[Slices]:
         """Yields every example once an epoch, in a view drawn anew from the seed."""
-        drawn = (
-            grain.MapDataset.source(self.examples)
+        choices = (
+            grain.MapDataset.range(len(self.examples))
             .seed(seed)
             .shuffle()
-            .random_map(lambda example, random: (example, int(random.integers(1 + self.views))))
+            .random_map(lambda place, random: (place, int(random.integers(1 + self.views))))
         )
-        return self._read(self._batched(drawn).repeat(epochs)[first_step:])
+        return self._read(choices.batch(self.batch_size, batch_fn=list).repeat(epochs)[first_step:])
 
-    def _batched(self, pairs: grain.MapDataset) -> grain.MapDataset:
-        rows = sharding.local_rows(self.batch_size)
+    def _read(self, batches: grain.MapDataset) -> Iterator[Slices]:
+        rows = sharding.local_rows(self._slice_size)
 
-        def load(batch: Sequence[tuple[Example, int]]) -> Batch:
-            clips = [
-                (self.load(example, view), self.classes.index(example.label))
-                for example, view in batch[rows.start : rows.stop]
-            ]
-            return collate(clips, len(rows), self.clip_shape[0], self.clip_shape[1:])
+        def cut(batch: list[Choice]) -> list[list[Choice]]:
+            starts = range(0, len(batch), self._slice_size)
+            return [batch[at : at + self._slice_size][rows.start : rows.stop] for at in starts]
 
-        return pairs.batch(self.batch_size, batch_fn=load)
+        def places(part: list[Choice]) -> Int[np.ndarray, " rows"]:
+            chosen = [place * (1 + self.views) + view for place, view in part]
+            return np.array(chosen + [-1] * (len(rows) - len(part)), np.int32)
 
-    def _read(self, batches: grain.MapDataset) -> Iterator[Batch]:
-        return map(sharding.split_rows, batches.to_iter_dataset(_READING))
+        if (held := self._held) is not None:
+            return (
+                [_take(held, sharding.split_rows(places(part))) for part in cut(batch)]
+                for batch in batches
+            )
+        loaded = batches.map(lambda batch: [self._collate(part, len(rows)) for part in cut(batch)])
+        return map(sharding.split_rows, loaded.to_iter_dataset(_READING))
+
+    def _collate(self, choices: Sequence[Choice], rows: int, threads: int = 0) -> Batch:
+        def load(choice: Choice) -> tuple[Inputs, int]:
+            place, view = choice
+            return self.load(self.examples[place], view), self.labels[place]
+
+        clips = parallel.thread_map(load, choices, threads) if threads else map(load, choices)
+        return collate(clips, rows, self.whole_clip)
+
+    @functools.cached_property
+    def _slice_size(self) -> int:
+        """Follows from the shapes alone, so that the number of cores never changes a result."""
+        if jax.default_backend() != "cpu":
+            return self.batch_size
+        values = self.batch_size * sum(part.size for part in jax.tree.leaves(self.whole_clip))
+        slices = 2 ** int(math.log2(max(values / _SLICE_VALUES, 1)))
+        return -(-self.batch_size // slices)
+
+    @functools.cached_property
+    def _held(self) -> Batch | None:
+        """Returns all the views of all the examples and a row of padding, if they fit."""
+        choices = [(p, view) for p in range(len(self.examples)) for view in range(1 + self.views)]
+        size = sum(part.size * part.dtype.itemsize for part in jax.tree.leaves(self.whole_clip))
+        memory = jax.local_devices()[0].memory_stats()
+        room = memory["bytes_limit"] // 3 if memory else _CPU_HOLDS_BYTES
+        if jax.process_count() > 1 or size * len(choices) > room:
+            return None
+        return sharding.replicate(self._collate(choices, len(choices) + 1, threads=4))
+
+
+@jax.jit
+def _take(held: Batch, places: Int[Array, " rows"]) -> Batch:
+    return jax.tree.map(lambda part: part[places], held)

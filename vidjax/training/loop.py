@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 import signal
 import threading
 import time
@@ -13,29 +12,19 @@ import jax
 import numpy as np
 import optax
 from flax import nnx
-from jaxtyping import Array
 
 from vidjax import hosts, progress
-from vidjax.data.batches import Batch
 from vidjax.errors import Interrupted, UserError
 from vidjax.runs.checkpoints import Checkpoints
-from vidjax.training import sharding
+from vidjax.training import sharding, steps
 from vidjax.training.feed import Feed
 from vidjax.training.history import COLUMNS, History, best_epoch
-from vidjax.training.objectives import Objective, Totals, cross_entropy, gradients
+from vidjax.training.objectives import Objective, cross_entropy
+from vidjax.training.steps import State
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_SECONDS = 30
-_SLICE_FRAMES = 2560
-
-
-class State(NamedTuple):
-    """All that a step changes."""
-
-    params: Any
-    optimizer: optax.OptState
-    totals: Totals  # of this epoch so far
 
 
 class Progress(NamedTuple):
@@ -59,46 +48,32 @@ def fit(
     on_epoch: Callable[[History], None] = lambda history: None,
 ) -> History:
     """Trains `model` from its last checkpoint on, and leaves it as it was at its best epoch."""
-    graph, params, *fixed = nnx.split(model, nnx.Param, ...)
+    params = nnx.state(model, nnx.Param)
     zero = jax.numpy.zeros(3)
     fresh = Progress(
         State(params, optimizer.init(params), zero), params, np.zeros((epochs, len(COLUMNS)))
     )
     done, (state, best, history) = checkpoints.load_progress(fresh)
-    state, best, fixed, key = sharding.replicate((state, best, fixed, jax.random.PRNGKey(seed)))
+    state, best = sharding.replicate((state, best))
     if done:
         log.info("Resuming after step %d of %d.", done, epochs * train.steps)
-
-    @jax.jit
-    def train_step(state: State, fixed: Any, batch: Batch, key: Array, step: int) -> State:
-        def loss(params: Any, batch: Batch, key: Array) -> tuple[Array, Totals]:
-            return objective(nnx.merge(graph, params, *fixed), batch, nnx.Rngs(dropout=key))
-
-        key = jax.random.fold_in(key, step)
-        slope, totals = gradients(loss, state.params, batch, key, _slices(batch))
-        updates, optimizer_state = optimizer.update(slope, state.optimizer, state.params)
-        return State(
-            optax.apply_updates(state.params, updates), optimizer_state, state.totals + totals
-        )
-
-    @jax.jit
-    def measure(params: Any, fixed: Any, batch: Batch) -> Totals:
-        return objective(nnx.merge(graph, params, *fixed), batch, None)[1]
 
     batches = train.shuffled(seed, epochs, done)
     bar = progress.bar(None, "Training", "step", total=epochs * train.steps, initial=done)
     saved_at = time.monotonic()
-    with bar, _deferred_signals() as signals:
+    with (
+        bar,
+        steps.compiled(model, optimizer, objective, seed) as run,
+        _deferred_signals() as signals,
+    ):
         for step, batch in enumerate(batches, done + 1):
-            before, state = state, train_step(state, fixed, batch, key, step)
+            before, state = state, run.train(state, batch, step)
             # Stay one step ahead of the devices: more would only pile batches up in their memory.
             # Hosts cannot run ahead at all, since two collectives under way at once can deadlock.
             jax.block_until_ready((before if jax.process_count() == 1 else state).totals)
             epoch, within = divmod(step, train.steps)
             if within == 0:
-                scored = sum(
-                    np.asarray(measure(state.params, fixed, b)) for b in validation.in_order()
-                )
+                scored = run.measure(state.params, validation.in_order())
                 history[epoch - 1] = *_means(state.totals, step), *_means(scored, step)
                 state = state._replace(totals=sharding.replicate(zero))
                 best = state.params if best_epoch(history[:epoch]) == epoch else best
@@ -119,12 +94,6 @@ def fit(
         raise Interrupted(signals[0])
     nnx.update(model, jax.device_get(best))
     return history
-
-
-def _slices(batch: Batch) -> int:
-    """Returns into how many parts to cut a batch, so that a CPU works within its cache."""
-    parts = batch.mask.size // _SLICE_FRAMES if jax.default_backend() == "cpu" else 1
-    return math.gcd(len(batch.mask) // jax.device_count(), max(parts, 1))
 
 
 def _means(totals: Any, step: int) -> tuple[float, float]:

@@ -40,7 +40,7 @@ class Layer(nnx.Module):
 
         start = (jnp.zeros((len(x), self.from_state.in_features)),) * self.state_parts
         # The inputs' share of the gates needs no state, so it is one large product before the loop.
-        _, outputs = jax.lax.scan(step, start, (self.from_input(x).swapaxes(0, 1), mask.T))
+        _, outputs = jax.lax.scan(step, start, (self.from_input(x.swapaxes(0, 1)), mask.T))
         return outputs.swapaxes(0, 1)
 
 

@@ -1,0 +1,20 @@
+"""Setting up the C library's allocator for XLA on a CPU."""
+
+import ctypes
+import platform
+
+from vidjax import parallel
+
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_FEW_CORES = 4
+
+
+def keep_freed() -> None:
+    """Makes glibc reuse large blocks. It must run before JAX starts its threads.
+
+    XLA allocates its scratch space anew in each call, and fresh pages cost a quarter of a training
+    step. Reuse needs all threads to share one heap, for which many cores would queue.
+    """
+    if platform.libc_ver()[0] == "glibc" and parallel.cores() <= _FEW_CORES:
+        for option, value in [(_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, 1 << 30)]:
+            ctypes.CDLL(None).mallopt(option, value)
