@@ -37,6 +37,7 @@ class Race:
     peers_python: str
     rounds: int
     folder: Path
+    on_gpu: bool = False
 
     def run(self, entries: Sequence[tuple[str, str, str]]) -> dict[tuple[str, str], Timing]:
         """Times each (side, job, argument) in turn, and returns timings by side and task."""
@@ -60,8 +61,16 @@ class Race:
     @contextlib.contextmanager
     def _worker(self, side: str, job: str, argument: str) -> Iterator[Any]:
         python = sys.executable if side == "vidjax" else self.peers_python
-        # The sides share a GPU, if there is one, so none may take it all.
-        sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+        # The sides share the GPU, so none may take it all.
+        hardware = (
+            {
+                "BENCHMARK_GPU": "1",
+                "JAX_PLATFORMS": "cuda",
+                "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            }
+            if self.on_gpu
+            else {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+        )
         with (
             tempfile.TemporaryFile("w+") as log,
             subprocess.Popen(
@@ -70,7 +79,7 @@ class Race:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env=os.environ | sharing | {"KERAS_BACKEND": "tensorflow"},
+                env=os.environ | hardware | {"KERAS_BACKEND": "tensorflow"},
             ) as process,
         ):
 

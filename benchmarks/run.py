@@ -1,6 +1,7 @@
 """Prints the tables of docs/performance.md. It uses random weights and needs no network."""
 
 import argparse
+import dataclasses
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -80,6 +81,16 @@ def features(race: Race, backbones: list[str]) -> Rows:
     ]
 
 
+def gpu(race: Race, backbones: list[str]) -> Rows:
+    race = dataclasses.replace(race, on_gpu=True)
+    yield ["bfloat16, frames/s", "vidjax", "PyTorch", "ratio", "compile", "PyTorch's best"]
+    for backbone in backbones:
+        ours, peer = race.run([(side, "features", backbone) for side in SIDES[:2]]).values()
+        ratio, settings = ours.median / peer.median, peer.settings.replace("torch.", "")
+        rates = (spread(t.rates) for t in (ours, peer))
+        yield [backbone, *rates, f"**{ratio:.2f}**", costs(ours)[0], settings]
+
+
 def heads(race: Race, names: list[str]) -> Rows:
     random = np.random.default_rng(0)
     for number in range(worker.TRAIN + worker.VALIDATION):
@@ -127,11 +138,18 @@ def growth(race: Race, _: list[str]) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, heads, cloth, start, growth)}
-    defaults = {"features": list(worker.SIZES), "heads": ["rnn", "gru", "lstm", "transformer"]}
+    parts = {part.__name__: part for part in (features, heads, cloth, start, growth, gpu)}
+    defaults = {
+        "features": list(worker.SIZES),
+        "gpu": list(worker.SIZES),
+        "heads": ["rnn", "gru", "lstm", "transformer"],
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}; or as heads:gru,lstm"
+        "parts",
+        nargs="*",
+        default=list(parts)[:-1],
+        help=f"of {', '.join(parts)}; or as heads:gru,lstm",
     )
     parser.add_argument("--peers", required=True, help="the Python that has PyTorch and Keras")
     parser.add_argument("--rounds", type=int, default=3)

@@ -11,7 +11,8 @@ from benchmarks import opencv, worker
 
 
 def features(backbone: str, folder: Path) -> worker.Setup:
-    size, on_gpu = worker.SIZES[backbone], torch.cuda.is_available()
+    size, on_gpu = worker.SIZES[backbone], worker.ON_GPU
+    torch.backends.cudnn.benchmark = True
     device, dtype = ("cuda", torch.bfloat16) if on_gpu else ("cpu", torch.float32)
     network = timm.create_model(backbone).eval().to(device, dtype)
     network.reset_classifier(0)
@@ -24,21 +25,22 @@ def features(backbone: str, folder: Path) -> worker.Setup:
 
     @torch.inference_mode()
     def embed(images: np.ndarray, batch: int, layout: torch.memory_format) -> int:
+        found = []
         for part in torch.from_numpy(images).split(batch):
-            x = (part.to(device).permute(0, 3, 1, 2) / 255 - mean) / std
-            network.forward_features(x.to(dtype).contiguous(memory_format=layout)).mean(
-                (2, 3)
-            ).cpu()
-        return len(images)
+            # Nothing waits for the card, so that copying overlaps with computing.
+            part = part.pin_memory().to(device, non_blocking=True) if on_gpu else part
+            x = (part.permute(0, 3, 1, 2) / 255 - mean) / std
+            maps = network.forward_features(x.to(dtype).contiguous(memory_format=layout))
+            found.append(maps.mean((2, 3)))
+        return len(torch.cat(found).cpu())
 
     def attempt(batch: int, layout: torch.memory_format) -> int:
         network.to(memory_format=layout)
-        return embed(frames[: max(batch, len(frames) // 8)], batch, layout)
+        return embed(frames[: max(batch, len(frames) // (4 if on_gpu else 8))], batch, layout)
 
-    batches = (32, 128) if on_gpu else (1, 2, 4, 8, 16)
-    options = [
-        (b, layout) for layout in (torch.contiguous_format, torch.channels_last) for b in batches
-    ]
+    batches = (128, 512) if on_gpu else (1, 2, 4, 8, 16)
+    layouts = [torch.channels_last] + [torch.contiguous_format] * (not on_gpu)
+    options = [(batch, layout) for layout in layouts for batch in batches]
     batch, layout = worker.fastest({option: partial(attempt, *option) for option in options})
     network.to(memory_format=layout)
 
@@ -46,7 +48,8 @@ def features(backbone: str, folder: Path) -> worker.Setup:
         clips = [opencv.read(path, size) for path in worker.videos(folder, backbone)]
         return embed(np.concatenate(clips), batch, layout)
 
-    return {
+    tasks: dict[str, worker.Task] = {
         "backbone": partial(embed, frames, batch, layout),
         "videos": from_videos,
-    }, f"batch {batch}, {layout}"
+    }
+    return worker.wanted(tasks), f"batch {batch}, {layout}"

@@ -13,7 +13,7 @@ from flax import nnx
 
 import vidjax
 from benchmarks import worker
-from vidjax import memory
+from vidjax import cache, memory
 from vidjax.cloth import film, grid, scenes
 from vidjax.data.examples import Example
 from vidjax.data.survey import Sampler, with_digest
@@ -42,10 +42,8 @@ def features(backbone: str, folder: Path) -> worker.Setup:
         store.fill(store.missing(examples))
         return sum(len(store.load(example)) for example in examples)
 
-    return {
-        "backbone": lambda: len(embed(frames)),
-        "videos": from_videos,
-    }, f"batch {embed.batch_size(frames[0])}"
+    tasks = {"backbone": lambda: len(embed(frames)), "videos": from_videos}
+    return worker.wanted(tasks), f"batch {embed.batch_size(frames[0])}"
 
 
 def head(name: str, folder: Path) -> worker.Setup:
@@ -56,7 +54,7 @@ def head(name: str, folder: Path) -> worker.Setup:
         Feed(
             part,
             [classes.index(example.label) for example in part],
-            lambda e, _: np.load(e.path),
+            lambda e, _: cache.load_arrays(Path(e.path))[0],
             jax.ShapeDtypeStruct((worker.FRAMES, worker.FEATURES), np.float32),
             worker.BATCH,
         )
@@ -87,8 +85,8 @@ def cloth(_: str, folder: Path) -> worker.Setup:
 
     def shoot(one: film.Film, batches: list[list[grid.Parameters]]) -> int:
         out = Path(tempfile.mkdtemp(dir=folder))
-        jobs = [{c: out / f"{cloths.index(c)}.mp4" for c in batch} for batch in batches]
-        return CLOTH_STEPS * len(list(one.write_missing(jobs)))
+        one.produce(batches, {c: out / f"{number}.mp4" for number, c in enumerate(cloths)})
+        return CLOTH_STEPS * len(list(out.glob("*.mp4")))
 
     def rounds() -> Iterator[int]:
         cheapest = film.batches(cloths)[-1]

@@ -2,14 +2,11 @@
 
 import dataclasses
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
-import filelock
-import jax
 from ml_collections import ConfigDict
 
-from vidjax import cache, hosts, progress, storage
+from vidjax import cache, storage
 from vidjax.cloth import film, grid
 from vidjax.data import layouts
 from vidjax.data.builder import VideoBuilder
@@ -17,14 +14,20 @@ from vidjax.data.examples import Example, Listing
 from vidjax.errors import UserError
 from vidjax.video import find_media
 
+PROTOCOLS = ("settings", "time_step", "random")
+
 
 class Builder(VideoBuilder):
     name = "cloth"
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:
+        _check_protocol(data)
+        leaky = data.protocol == "random"
         if data.path:
-            return _named_videos(layouts.existing(data.path), data.scene)
+            found = _named_videos(layouts.existing(data.path), data.scene)
+            return dataclasses.replace(found, leaky=leaky)
+        held_out = data.test_time_step if data.protocol == "time_step" else None
         examples = [
             # Mass cancels under gravity, so videos of one solver setting can be twins.
             Example(
@@ -32,11 +35,12 @@ class Builder(VideoBuilder):
                 path=str(path),
                 label=grid.CLASSES[cloth.stiffness],
                 group=f"{data.scene} {cloth.solver_setting}",
+                split="test" if cloth.time_step == held_out else "",
                 parameters=dataclasses.asdict(cloth),
             )
             for cloth, path in _videos(data).items()
         ]
-        return Listing(examples, tuple(grid.CLASSES.values()))
+        return Listing(examples, tuple(grid.CLASSES.values()), leaky=leaky)
 
     @classmethod
     def create_files(cls, data: ConfigDict) -> None:
@@ -55,15 +59,22 @@ class Builder(VideoBuilder):
             c: c if shoot.scene.wind else dataclasses.replace(c, mass=data.masses[0])
             for c in videos
         }
-        batches = film.batches(list(dict.fromkeys(moving.values())))
-        with filelock.FileLock(folder / f"lock-{jax.process_index()}"):
-            _film_missing(shoot, hosts.share(batches), videos)
-            hosts.wait("cloth")
-            _film_missing(shoot, batches, videos)  # Finds work only where hosts share no cache.
-            for cloth, twin in moving.items():
-                if not videos[cloth].exists():
-                    with storage.atomic(videos[cloth]) as scratch:
-                        shutil.copyfile(videos[twin], scratch)
+        shoot.produce(film.batches(list(dict.fromkeys(moving.values()))), videos)
+        for cloth, twin in moving.items():
+            if not videos[cloth].exists():
+                with storage.atomic(videos[cloth]) as scratch:
+                    shutil.copyfile(videos[twin], scratch)
+
+
+def _check_protocol(data: ConfigDict) -> None:
+    if data.protocol not in PROTOCOLS:
+        raise UserError(f"data.protocol is one of {', '.join(PROTOCOLS)}, not {data.protocol!r}.")
+    if data.protocol == "time_step" and data.path:
+        raise UserError("File names give no time step to hold out. Use another data.protocol.")
+    if data.test_time_step not in grid.TIME_STEPS:
+        raise UserError(
+            f"data.test_time_step is one of {grid.TIME_STEPS}, not {data.test_time_step}."
+        )
 
 
 def _film(data: ConfigDict) -> film.Film:
@@ -77,16 +88,6 @@ def _videos(data: ConfigDict) -> dict[grid.Parameters, Path]:
         cloth: folder / f"{grid.file_stem(data.scene, cloth.stiffness, number)}.mp4"
         for number, cloth in enumerate(grid.paper_grid(data.masses))
     }
-
-
-def _film_missing(
-    shoot: film.Film, batches: Sequence[list[grid.Parameters]], videos: dict[grid.Parameters, Path]
-) -> None:
-    jobs = [{cloth: videos[cloth] for cloth in batch} for batch in batches]
-    missing = sum(not path.exists() for job in jobs for path in job.values())
-    with progress.bar(None, "Simulating", "video", total=missing) as bar:
-        for _ in shoot.write_missing(jobs):
-            bar.update()
 
 
 def _named_videos(root: Path, scene: str) -> Listing:

@@ -12,6 +12,9 @@ import numpy as np
 
 COLOURS = {"blue": (40, 60, 200), "green": (40, 190, 60), "red": (200, 50, 40)}
 QUADRANTS = np.array([[(220, 30, 30), (30, 200, 30)], [(30, 30, 220), (230, 230, 40)]], np.uint8)
+TINY_WILD = """data.mesh=8 data.size=48 data.duration=0.5 data.num_frames=8 data.train_videos=80
+data.validation_videos=20 data.test_videos=10 model.frame_size=32 model.width=4 model.hidden=8
+train.epochs=3 train.batch_size=16""".split()
 
 
 def encode(

@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import shutil
+from pathlib import Path
 
 import media
 import numpy as np
@@ -49,6 +50,32 @@ def test_the_papers_grid_splits_into_880_and_400_with_no_twins(seed):
     )
 
 
+def protocol_split(**overrides):
+    data = loading.load("cloth_vgg19_tf", {f"data.{k}": v for k, v in overrides.items()}).data
+    listing = load_builder("cloth").listing(data)
+    # As in freefall, the four masses give one file.
+    twins = [dataclasses.replace(e, digest=f"{e.group} {e.label}") for e in listing.examples]
+    examples, dropped = splits.split(twins, data, listing.leaky)
+    assert not dropped
+    return {side: [e for e in examples if e.split == side] for side in counts(examples)}
+
+
+def test_a_held_out_time_step_is_the_whole_test_split():
+    sides = protocol_split(protocol="time_step", test_time_step=0.04)
+    steps = {side: {e.parameters["time_step"] for e in found} for side, found in sides.items()}
+    assert steps["test"] == {0.04} and steps["train"] | steps["validation"] == {0.01, 0.02, 0.05}
+    assert not {e.group for e in sides["train"]} & {e.group for e in sides["validation"]}
+    with pytest.raises(UserError, match="test_time_step is one of"):
+        protocol_split(protocol="time_step", test_time_step=0.03)
+
+
+def test_only_the_random_protocol_puts_twins_on_both_sides():
+    for protocol, leaks in [("settings", False), ("random", True)]:
+        sides = protocol_split(protocol=protocol)
+        assert len(sides["test"]) == 400
+        assert bool({e.digest for e in sides["train"]} & {e.digest for e in sides["test"]}) == leaks
+
+
 def test_cloth_is_simulated_stored_in_tfds_and_rebuilt_the_same(own_cache, cli, tmp_path):
     tiny = dict(
         data__mesh=8,
@@ -78,6 +105,12 @@ def test_cloth_is_simulated_stored_in_tfds_and_rebuilt_the_same(own_cache, cli, 
     _, run, _ = cli(
         "train", "--config", "cloth_vgg19_tf:small", "--workdir", tmp_path / "run", *flags
     )
+    _, leaky, _ = cli(
+        "train", "--config=cloth_vgg19_tf:small", "--config.data.protocol=random", *flags
+    )
+    assert (run["leaky"], leaky["leaky"]) == (False, True)
+    for result in (run, leaky):
+        assert ("split is leaky" in Path(result["report"]).read_text()) == result["leaky"]
     cli("cache", "--clear")
     assert cli("evaluate", tmp_path / "run")[1]["confusion"] == run["test"]["confusion"]
 

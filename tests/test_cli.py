@@ -54,7 +54,12 @@ def test_every_config_is_locked_and_has_a_smaller_preset(name):
 def test_the_main_config_is_the_papers():
     config = loading.load("cloth_vgg19_tf")
     assert config.train.to_dict() == dict(
-        epochs=250, batch_size=32, learning_rate=1e-4, weight_decay=0
+        epochs=250,
+        batch_size=32,
+        learning_rate=1e-4,
+        weight_decay=0,
+        optimizer="adam",
+        schedule="constant",
     )
     assert (
         config.model.backbone,
@@ -81,7 +86,8 @@ def test_hours_of_work_are_announced_before_simulating(cli, monkeypatch, own_cac
 
 def test_every_config_key_is_documented():
     documented = set(re.findall(r"`([\w.]+)`", (DOCS / "configs.md").read_text()))
-    assert set(loading.flatten(loading.load("cloth_vgg19_tf"))) <= documented
+    for name in ("cloth_vgg19_tf", "cloth_wild"):
+        assert set(loading.flatten(loading.load(name))) <= documented
 
 
 def test_the_examples_of_extending_run(cli, colours, tmp_path, monkeypatch):

@@ -111,9 +111,13 @@ def test_trials_run_side_by_side_one_for_each_group_of_gpus(tmp_path, monkeypatc
     script.chmod(0o755)
     monkeypatch.setattr("sys.executable", str(script))
     tasks = [launch.Task(tmp_path, tmp_path, tmp_path / f"{n}.log") for n in range(5)]
-    assert [task.log.read_text() for task in launch.locally(tasks, 2)] == ["met\n"] * 5
+    assert [task.log.read_text() for task in launch.locally(tasks, launch.slots(2))] == [
+        "met\n"
+    ] * 5
     with pytest.raises(UserError, match="there are 5 GPUs"):
         launch.slots(6)
+    shared = [tuple(slot.values()) for slot in launch.slots(2, trials_per_device=3)]
+    assert shared == [("2,3", "0.250"), ("5,7", "0.250")] * 3
 
 
 def wait_for(condition, seconds=120):

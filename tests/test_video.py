@@ -312,3 +312,11 @@ def test_finding_media_follows_links_but_not_circles(tmp_path):
     (tmp_path / "data" / "b").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "data" / "a" / "loop").symlink_to(tmp_path / "data")
     assert find_media(tmp_path / "data") == [tmp_path / "data/a/x.MP4", tmp_path / "data/b/y.jpg"]
+
+
+def test_a_duration_cuts_the_video_before_sampling(tmp_path):
+    video = encode(tmp_path / "a.mp4", numbered(100))
+    clip = read_video(video, 5, duration=1.0)
+    assert (list(numbers(clip.frames)), clip.total_frames) == ([2, 7, 12, 17, 22], 100)
+    assert len(read_video(video, duration=1.0).frames) == 25
+    assert len(read_video(video, duration=1e-6).frames) == 1

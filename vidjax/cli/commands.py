@@ -99,6 +99,8 @@ def inspect(args: Namespace) -> Result:
 
 def simulate(args: Namespace) -> Result:
     _start_jax()
+    if args.wild:
+        return _simulate_wild(args)
     from vidjax.cloth.film import STEPS_PER_SECOND, Film
     from vidjax.cloth.grid import Parameters
     from vidjax.video import encode
@@ -117,6 +119,30 @@ def simulate(args: Namespace) -> Result:
         "duration": film.steps / STEPS_PER_SECOND,
     }
     return Result(document | dataclasses.asdict(cloth), f"Wrote {args.out}")
+
+
+def _simulate_wild(args: Namespace) -> Result:
+    from vidjax.cloth.wild import shoot, takes
+    from vidjax.video import encode
+
+    for name in ("mass", "damping", "time_step", "iterations", "frames"):
+        if name in args:
+            raise UserError(f"--wild draws that from --seed: leave out --{name.replace('_', '-')}.")
+    take = takes.chosen(getattr(args, "seed", 0), args.scene, args.stiffness)
+    one = shoot.Shoot(getattr(args, "mesh", 16), getattr(args, "size", 224), takes.DURATION)
+    storage.check_output(args.out, *encode.SUFFIXES)
+    one.write(take, one.simulate([take])[0], args.out)
+    document = {"path": str(args.out), "label": take.label, **dataclasses.asdict(take)}
+    return Result(document, f"Wrote {args.out}")
+
+
+def match(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax.apps import match
+    from vidjax.runs.run import load_run
+
+    document = match.match(load_run(args.run), args.video, args.out)
+    return Result(document, printing.matched(document))
 
 
 def features(args: Namespace) -> Result:

@@ -72,19 +72,34 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("simulate", "render one cloth video")
     sub.add_argument("--scene", required=True, help="freefall, collision or aerodynamic")
-    sub.add_argument("--stiffness", required=True, type=float, help="from 0.01 to 1")
+    sub.add_argument(
+        "--stiffness",
+        required=True,
+        type=float,
+        help="from 0.01 to 1; with --wild, 30 to 7290 m²/s²",
+    )
     sub.add_argument("--out", metavar="FILE", required=True, type=Path)
+    sub.add_argument(
+        "--wild",
+        action="store_true",
+        help="a video like cloth_wild's, with all else drawn from --seed; takes --mesh and --size",
+    )
     for flag, kind, meaning in [
         ("mass", float, "of one particle (default: 10)"),
         ("damping", float, "share of velocity lost in a step (default: 0.0025)"),
         ("time-step", float, "in seconds (default: 0.02)"),
         ("iterations", int, "of the solver in a step (default: 20)"),
-        ("mesh", int, "particles a side (default: 24)"),
+        ("mesh", int, "particles a side (default: 24, or 16 with --wild)"),
         ("size", int, "pixels a side (default: 224)"),
         ("frames", int, "one for each step, played at 32 a second (default: 960)"),
         ("seed", int, "for the cloth's first creases (default: 0)"),
     ]:
         sub.add_argument(f"--{flag}", type=kind, default=argparse.SUPPRESS, help=meaning)
+
+    sub = command("match", "estimate a cloth's material from a video, and simulate it again")
+    sub.add_argument("run", metavar="RUN", help="a run of the cloth_wild config")
+    sub.add_argument("video", metavar="VIDEO", type=Path)
+    sub.add_argument("--out", metavar="DIR", required=True, type=Path)
 
     sub = command("features", "export a video's features and their times")
     sub.add_argument("video", metavar="VIDEO")

@@ -6,6 +6,7 @@ from typing import Any
 from vidjax.errors import bullets
 
 Document = Mapping[str, Any]
+LEAKY = "This split is leaky: test videos have twins in training.\n"
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -16,10 +17,16 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 def scores(title: str, split: Document) -> str:
     low, high = split["accuracy_interval"]
-    return (
+    text = (
         f"{title}: {split['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) "
         f"on {split['count']} examples, macro F1 {split['macro_f1']:.1%}"
     )
+    if "estimate" in split:
+        text += (
+            "\nEstimates: rank correlation {rank_correlation:.3f}, median error a factor of "
+            "{median_error_factor:.2f}, {coverage:.1%} inside their 90% intervals"
+        ).format(**split["estimate"])
+    return text
 
 
 def trained(run: Document) -> str:
@@ -28,7 +35,7 @@ def trained(run: Document) -> str:
         f"{scores('Test accuracy', run['test'])}\n"
         f"Baselines: majority class {baselines['majority']:.1%}, "
         f"nearest thumbnail {baselines['nearest_thumbnail']:.1%}\n"
-        f"Run:    {run['run']}\nReport: {run['report']}"
+        f"{LEAKY if run.get('leaky') else ''}Run:    {run['run']}\nReport: {run['report']}"
     )
 
 
@@ -43,7 +50,22 @@ def swept(sweep: Document) -> str:
 
 def prediction(result: Document) -> str:
     likeliest = sorted(result["probabilities"].items(), key=lambda item: -item[1])[:3]
-    return f"{result['path']}: " + ", ".join(f"{name} {share:.1%}" for name, share in likeliest)
+    text = f"{result['path']}: " + ", ".join(f"{name} {share:.1%}" for name, share in likeliest)
+    if found := result.get("estimate"):
+        known = "{name} {value:.4g} {unit} ({interval[0]:.4g} to {interval[1]:.4g})".format(**found)
+        text += "; " + ("unlike the training data" if found["novelty"] > 1 else known)
+    return text
+
+
+def matched(found: Document) -> str:
+    verdict = (
+        "No estimate for this video. {doubt}"
+        if found["doubt"]
+        else "{label}: stiffness {stiffness:.0f} {unit} "
+        "(90% interval {interval[0]:.0f} to {interval[1]:.0f})"
+    )
+    files = [(f"{kind.capitalize()}:", path) for kind, path in found["files"].items()]
+    return f"{verdict.format(**found)}\n{table(files)}"
 
 
 def inspected(found: Document) -> str:

@@ -13,23 +13,28 @@ FILL = 0.95  # how much of the picture the subject may take
 
 
 class Camera(NamedTuple):
-    eye: Float[Array, " 3"]
-    axes: Float[Array, "3 3"]  # rows: right, down, forward
+    eye: Float[Array | np.ndarray, " 3"]
+    axes: Float[Array | np.ndarray, "3 3"]  # rows: right, down, forward
 
 
-def framing(points: Float[Array, "3 points"], azimuth: float, elevation: float) -> Camera:
-    """Returns the nearest camera that sees all the points from that direction, in degrees."""
+def axes(azimuth: float, elevation: float) -> Float[np.ndarray, "3 3"]:
+    """Returns the axes of a camera that stands in that direction, in degrees, from its subject."""
     around, up = np.radians([azimuth, elevation])
     forward = -np.array([np.sin(around) * np.cos(up), np.sin(up), np.cos(around) * np.cos(up)])
     right = np.array([np.cos(around), 0, -np.sin(around)])
-    axes = jnp.array([right, np.cross(forward, right), forward])
-    local = _rotate(axes, points)
+    return np.array([right, np.cross(forward, right), forward], np.float32)
+
+
+def framing(points: Float[Array, "3 points"], azimuth: float, elevation: float) -> Camera:
+    """Returns the nearest camera that sees all the points from that direction."""
+    turned = axes(azimuth, elevation)
+    local = _rotate(turned, points)
     # Slide the four planes that bound the view inwards until each touches a point.
     slope = FILL / FOCAL_LENGTH
     high = (local[:2] - slope * local[2]).max(axis=1)
     low = (local[:2] + slope * local[2]).min(axis=1)
     eye = jnp.append((high + low) / 2, (low - high).min() / (2 * slope))
-    return Camera(_rotate(axes.T, eye), axes)
+    return Camera(_rotate(turned.T, eye), turned)
 
 
 def project(
@@ -47,6 +52,6 @@ def rays(camera: Camera, size: int) -> Float[Array, "3 size size"]:
     return unit(_rotate(camera.axes.T, jnp.stack([column, row, jnp.full_like(row, FOCAL_LENGTH)])))
 
 
-def _rotate(axes: Float[Array, "3 3"], points: Vectors) -> Vectors:
+def _rotate(rows: Float[Array | np.ndarray, "3 3"], points: Vectors) -> Vectors:
     # Not a matrix product, which GPUs round to ten bits by default.
-    return jnp.stack([dot(axis, points) for axis in axes])
+    return jnp.stack([dot(row, points) for row in jnp.asarray(rows)])

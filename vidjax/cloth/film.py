@@ -2,16 +2,18 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, TypeVar
 
+import filelock
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Array, Float, UInt8
 
-from vidjax import parallel
+from vidjax import hosts, parallel, progress
 from vidjax.cloth import renderer, solver
 from vidjax.cloth.grid import Parameters
 from vidjax.cloth.scenes import Scene, make_scene
@@ -23,7 +25,9 @@ VERSION = 1
 
 STEPS_PER_SECOND = 32
 MAX_SIZE, MAX_STEPS = 2048, 20_000
-_FRAMES_AT_ONCE, _CLOTHS_AT_ONCE = 16, 40
+
+T = TypeVar("T")
+Motion = Float[np.ndarray, "steps 3 particles"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,10 +43,7 @@ class Film:
 
     def __post_init__(self) -> None:
         make_scene(self.scene_name, self.mesh, self.seed)
-        if not 16 <= self.size <= MAX_SIZE or self.size % 2:
-            raise UserError(
-                f"The picture size must be even, from 16 to {MAX_SIZE}, not {self.size}."
-            )
+        check_size(self.size)
         if not 1 <= self.frames <= self.steps <= MAX_STEPS:
             raise UserError(
                 f"A cloth video has 1 to {MAX_STEPS:,} steps and at most one frame for each, "
@@ -60,51 +61,100 @@ class Film:
         settings = solver.Settings(*map(jnp.array, columns))
         return np.asarray(solver.simulate(self.scene, settings, self.steps))
 
-    def render(
-        self, motion: Float[np.ndarray, "steps 3 particles"]
-    ) -> Iterator[UInt8[np.ndarray, "size size 4"]]:
+    def render(self, motion: Motion) -> Iterator[UInt8[np.ndarray, "size size 4"]]:
         """Yields frames as red, green, blue and an unused byte."""
+        return self._drawn(motion, lambda frames: frames)
+
+    def write(self, motion: Motion, path: Path) -> None:
+        rate = Fraction(STEPS_PER_SECOND * self.frames, self.steps)
+        write_video(path, self._drawn(motion, renderer.to_yuv420), rate)
+
+    def produce(
+        self, batches: Sequence[list[Parameters]], files: Mapping[Parameters, Path]
+    ) -> None:
+        produce(batches, files, self.simulate, lambda _, motion, path: self.write(motion, path))
+
+    def _drawn(self, motion: Motion, finish: Callable[[Array], Array]) -> Iterator[np.ndarray]:
         behind = renderer.backdrop(self.scene, motion, self.size)
         shown = sample.spread(np.arange(self.steps) / STEPS_PER_SECOND, self.frames)
-        at_once = min(_FRAMES_AT_ONCE, self.frames)
-        for start in range(0, self.frames, at_once):
-            steps = shown[start : start + at_once]
-            frames = renderer.render(self.scene.mesh, motion[np.resize(steps, at_once)], behind)
-            yield from np.asarray(frames)[: len(steps)]
+        at_once = 16 if jax.default_backend() == "cpu" else max(240 * 224**2 // self.size**2, 1)
+        return in_chunks(
+            lambda positions: finish(renderer.render(self.scene.mesh, positions, behind)),
+            motion[shown],
+            min(at_once, self.frames),
+        )
 
-    def write(self, motion: Float[np.ndarray, "steps 3 particles"], path: Path) -> None:
-        write_video(path, self.render(motion), Fraction(STEPS_PER_SECOND * self.frames, self.steps))
 
-    def write_missing(self, jobs: Sequence[Mapping[Parameters, Path]]) -> Iterator[Path]:
-        """Films batches of cloths on all local devices, and yields each file as it is written.
-
-        A batch is simulated whole even if only one file is missing, as rounding may depend on it.
-        """
-        devices = jax.local_devices()
-        streams = parallel.cores() if jax.default_backend() == "cpu" else len(devices)
-        jobs = [job for job in jobs if not all(path.exists() for path in job.values())]
-
-        def simulate(number: int) -> list[tuple[jax.Device, np.ndarray, Path]]:
-            with jax.default_device(device := devices[number % len(devices)]):
-                motions = self.simulate(list(jobs[number]))
-            takes = zip(motions, jobs[number].values(), strict=True)
-            return [(device, motion, path) for motion, path in takes if not path.exists()]
-
-        def write(take: tuple[jax.Device, np.ndarray, Path]) -> Path:
-            device, motion, path = take
-            with jax.default_device(device):
-                self.write(motion, path)
-            return path
-
-        # A batch's motion takes hundreds of megabytes, so only one for each stream is held.
-        for first in range(0, len(jobs), streams):
-            numbers = range(first, min(first + streams, len(jobs)))
-            takes = itertools.chain(*parallel.thread_map(simulate, numbers, streams))
-            yield from parallel.thread_map(write, takes)
+def check_size(size: int) -> None:
+    if not 16 <= size <= MAX_SIZE or size % 2:
+        raise UserError(f"The picture size must be even, from 16 to {MAX_SIZE}, not {size}.")
 
 
 def batches(cloths: Sequence[Parameters]) -> list[list[Parameters]]:
     """Groups cloths by iteration count, since a batch takes as long as its slowest member."""
     ordered = sorted(cloths, key=lambda cloth: -cloth.iterations)
-    size = _CLOTHS_AT_ONCE if jax.default_backend() == "cpu" else 4 * _CLOTHS_AT_ONCE
+    size = 40 if jax.default_backend() == "cpu" else 320
     return [ordered[first : first + size] for first in range(0, len(ordered), size)]
+
+
+def in_chunks(draw: Callable[[Motion], Array], motion: Motion, size: int) -> Iterator[np.ndarray]:
+    """Yields each frame that `draw` makes. All chunks have one size, so that it compiles once."""
+    for start in range(0, len(motion), size):
+        chunk = motion[start : start + size]
+        yield from np.asarray(draw(np.resize(chunk, (size, *chunk.shape[1:]))))[: len(chunk)]
+
+
+def produce(
+    batches: Sequence[list[T]],
+    files: Mapping[T, Path],
+    simulate: Callable[[list[T]], Any],
+    write: Callable[[T, Motion, Path], None],
+) -> None:
+    """Films the cloths whose files are missing, sharing the batches among the hosts."""
+
+    def film(some: Sequence[list[T]]) -> None:
+        jobs = [{cloth: files[cloth] for cloth in batch} for batch in some]
+        missing = sum(not path.exists() for job in jobs for path in job.values())
+        for _ in progress.bar(
+            _write_missing(jobs, simulate, write), "Simulating", "video", total=missing
+        ):
+            pass
+
+    (folder := next(iter(files.values())).parent).mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / f"lock-{jax.process_index()}"):
+        film(hosts.share(batches))
+        hosts.wait("cloth")
+        film(batches)  # Finds work only where hosts share no cache.
+
+
+def _write_missing(
+    jobs: Sequence[Mapping[T, Path]],
+    simulate: Callable[[list[T]], Any],
+    write: Callable[[T, Motion, Path], None],
+) -> Iterator[Path]:
+    """Films batches of cloths on all local devices, and yields each file as it is written.
+
+    A batch is simulated whole even if only one file is missing, as rounding may depend on it.
+    """
+    devices = jax.local_devices()
+    streams = parallel.cores() if jax.default_backend() == "cpu" else len(devices)
+    jobs = [job for job in jobs if not all(path.exists() for path in job.values())]
+
+    def move(number: int) -> list[tuple[jax.Device, T, Motion, Path]]:
+        with jax.default_device(device := devices[number % len(devices)]):
+            motions = simulate(list(jobs[number]))
+        takes = zip(jobs[number].items(), motions, strict=True)
+        return [(device, cloth, m, path) for (cloth, path), m in takes if not path.exists()]
+
+    def shoot(take: tuple[jax.Device, T, Motion, Path]) -> Path:
+        device, cloth, motion, path = take
+        with jax.default_device(device):
+            write(cloth, motion, path)
+        return path
+
+    # A batch's motion takes hundreds of megabytes, so only one for each stream is held.
+    for first in range(0, len(jobs), streams):
+        numbers = range(first, min(first + streams, len(jobs)))
+        yield from parallel.thread_map(
+            shoot, itertools.chain(*parallel.thread_map(move, numbers, streams))
+        )

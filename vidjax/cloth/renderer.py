@@ -16,47 +16,91 @@ from vidjax.cloth.mesh import Mesh
 from vidjax.cloth.scenes import Scene
 from vidjax.cloth.vectors import Scalars, Vectors, cross, dot, unit
 
-LIGHT = np.array([-0.55, 0.6, 0.58], np.float32)
-AMBIENT = 0.3
 CHECKS = 4  # the printed pattern's repeats across the cloth
-CLOTH_DARK, CLOTH_LIGHT = (0.8, 0.16, 0.14), (1.0, 0.86, 0.74)
 SKY, FLOOR, BALL = (0.13, 0.16, 0.22), (0.36, 0.39, 0.44), (0.35, 0.6, 0.9)
+
+
+Triple = Float[Array | np.ndarray, " 3"]
+
+
+class Look(NamedTuple):
+    light: Triple  # the direction from which it comes
+    ambient: float
+    colours: Float[Array | np.ndarray, "2 3"]  # of the cloth, where its pattern is 0 and 1
+    pattern: jax.tree_util.Partial  # from a place on the cloth (u, v) to a tone
+
+
+class Ball(NamedTuple):
+    centre: Triple
+    radius: float
+    colour: Triple
 
 
 class Backdrop(NamedTuple):
     """What stays the same through one video."""
 
     camera: Camera
+    look: Look
     colour: UInt32[Array, "size size"]
     nearness: Float[Array, "size size"]  # 1 / depth
 
 
+def _checks(u: Scalars, v: Scalars) -> Scalars:
+    # Square waves, with edges soft enough not to shimmer.
+    across, down = (
+        jnp.clip(0.5 + 8 * (0.25 - jnp.abs(phase - jnp.floor(phase + 0.5))), 0, 1)
+        for phase in (CHECKS * u, CHECKS * v)
+    )
+    return (across + down) / 2
+
+
+GINGHAM = Look(
+    light=np.array([-0.55, 0.6, 0.58], np.float32),
+    ambient=0.3,
+    colours=np.array([(1.0, 0.86, 0.74), (0.8, 0.16, 0.14)], np.float32),
+    pattern=jax.tree_util.Partial(_checks),
+)
+
+
 @functools.partial(jax.jit, static_argnames=("scene", "size"))
 def backdrop(scene: Scene, path: Float[Array, "steps 3 particles"], size: int) -> Backdrop:
-    """Places the camera, and traces the sphere and floor.
+    """Sets up one of the paper's scenes.
 
     The camera frames the scene's stage, and stands further back only for a cloth that leaves it.
     """
-    stage = np.array(list(itertools.product(*scene.stage.T))).T
+    corners = np.array(list(itertools.product(*scene.stage.T))).T
     camera = framing(
-        jnp.hstack([stage, path.swapaxes(0, 1).reshape(3, -1)]), scene.azimuth, scene.elevation
+        jnp.hstack([corners, path.swapaxes(0, 1).reshape(3, -1)]), scene.azimuth, scene.elevation
     )
     ray = rays(camera, size)
-    colour, distance = _column(SKY) * jnp.ones_like(ray), jnp.full((size, size), jnp.inf)
-    if scene.sphere is not None:
-        to_floor = jnp.where(ray[1] < 0, -camera.eye[1] / ray[1], jnp.inf)
-        haze = jnp.exp(-((to_floor / (4 * scene.mesh.length)) ** 2))
-        colour += haze * (_column(FLOOR) - colour)
-        offset = _column(camera.eye) - _column(scene.sphere.centre)
+    sky = _column(SKY) * jnp.ones_like(ray)
+    if scene.sphere is None:
+        return stage(camera, GINGHAM, sky)
+    to_floor = jnp.where(ray[1] < 0, -camera.eye[1] / ray[1], jnp.inf)
+    haze = jnp.exp(-((to_floor / (4 * scene.mesh.length)) ** 2))
+    ball = Ball(np.array(scene.sphere.centre), scene.sphere.radius, np.array(BALL))
+    return stage(camera, GINGHAM, sky + haze * (_column(FLOOR) - sky), ball, to_floor)
+
+
+@jax.jit
+def stage(
+    camera: Camera,
+    look: Look,
+    colour: Float[Array | np.ndarray, "3 size size"],
+    ball: Ball | None = None,
+    distance: Float[Array, "size size"] | float = np.inf,
+) -> Backdrop:
+    """Traces the ball over a background of that colour and distance."""
+    ray = rays(camera, colour.shape[1])
+    if ball is not None:
+        offset = _column(camera.eye) - _column(ball.centre)
         along = -dot(offset, ray)
-        inside = along**2 - dot(offset, offset) + scene.sphere.radius**2
-        to_ball = along - jnp.sqrt(jnp.maximum(inside, 0))
-        ball = _column(BALL) * _brightness(unit(offset + to_ball * ray))
-        colour, distance = (
-            jnp.where(inside > 0, ball, colour),
-            jnp.where(inside > 0, to_ball, to_floor),
-        )
-    return Backdrop(camera, _pack(colour), 1 / (distance * dot(camera.axes[2], ray)))
+        inside = along**2 - dot(offset, offset) + ball.radius**2
+        to_ball, hit = along - jnp.sqrt(jnp.maximum(inside, 0)), (inside > 0) & (ball.radius > 0)
+        shaded = _column(ball.colour) * _brightness(look, unit(offset + to_ball * ray))
+        colour, distance = jnp.where(hit, shaded, colour), jnp.where(hit, to_ball, distance)
+    depth = distance * dot(jnp.asarray(camera.axes[2]), ray)
+    return Backdrop(camera, look, _pack(colour), 1 / depth)
 
 
 @functools.partial(jax.jit, static_argnames="mesh")
@@ -67,12 +111,31 @@ def render(
     # A CPU has room in its cache for one frame, while an accelerator takes them all at once.
     at_once = None if jax.default_backend() == "cpu" else len(positions)
     shade, nearness = jax.lax.map(lambda x: _draw(mesh, x, behind), positions, batch_size=at_once)
-    light, check = (shade & 255) / 255, (shade >> 8) / 63
-    cloth = _pack(
-        (a + (b - a) * check) * light for a, b in zip(CLOTH_LIGHT, CLOTH_DARK, strict=True)
-    )
+    light, tone = (shade & 255) / 255, (shade >> 8) / 63
+    cloth = _pack((a + (b - a) * tone) * light for a, b in behind.look.colours.T)
     pixels = jnp.where(nearness > behind.nearness, cloth, behind.colour)
     return jax.lax.bitcast_convert_type(pixels, jnp.uint8)
+
+
+@jax.jit
+def to_yuv420(frames: UInt8[Array, "frames size size 4"]) -> UInt8[Array, "frames rows size"]:
+    """Returns the planes that H.264 takes, by BT.601, in a fraction of FFmpeg's time."""
+    words = jax.lax.bitcast_convert_type(frames, jnp.int32)
+    quarters = [words[:, row::2, column::2] for row in (0, 1) for column in (0, 1)]
+
+    def plane(pixels: list[Array], offset: int, *weights: float) -> Array:
+        value = sum(
+            weight / 255 / len(pixels) * sum(word >> 8 * byte & 255 for word in pixels)
+            for byte, weight in enumerate(weights)
+        )
+        return jnp.uint8(value + offset + 0.5).reshape(len(frames), -1)
+
+    planes = [
+        plane([words], 16, 65.481, 128.553, 24.966),
+        plane(quarters, 128, -37.797, -74.203, 112),
+        plane(quarters, 128, 112, -93.786, -18.214),
+    ]
+    return jnp.concatenate(planes, axis=1).reshape(len(frames), -1, frames.shape[2])
 
 
 def _draw(
@@ -83,17 +146,16 @@ def _draw(
     # Each triangle is lit on the side that faces the camera, from its corners' smooth normals.
     normals, (x, y, _) = _normals(mesh, positions), corners - corners[..., :1]
     front = x[:, 1] * y[:, 2] < x[:, 2] * y[:, 1]
-    lit_front, lit_back = (_brightness(n)[mesh.triangles] for n in (normals, -normals))
+    lit_front, lit_back = (_brightness(behind.look, n)[mesh.triangles] for n in (normals, -normals))
     light = jnp.where(front[:, None], lit_front, lit_back)
-    return raster.rasterize(
-        corners, jnp.concatenate([light[None], mesh.uv.T[:, mesh.triangles]]), _shade, size
-    )
+    values = jnp.concatenate([light[None], mesh.uv.T[:, mesh.triangles]])
+    return raster.rasterize(corners, values, functools.partial(_shade, behind.look), size)
 
 
-def _shade(light: Scalars, u: Scalars, v: Scalars) -> Int[Array, "..."]:
+def _shade(look: Look, light: Scalars, u: Scalars, v: Scalars) -> Int[Array, "..."]:
     """Returns the pattern in six bits, above the light in eight."""
-    check = (_stripes(u) + _stripes(v)) / 2
-    return (63 * check).astype(jnp.int32) << 8 | jnp.clip(255 * light, 0, 255).astype(jnp.int32)
+    tone = (63 * look.pattern(u, v)).astype(jnp.int32)
+    return tone << 8 | jnp.clip(255 * light, 0, 255).astype(jnp.int32)
 
 
 def _pack(colour: Iterable[Scalars]) -> UInt32[Array, "..."]:
@@ -107,16 +169,10 @@ def _normals(mesh: Mesh, positions: Float[Array, "3 particles"]) -> Float[Array,
     return unit(cross(down, across)).reshape(3, -1)
 
 
-def _brightness(normal: Vectors) -> Scalars:
+def _brightness(look: Look, normal: Vectors) -> Scalars:
     """Returns diffuse light that wraps round to the far side, so that folds show there too."""
-    return AMBIENT + (1 - AMBIENT) * ((1 + dot(normal, jnp.asarray(LIGHT))) / 2) ** 2
+    return look.ambient + (1 - look.ambient) * ((1 + dot(normal, jnp.asarray(look.light))) / 2) ** 2
 
 
-def _stripes(coordinate: Scalars) -> Scalars:
-    """Returns a square wave from 0 to 1, with edges soft enough not to shimmer."""
-    phase = CHECKS * coordinate
-    return jnp.clip(0.5 + 8 * (0.25 - jnp.abs(phase - jnp.floor(phase + 0.5))), 0, 1)
-
-
-def _column(vector: tuple[float, ...] | Array) -> Float[Array, "3 1 1"]:
+def _column(vector: tuple[float, ...] | Triple) -> Float[Array, "3 1 1"]:
     return jnp.asarray(vector, jnp.float32)[:, None, None]

@@ -82,8 +82,12 @@ def aerodynamic(mesh: Mesh, seed: int) -> Scene:
 SCENES = {"freefall": freefall, "collision": collision, "aerodynamic": aerodynamic}
 
 
-@functools.cache
-def make_scene(name: str, side: int, seed: int) -> Scene:
+def check_side(side: int) -> None:
     if not MIN_SIDE <= side <= MAX_SIDE:
         raise UserError(f"The mesh has {MIN_SIDE} to {MAX_SIDE} particles a side, not {side}.")
+
+
+@functools.cache
+def make_scene(name: str, side: int, seed: int) -> Scene:
+    check_side(side)
     return look_up(SCENES, name, "scene")(square(side), seed)

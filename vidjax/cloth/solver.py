@@ -95,6 +95,7 @@ def step(
     shares = free / jnp.maximum(free + free[mesh.partners], 1)
     stiffness = stiffness_per_iteration(settings.stiffness, settings.iterations)
     radius = None if scene.sphere is None else clearance(mesh, positions, scene.sphere)
+    unroll = jax.default_backend() != "cpu"  # A loop costs a GPU more than a round does.
 
     def collide(x: Particles) -> Particles:
         return x if scene.sphere is None or radius is None else push_out(x, scene.sphere, radius)
@@ -106,7 +107,7 @@ def step(
 
     def iterate(number: Array, state: tuple[Particles, Particles]) -> tuple[Particles, Particles]:
         before, pushed = state
-        x, _ = jax.lax.scan(solve_round, before, (mesh.partners, mesh.rest, shares))
+        x, _ = jax.lax.scan(solve_round, before, (mesh.partners, mesh.rest, shares), unroll=unroll)
         clear, active = collide(x), number < settings.iterations
         return jnp.where(active, clear, before), pushed + active * (clear - x)
 

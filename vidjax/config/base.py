@@ -5,15 +5,16 @@ from ml_collections import ConfigDict
 from vidjax.errors import UserError
 
 
-def default() -> ConfigDict:
+def default(builder: str = "folder") -> ConfigDict:
     config = ConfigDict()
     config.seed = 0
     config.data = dict(
-        builder="folder",
+        builder=builder,
         path="",
         seed=config.get_oneway_ref("seed"),
         num_frames=16,
         stride=0,
+        duration=0.0,
         test_fraction=0.2,
         validation_fraction=0.16,
         folds=0,
@@ -22,11 +23,14 @@ def default() -> ConfigDict:
         split=1,
         classes=(),
     )
+    if builder == "cloth":
+        config.data.update(protocol="settings", test_time_step=0.02)
     config.augment = dict(views=0, rotation=0.0, shift=0.0, zoom=0.0, flip=False)
     config.model = dict(
         backbone="resnet50",
         weights="imagenet",
         head="transformer",
+        frame_size=0,
         standardize=False,
         dropout=0.5,
         depth=1,
@@ -38,7 +42,9 @@ def default() -> ConfigDict:
         attention_dropout=0.3,
     )
     config.train = dict(epochs=250, batch_size=32, learning_rate=1e-4, weight_decay=0.0)
-    config.sweep = dict(grid=(), random=(), samples=0, seeds=(), devices_per_trial=1, slurm="")
+    config.train.update(optimizer="adam", schedule="constant")
+    config.sweep = dict(grid=(), random=(), samples=0, seeds=(), slurm="")
+    config.sweep.update(devices_per_trial=1, trials_per_device=1)
     return config
 
 
@@ -50,8 +56,8 @@ def is_small(preset: str) -> bool:
 
 def cloth(preset: str, backbone: str, head: str) -> ConfigDict:
     """The cloth paper's experiment on one scene."""
-    config = default()
-    config.data.update(builder="cloth", scene="freefall", test_fraction=400 / 1280)
+    config = default("cloth")
+    config.data.update(scene="freefall", test_fraction=400 / 1280)
     config.data.update(mesh=24, size=224, steps=960, frames=960, masses=(10.0, 20.0, 30.0, 40.0))
     config.data.update(num_frames=320, stride=3)
     config.augment.update(views=1, rotation=70.0, shift=0.1, zoom=0.1, flip=True)

@@ -22,8 +22,13 @@ _RANGES: dict[tuple[float, float, str], str] = {
     (0, 2**31 - 1, "from 0 to 2147483647"): "seed data.seed",
     (1, 10_000, "from 1 to 10000"): "data.num_frames",
     (1, 1e9, "at least 1"): "train.epochs train.batch_size model.depth model.hidden "
-    "model.num_heads model.mlp_width sweep.devices_per_trial",
-    (0, 1e9, "at least 0"): "data.stride data.folds data.fold augment.views model.width "
+    "model.num_heads model.mlp_width sweep.devices_per_trial sweep.trials_per_device",
+    (0, 1024, "from 0 to 1024"): "model.frame_size",
+    (
+        0,
+        1e9,
+        "at least 0",
+    ): "data.stride data.duration data.folds data.fold augment.views model.width "
     "model.key_size train.weight_decay sweep.samples",
     (_ABOVE_ZERO, 1e38, "above 0"): "train.learning_rate",
     (_ABOVE_ZERO, _BELOW_ONE, "above 0 and below 1"): "data.test_fraction data.validation_fraction",
@@ -56,7 +61,7 @@ def _read(path: Path) -> ConfigDict:
 
 def from_plain(plain: Mapping[str, Any]) -> ConfigDict:
     """Returns the config that a config.json holds. Keys newer than the file get their defaults."""
-    config = base.default()
+    config = base.default(plain.get("data", {}).get("builder", "folder"))
     for key, value in flatten(plain).items():
         _set(config, key, value)
     return config.lock()
@@ -121,6 +126,8 @@ def _check(config: ConfigDict) -> None:
         for key in keys.split():
             if not low <= config[key] <= high:
                 raise UserError(f"{key} must be {wording}, not {config[key]}.")
+    if 0 < config.model.frame_size < 32:
+        raise UserError("model.frame_size must be at least 32, or 0 for the model's own.")
     if config.data.folds == 1 or config.data.fold >= max(config.data.folds, 1):
         raise UserError("data.folds must be 0 or at least 2, and data.fold counts them from 0.")
     try:
@@ -145,7 +152,7 @@ def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[st
 
 def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
     """Lists what makes two configs different experiments."""
-    old, new = flatten(from_plain(stored)), flatten(asked)
+    old, new = flatten(from_plain(stored)), flatten(from_plain(asked))
     return [
         f"{key}: {old.get(key)!r} there, {new.get(key)!r} here"
         for key in sorted(old | new)

@@ -5,9 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int, UInt8
 
-# What a model takes for one clip: an array, or a tuple of arrays, with frames on the first axis.
+
+class Frames(NamedTuple):
+    pixels: UInt8[Any, "... frames height width 3"]
+    times: Float[Any, "... frames"]  # in seconds
+
+
+# What a model takes for one clip: a backbone's features [frames, features], or Frames.
 Inputs = Any
 
 

@@ -47,6 +47,11 @@ class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         """Makes the listed files that do not exist yet, if this data set is generated."""
 
     @classmethod
+    def create_test_files(cls, data: ConfigDict) -> None:
+        """Makes at least those of the test split."""
+        cls.create_files(data)
+
+    @classmethod
     def listing(cls, data: ConfigDict) -> Listing:
         """Returns the examples of the classes asked for, with their groups."""
         found = cls.list_examples(data)
@@ -66,12 +71,19 @@ class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
                 f"Training needs two classes or more, but the data has {listing.classes}."
             )
         cls.create_files(data)
-        readable, unreadable = survey(listing.examples, Sampler(data.num_frames, data.stride))
-        examples, leaks = splits.split(readable, data)
+        readable, unreadable = survey(listing.examples, Sampler.of(data))
+        examples, leaks = splits.split(readable, data, listing.leaky)
         trained = {example.label for example in examples if example.split == "train"}
         if untrained := [name for name in listing.classes if name not in trained]:
             raise UserError(f"These classes have no usable training example:{bullets(untrained)}")
-        dataset = Dataset(listing.classes, examples, unreadable, leaks + listing.ignored)
+        dataset = Dataset(
+            listing.classes,
+            examples,
+            unreadable,
+            leaks + listing.ignored,
+            listing.quantity,
+            listing.leaky,
+        )
         if left_out := dataset.unreadable + dataset.dropped:
             log.warning("Left out:%s", bullets(left_out))
         # TFDS reuses whatever it finds in its folder, so the folder is named after the content.

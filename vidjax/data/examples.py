@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 
 from vidjax import cache
+from vidjax.data.quantity import BINS_PER_CLASS, Quantity
 from vidjax.errors import UserError, bullets
 
 SPLITS = ("train", "validation", "test")
@@ -44,12 +45,19 @@ class Listing:
     examples: list[Example]
     class_order: tuple[str, ...] = ()  # by default, alphabetical with numbers in order
     ignored: list[LeftOut] = dataclasses.field(default_factory=list)
+    quantity: Quantity | None = None
+    leaky: bool = False  # split at random, with no regard for groups or identical files
 
     @property
     def classes(self) -> list[str]:
         labels = {example.label for example in self.examples}
         known = [name for name in self.class_order if name in labels]
         return known + sorted(labels.difference(known), key=_natural)
+
+    @property
+    def outputs(self) -> int:
+        """Returns how many scores a model gives: one for each class, or each bin of a quantity."""
+        return len(self.classes) * (BINS_PER_CLASS if self.quantity else 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,9 +68,17 @@ class Dataset:
     examples: list[Example]
     unreadable: list[LeftOut]
     dropped: list[LeftOut]
+    quantity: Quantity | None = None
+    leaky: bool = False
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]
+
+    def targets(self, split: str) -> list[int]:
+        """Returns the output that is right for each example."""
+        if (quantity := self.quantity) is None:
+            return [self.classes.index(example.label) for example in self.split(split)]
+        return quantity.bin(quantity.of(self.split(split)), len(self.classes)).tolist()
 
     @property
     def identity(self) -> str:

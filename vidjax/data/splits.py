@@ -13,9 +13,16 @@ from vidjax.data.examples import SPLITS, Example, LeftOut
 from vidjax.errors import UserError, bullets
 
 
-def split(examples: Sequence[Example], data: ConfigDict) -> tuple[list[Example], list[LeftOut]]:
+def split(
+    examples: Sequence[Example], data: ConfigDict, leaky: bool = False
+) -> tuple[list[Example], list[LeftOut]]:
     """Returns the examples split as the `data` part of a config says, and those that had to go."""
-    kept, leaks = drop_leaks(sorted(examples, key=lambda example: example.id))
+    ordered = sorted(examples, key=lambda example: example.id)
+    if leaky:
+        strangers = [dataclasses.replace(e, group="", digest=e.id) for e in ordered]
+        sides = zip(ordered, split(strangers, data)[0], strict=True)
+        return [dataclasses.replace(e, split=side.split) for e, side in sides], []
+    kept, leaks = drop_leaks(ordered)
     fractions = data.test_fraction, data.validation_fraction
     return assign(kept, data.seed, *fractions, data.folds, data.fold), leaks
 

@@ -1,13 +1,15 @@
 """Opening every file once, to learn whether it reads and what it looks like."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import UInt8
+from ml_collections import ConfigDict
 
-from vidjax import cache, parallel, progress, storage
+from vidjax import cache, parallel, progress
 from vidjax.data.examples import Example, LeftOut
 from vidjax.errors import UnreadableFileError, UserError, bullets
 from vidjax.video import Clip, decode, read_video, sample
@@ -22,15 +24,22 @@ class Sampler:
 
     num_frames: int
     stride: int = 0
+    duration: float = 0  # seconds at the start to which the clip is cut, if not 0
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any] | ConfigDict) -> "Sampler":
+        """Returns the sampler of a config's `data`, or of a run's preprocessing."""
+        return cls(settings["num_frames"], settings["stride"], settings.get("duration", 0))
 
     def read(self, path: str | Path, size: int, thorough: bool = False) -> Clip:
+        stride, duration = self.stride or None, self.duration or None
         return read_video(
-            path, self.num_frames, size, stride=self.stride or None, thorough=thorough
+            path, self.num_frames, size, stride=stride, duration=duration, thorough=thorough
         )
 
     @property
-    def key(self) -> tuple[int, ...]:
-        return decode.VERSION, self.num_frames, self.stride
+    def key(self) -> tuple[float, ...]:
+        return decode.VERSION, self.num_frames, self.stride, *filter(None, [self.duration])
 
 
 def check_unchanged(example: Example) -> None:
@@ -45,9 +54,8 @@ def thumbnails(example: Example, sampler: Sampler) -> UInt8[np.ndarray, "frames 
     if not entry.exists():
         frames = sampler.read(example.path, THUMBNAIL_SIZE).frames
         check_unchanged(example)
-        with storage.atomic(entry) as scratch:
-            np.save(scratch, frames[sample.evenly(len(frames), THUMBNAIL_FRAMES)])
-    return np.load(entry)
+        cache.save_arrays(entry, frames[sample.evenly(len(frames), THUMBNAIL_FRAMES)])
+    return cache.load_arrays(entry)[0]
 
 
 def with_digest(example: Example) -> Example:

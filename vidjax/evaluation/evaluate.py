@@ -6,9 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
-
 from vidjax import cache, plugins
+from vidjax.config.loading import from_plain
 from vidjax.data import layouts, splits, survey
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import Example, LeftOut, loose
@@ -25,17 +24,18 @@ def evaluate(run: Run, data: str | None = None, out: Path | None = None) -> dict
     examples, left_out = (
         (_test_split(run), []) if data is None else _unseen(run, layouts.existing(data))
     )
-    probabilities = run.score(examples)
+    answers = run.score(examples)
     if out is not None:
-        results.write_predictions(out, examples, probabilities, run.classes)
-    scores = metrics.summarize(examples, probabilities, run.classes)
+        results.write_predictions(out, run, examples, answers)
+    scores = metrics.summarize(examples, answers.probabilities, run.classes)
+    scores |= metrics.summarize_estimates(examples, answers.estimates, run.quantity)
     return scores | {"left_out": list(map(dataclasses.asdict, left_out))}
 
 
 def _test_split(run: Run) -> list[Example]:
     """Returns the test examples, having made sure that their features or files are at hand."""
     examples = run.folder.read_dataset().split("test")
-    store, data = FeatureStore(run.extractor, run.sampler), ConfigDict(run.config["data"])
+    store, data = FeatureStore(run.extractor, run.sampler), from_plain(run.config).data
 
     def lost() -> list[str]:
         return [
@@ -47,9 +47,15 @@ def _test_split(run: Run) -> list[Example]:
     # Only a bundled builder may run: a run folder must not be able to name code.
     if lost() and not data.path and data.builder in plugins.bundled("data_builders"):
         builder = load_builder(data.builder)
-        builder.create_files(data)
+        builder.create_test_files(data)
         paths = {example.id: example.path for example in builder.list_examples(data).examples}
-        examples = [dataclasses.replace(e, path=paths.get(e.id, e.path)) for e in examples]
+        again = [survey.with_digest(dataclasses.replace(e, path=paths[e.id])) for e in examples]
+        if any(new.digest != old.digest for new, old in zip(again, examples, strict=True)):
+            log.warning(
+                "The test videos were simulated again, and other hardware or another version "
+                "rounds otherwise. The score may differ a little from the run's own."
+            )
+        examples = again
     if files := lost():
         raise UserError(
             "Files of the test split have moved or changed. "

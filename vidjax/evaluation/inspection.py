@@ -17,7 +17,7 @@ from vidjax.data.builder import load_builder
 from vidjax.data.examples import Example, LeftOut
 from vidjax.data.survey import Sampler, with_digest
 from vidjax.errors import UnreadableFileError, UserError
-from vidjax.models import weights
+from vidjax.features.pixels import input_size
 from vidjax.video import Clip, sample
 from vidjax.video.files import STILL_SUFFIXES
 
@@ -28,10 +28,7 @@ def inspect(config: ConfigDict, sheet: Path) -> dict[str, Any]:
     """Decodes every frame of every file, draws the contact sheet, and returns the findings."""
     data = config.data
     listing = load_builder(data.builder).listing(data)
-    size, sampler = (
-        weights.outline(config.model.backbone).input_size,
-        Sampler(data.num_frames, data.stride),
-    )
+    size, sampler = input_size(config.model.backbone, config.model.frame_size), Sampler.of(data)
 
     def read(example: Example) -> tuple[Example, Clip] | LeftOut:
         try:
@@ -50,7 +47,7 @@ def inspect(config: ConfigDict, sheet: Path) -> dict[str, Any]:
     videos = [(e, clip) for e, clip in pairs if Path(e.path).suffix.lower() not in STILL_SUFFIXES]
 
     try:
-        examples, leaks = splits.split(readable, data)
+        examples, leaks = splits.split(readable, data, listing.leaky)
         problem = None
     except UserError as error:
         examples, leaks, problem = readable, [], str(error)

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.stats import spearmanr
 from sklearn import metrics
 
 from vidjax.data.examples import Example
+from vidjax.data.quantity import Quantity
 from vidjax.data.splits import join_groups
+from vidjax.runs.calibration import Estimates
 
 _DRAWS = 4000
 
@@ -38,6 +41,25 @@ def mean_interval(
     draws = (random.standard_gamma(weights) for _ in range(_DRAWS))
     low, high = np.quantile([draw @ sums / (draw @ sizes) for draw in draws], [0.025, 0.975])
     return [float(min(low, values.mean())), float(max(high, values.mean()))]
+
+
+def summarize_estimates(
+    examples: Sequence[Example], estimates: Estimates | None, quantity: Quantity | None
+) -> dict[str, Any]:
+    """Returns the scores of a continuous estimate, if there is one and its truth is known."""
+    if not (estimates and quantity and all(quantity.name in e.parameters for e in examples)):
+        return {}
+    truth = quantity.of(examples)
+    varies = np.ptp(estimates.value) > 0 and np.ptp(truth) > 0
+    covered = (estimates.low <= truth) & (truth <= estimates.high)
+    scores = {
+        "rank_correlation": float(spearmanr(truth, estimates.value)[0]) if varies else 0.0,
+        "median_error_factor": float(np.exp(np.median(np.abs(np.log(estimates.value / truth))))),
+        "coverage": float(covered.mean()),
+        "median_interval_factor": float(np.median(estimates.high / estimates.low)),
+        "unfamiliar": float(np.mean(estimates.novelty > 1)),
+    }
+    return {"estimate": scores}
 
 
 def summarize(

@@ -12,7 +12,7 @@ from vidjax.config.loading import flatten
 from vidjax.data.examples import Example
 from vidjax.evaluation import pages
 from vidjax.evaluation.metrics import label_numbers
-from vidjax.runs.run import Run
+from vidjax.runs.run import Answers, Run
 from vidjax.video import sample
 
 MISTAKES, FRAMES_SHOWN, PICTURE_SIZE = 12, 4, 128
@@ -23,7 +23,7 @@ def render(
     results: Mapping[str, Any],
     history: list[dict[str, float]],
     test: Sequence[Example],
-    probabilities: Float[np.ndarray, "examples classes"],
+    answers: Answers,
 ) -> str:
     manifest = run.folder.read_manifest()
     return pages.render(
@@ -32,7 +32,9 @@ def render(
         results=results,
         classes=run.classes,
         curves=pages.figure_url(_curves(history, results["best_epoch"])),
-        mistakes=_worst_mistakes(run, test, probabilities),
+        mistakes=_worst_mistakes(run, test, answers.probabilities),
+        quantity=run.quantity,
+        scatter=_scatter(run, test, answers),
         config={k: v for k, v in flatten(run.config).items() if not k.startswith("sweep.")},
         weights=manifest["weights"],
         start=manifest["starts"][0],
@@ -51,6 +53,24 @@ def _curves(history: list[dict[str, float]], best_epoch: int) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False)
     return figure
+
+
+def _scatter(run: Run, test: Sequence[Example], answers: Answers) -> str | None:
+    if (quantity := run.quantity) is None or (estimates := answers.estimates) is None:
+        return None
+    figure, truth = Figure(figsize=(5.5, 5), layout="constrained"), quantity.of(test)
+    axes, edges = figure.subplots(), quantity.value(np.linspace(0, 1, len(run.classes) + 1))
+    missed = (truth < estimates.low) | (truth > estimates.high)
+    for chosen, label in [(~missed, "inside its interval"), (missed, "outside")]:
+        axes.loglog(truth[chosen], estimates.value[chosen], ".", markersize=4, label=label)
+    axes.plot(edges, edges, color="grey", linewidth=0.8)
+    for axis, title in [(axes.xaxis, "true"), (axes.yaxis, "estimated")]:
+        axis.set_ticks(edges, [f"{edge:.4g}" for edge in edges])
+        axis.set_label_text(f"{title} {quantity.name}, {quantity.unit}", parse_math=False)
+    axes.minorticks_off()
+    axes.grid(alpha=0.4)
+    axes.legend(frameon=False)
+    return pages.figure_url(figure)
 
 
 def _worst_mistakes(

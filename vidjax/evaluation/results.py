@@ -5,13 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from jaxtyping import Float
-
 from vidjax import storage
 from vidjax.data.examples import Dataset, Example
 from vidjax.evaluation import baselines, metrics, report
-from vidjax.runs.run import Run
+from vidjax.runs.run import Answers, Run
 
 
 def write_results(
@@ -20,44 +17,37 @@ def write_results(
     train, test = dataset.split("train"), dataset.split("test")
     results: dict[str, Any] = {}
     for split, table in [("validation", run.folder.validation), ("test", run.folder.predictions)]:
-        probabilities = run.score(examples := dataset.split(split))
-        results[split] = metrics.summarize(examples, probabilities, run.classes)
-        write_predictions(table, examples, probabilities, run.classes)
+        answers = run.score(examples := dataset.split(split))
+        results[split] = metrics.summarize(examples, answers.probabilities, run.classes)
+        results[split] |= metrics.summarize_estimates(examples, answers.estimates, run.quantity)
+        write_predictions(table, run, examples, answers)
     results |= {
         "baselines": {
             "majority": baselines.majority(train, test),
             "nearest_thumbnail": baselines.nearest_thumbnail(train, test, run.sampler),
         },
         "best_epoch": best_epoch,
+        "leaky": dataset.leaky,
         "train": {"count": len(train)},
         **{
             kind: {"count": len(files), "files": list(map(dataclasses.asdict, files))}
             for kind, files in [("unreadable", dataset.unreadable), ("dropped", dataset.dropped)]
         },
     }
-    storage.write_text(run.folder.report, report.render(run, results, history, test, probabilities))
+    storage.write_text(run.folder.report, report.render(run, results, history, test, answers))
     storage.write_json(run.folder.metrics, results)
 
 
-def write_predictions(
-    path: Path,
-    examples: Sequence[Example],
-    probabilities: Float[np.ndarray, "examples classes"],
-    classes: Sequence[str],
-) -> None:
-    rows: list[list[object]] = [
-        [
-            "id",
-            "path",
-            "group",
-            "label",
-            "predicted",
-            "correct",
-            *(f"p({name})" for name in classes),
-        ]
-    ]
-    for example, row in zip(examples, probabilities, strict=True):
-        predicted = classes[row.argmax()]
+def write_predictions(path: Path, run: Run, examples: Sequence[Example], answers: Answers) -> None:
+    header: list[object] = ["id", "path", "group", "label", "predicted", "correct"]
+    header += [f"p({name})" for name in run.classes]
+    rows: list[list[object]] = []
+    for example, row in zip(examples, answers.probabilities, strict=True):
+        predicted = run.classes[row.argmax()]
         facts = [example.id, example.path, example.group, example.label]
         rows.append([*facts, predicted, int(predicted == example.label), *row])
-    storage.write_csv(path, rows)
+    if run.quantity is not None and answers.estimates is not None:
+        header += [run.quantity.name, "estimate", "low", "high", "novelty"]
+        for cells, example, *numbers in zip(rows, examples, *answers.estimates, strict=True):
+            cells.extend([example.parameters.get(run.quantity.name, ""), *numbers])
+    storage.write_csv(path, [header, *rows])

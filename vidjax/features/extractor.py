@@ -39,19 +39,20 @@ class Job(Generic[T]):
     tag: T
     frames: Images
     key: UInt32[np.ndarray, " 2"] | None = None
+    times: Float[np.ndarray, " frames"] | None = None
 
 
 class Extractor:
     """A frozen backbone. Call it with uint8 RGB images to get float32 features."""
 
-    def __init__(self, weights: weights_lib.Weights):
+    def __init__(self, weights: weights_lib.Weights, size: int = 0):
         self.weights = weights
         self._on_cpu = jax.default_backend() == "cpu"
         self.dtype = jnp.dtype(jnp.float32 if self._on_cpu else jnp.bfloat16)
         outline = weights_lib.outline(weights.backbone)
-        self.input_size = outline.input_size
+        self.input_size = size or outline.input_size
         self.preprocessing = {
-            "size": outline.input_size,
+            "size": self.input_size,
             "mean": list(outline.mean),
             "std": list(outline.std),
         }
@@ -128,7 +129,7 @@ class Extractor:
     @property
     def _streams(self) -> int:
         # XLA spreads one small batch poorly over CPU cores; a batch for each core keeps all busy.
-        return parallel.cores() if self._on_cpu else 2 * jax.local_device_count()
+        return parallel.cores() if self._on_cpu else 4 * jax.local_device_count()
 
     def _batches(
         self, frames: Iterator[tuple[np.ndarray, Any]]

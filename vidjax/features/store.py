@@ -8,11 +8,13 @@ import filelock
 import jax
 import numpy as np
 
-from vidjax import cache, parallel, progress, storage
+from vidjax import cache, parallel, progress
 from vidjax.data.augment import Augmentation
+from vidjax.data.batches import Frames, Inputs
 from vidjax.data.examples import Example
 from vidjax.data.survey import Sampler, check_unchanged
-from vidjax.features.extractor import Extractor, Features, Job
+from vidjax.features.extractor import Job
+from vidjax.features.pixels import Encoder, Pixels
 
 # An example, and the views of it that are wanted. View 0 is the clean one.
 Request = tuple[Example, list[int]]
@@ -21,7 +23,7 @@ Request = tuple[Example, list[int]]
 class FeatureStore:
     def __init__(
         self,
-        extractor: Extractor,
+        extractor: Encoder,
         sampler: Sampler,
         augmentation: Augmentation | None = None,
         seed: int = 0,
@@ -32,8 +34,9 @@ class FeatureStore:
         name = f"{extractor.weights.backbone}-{cache.key(extractor.key, sampler.key)}"
         self._folder = cache.root() / "features" / name
 
-    def load(self, example: Example, view: int = 0) -> Features:
-        return np.load(self._path(example, view))
+    def load(self, example: Example, view: int = 0) -> Inputs:
+        arrays = cache.load_arrays(self._path(example, view))
+        return Frames(*arrays) if isinstance(self.extractor, Pixels) else arrays[0]
 
     def missing(self, examples: Iterable[Example], train_views: int = 0) -> list[Request]:
         """Returns what is not yet stored. Only training examples have augmented views."""
@@ -59,20 +62,20 @@ class FeatureStore:
             results = (
                 self.extractor.stream(self._jobs(requests), self._augmentation) if total else ()
             )
-            for path, features in progress.bar(results, "Extracting features", "clip", total=total):
-                with storage.atomic(path) as scratch:
-                    np.save(scratch, features)
+            for path, inputs in progress.bar(results, "Preparing clips", "clip", total=total):
+                cache.save_arrays(path, *jax.tree.leaves(inputs))
 
     def _jobs(self, requests: Sequence[Request]) -> Iterator[Job[Path]]:
         def decode(request: Request) -> list[Job[Path]]:
             example, views = request
-            frames = self.sampler.read(example.path, self.extractor.input_size).frames
+            clip = self.sampler.read(example.path, self.extractor.input_size)
             check_unchanged(example)
             paths = [self._path(example, view) for view in views]
             # Drawn from the entry's own name, a view depends on no other example.
             keys = [np.frombuffer(bytes.fromhex(path.stem[:16]), "<u4") for path in paths]
             return [
-                Job(p, frames, k if v else None) for p, k, v in zip(paths, keys, views, strict=True)
+                Job(p, clip.frames, k if v else None, clip.times)
+                for p, k, v in zip(paths, keys, views, strict=True)
             ]
 
         for jobs in parallel.thread_map(decode, requests):

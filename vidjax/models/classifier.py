@@ -1,4 +1,4 @@
-"""The trained part of a run: features in, logits out."""
+"""The trained part of a run: features or frames in, logits out."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -7,10 +7,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from vidjax.models.heads import HEADS, HeadSettings
-from vidjax.models.heads.base import Logits, Mask, Sequences
+from vidjax.models.heads.base import Logits, Mask, Sequences, mean_over_time
+from vidjax.models.pixels import PIXEL_MODELS, PixelModel
 from vidjax.registry import look_up
 
 
@@ -23,8 +24,13 @@ class Classifier(nnx.Module):
         self.head = look_up(HEADS, head, "head")(settings, rngs)
 
     def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
-        x = jnp.where(mask[..., None], (x - self.centre[...]) / self.spread[...], 0)
-        return self.head(x, mask, rngs)
+        return self.head(self._standardized(x, mask), mask, rngs)
+
+    def embed(self, x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
+        return mean_over_time(self._standardized(x, mask), mask)
+
+    def _standardized(self, x: Sequences, mask: Mask) -> Sequences:
+        return jnp.where(mask[..., None], (x - self.centre[...]) / self.spread[...], 0)
 
     def standardize(self, clips: Iterable[Float[np.ndarray, "frames features"]]) -> None:
         """Gives the features of these training clips zero mean and about unit variance."""
@@ -40,6 +46,15 @@ class Classifier(nnx.Module):
         self.spread[...] = jnp.asarray(
             np.sqrt(variance + 0.1 * variance.mean() + 1e-12), jnp.float32
         )
+
+
+Model = Classifier | PixelModel
+
+
+def build_model(head: str, settings: HeadSettings, rngs: nnx.Rngs) -> Model:
+    if head in PIXEL_MODELS:
+        return PIXEL_MODELS[head](settings, rngs)
+    return Classifier(head, settings, rngs)
 
 
 def head_settings(config: Mapping[str, Any], features: int, classes: int) -> HeadSettings:

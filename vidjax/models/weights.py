@@ -55,8 +55,14 @@ class Weights:
         return nnx.merge(graph, nnx.from_flat_state(state))
 
 
+# For a model that reads the frames themselves.
+NONE = Weights("none", "none", {})
+
+
 def resolve(backbone: str, weights: str | Path = "imagenet") -> Weights:
     """Returns the weights that `model.weights` names: "imagenet", "random" or a file."""
+    if backbone == NONE.backbone:
+        return NONE
     spec = look_up(BACKBONES, backbone, "backbone")
     shapes = {name: slot.pytorch_shape for name, slot in _skeleton(spec)[1].items()}
     if weights == "random":

@@ -10,6 +10,7 @@ import safetensors.numpy
 from vidjax import storage
 from vidjax.config.loading import differences
 from vidjax.data.examples import Dataset, Example, LeftOut
+from vidjax.data.quantity import Quantity
 from vidjax.errors import UserError, bullets
 from vidjax.models import weights as weights_lib
 from vidjax.models.heads import HeadSettings
@@ -26,6 +27,7 @@ class RunFolder:
         self.data = self.path / "data.json"
         self.backbone = self.path / "backbone.safetensors"
         self.checkpoints = self.path / "checkpoints"
+        self.calibration = self.path / "calibration.safetensors"
         self.history = self.path / "history.csv"
         self.tensorboard = self.path / "tensorboard"
         self.predictions = self.path / "predictions.csv"
@@ -78,11 +80,13 @@ class RunFolder:
         else:
             storage.write_json(self.config, config)
             storage.write_json(self.data, dataclasses.asdict(dataset))
-            with storage.atomic(self.backbone) as scratch:
-                scratch.write_bytes(safetensors.numpy.save(weights.tensors))
+            if weights.tensors:
+                with storage.atomic(self.backbone) as scratch:
+                    scratch.write_bytes(safetensors.numpy.save(weights.tensors))
             manifest = {
                 "format_version": FORMAT_VERSION,
                 "classes": dataset.classes,
+                "quantity": dataset.quantity and dataclasses.asdict(dataset.quantity),
                 "preprocessing": preprocessing,
                 "head": {"name": config["model"]["head"], "settings": dataclasses.asdict(head)},
                 "weights": {
@@ -118,7 +122,10 @@ class RunFolder:
         return Dataset(
             stored["classes"],
             [Example(**fields) for fields in stored["examples"]],
-            *([LeftOut(**fields) for fields in stored[kind]] for kind in ("unreadable", "dropped")),
+            [LeftOut(**fields) for fields in stored["unreadable"]],
+            [LeftOut(**fields) for fields in stored["dropped"]],
+            quantity=Quantity(**stored["quantity"]) if stored.get("quantity") else None,
+            leaky=stored.get("leaky", False),
         )
 
     def read_weights(self) -> weights_lib.Weights:

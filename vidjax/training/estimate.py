@@ -5,9 +5,13 @@ import time
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 from ml_collections import ConfigDict
 
+from vidjax.data.batches import collate
 from vidjax.features.extractor import Extractor
+from vidjax.features.pixels import Encoder
+from vidjax.models.classifier import Classifier, Model
 
 log = logging.getLogger(__name__)
 
@@ -18,17 +22,20 @@ _FEW_FRAMES, _FEW_OPERATIONS = 500, 1e12
 
 def announce(
     config: ConfigDict,
-    extractor: Extractor,
+    extractor: Encoder,
+    model: Model,
     clips_to_embed: int,
     clips_to_train: int,
-    parameters: int,
 ) -> None:
-    frames = clips_to_embed * config.data.num_frames
-    # A multiplication and an addition for each parameter and frame, and twice that going back.
-    operations = 6 * parameters * clips_to_train * config.data.num_frames * config.train.epochs
+    frames = clips_to_embed * config.data.num_frames * isinstance(extractor, Extractor)
+    # Going back takes twice the operations of going forward.
+    forward = _operations(model, extractor, config.data.num_frames)
+    operations = 3 * forward * clips_to_train * config.train.epochs
     if frames < _FEW_FRAMES and operations < _FEW_OPERATIONS:
         return
-    features = frames / extractor.frames_per_second() / jax.process_count() if frames else 0
+    features = 0.0
+    if frames and isinstance(extractor, Extractor):
+        features = frames / extractor.frames_per_second() / jax.process_count()
     training = operations / _operations_per_second()
     parts = [f"{duration(features)} for the features of up to {frames:,} frames"] * bool(frames)
     parts.append(f"{duration(training)} of training")
@@ -45,6 +52,15 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{max(seconds, 2):.0f} seconds"
+
+
+def _operations(model: Model, extractor: Encoder, num_frames: int) -> float:
+    """Returns the multiplications and additions that a model spends on one clip."""
+    if isinstance(model, Classifier):
+        return 2 * num_frames * sum(x.size for x in jax.tree.leaves(nnx.state(model, nnx.Param)))
+    batch = collate([], 1, extractor.whole_clip(num_frames))
+    traced = jax.jit(lambda model, x, mask: model(x, mask)).trace(model, batch.inputs, batch.mask)
+    return float(traced.lower().compile().cost_analysis()["flops"])
 
 
 def _operations_per_second() -> float:

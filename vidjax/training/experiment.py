@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -16,16 +17,20 @@ from vidjax.data.augment import Augmentation
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import SPLITS, Dataset
 from vidjax.data.survey import Sampler
-from vidjax.features.extractor import Extractor
+from vidjax.errors import UserError
+from vidjax.features.pixels import encoder
 from vidjax.features.store import FeatureStore
 from vidjax.models import weights as weights_lib
-from vidjax.models.classifier import Classifier, head_settings
-from vidjax.models.heads import HeadSettings
+from vidjax.models.classifier import Classifier, Model, build_model, head_settings
+from vidjax.models.heads import HEADS
+from vidjax.models.pixels import PIXEL_MODELS
+from vidjax.registry import look_up
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.run import Run
-from vidjax.training import estimate, history, loop
+from vidjax.training import estimate, history, loop, optimizers
 from vidjax.training.feed import Feed
+from vidjax.training.objectives import binned_cross_entropy, cross_entropy
 
 log = logging.getLogger(__name__)
 
@@ -51,31 +56,32 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
         # All that can fail quickly comes before anything slow.
         builder = load_builder(config.data.builder)
         listing = builder.listing(config.data)
-        extractor = Extractor(weights_lib.resolve(config.model.backbone, config.model.weights))
-        settings = head_settings(plain, extractor.features, len(listing.classes))
-        model = jax.jit(lambda key: Classifier(config.model.head, settings, nnx.Rngs(key)))(
+        _check_model(config)
+        weights = weights_lib.resolve(config.model.backbone, config.model.weights)
+        extractor = encoder(weights, config.model.frame_size)
+        optimizer = optimizers.chosen(config.train)
+        settings = head_settings(plain, extractor.features, listing.outputs)
+        model = jax.jit(lambda key: build_model(config.model.head, settings, nnx.Rngs(key)))(
             jax.random.key(config.seed)
         )
         folder = claim(workdir) if workdir else None
         if folder is None:
             storage.check_folder(DEFAULT_HOME)
 
-        views, sampler = config.augment.views, Sampler(config.data.num_frames, config.data.stride)
+        views, sampler = config.augment.views, Sampler.of(config.data)
         augmentation = Augmentation(**{k: v for k, v in config.augment.items() if k != "views"})
         store = FeatureStore(extractor, sampler, augmentation, config.data.seed)
-        parameters = sum(leaf.size for leaf in jax.tree.leaves(nnx.state(model, nnx.Param)))
         # Where files are still to be simulated, the estimate cannot wait for the data.
         if generated := not config.data.path and not all(
             Path(e.path).exists() for e in listing.examples
         ):
-            to_train = round(
+            to_train = sum(example.split == "train" for example in listing.examples) or round(
                 len(listing.examples)
                 * (1 - config.data.test_fraction)
                 * (1 - config.data.validation_fraction)
             )
-            estimate.announce(
-                config, extractor, len(listing.examples) + views * to_train, to_train, parameters
-            )
+            to_embed = len(listing.examples) + views * to_train
+            estimate.announce(config, extractor, model, to_embed, to_train)
 
         dataset = builder.build(config.data, listing)
         key = cache.key(plain, dataset.identity, extractor.weights.digest)[:8]
@@ -93,15 +99,28 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
 
         missing = store.missing(dataset.examples, views)
         if not generated:
-            estimate.announce(
-                config, extractor, sum(len(v) for _, v in missing), counts[0], parameters
-            )
+            estimate.announce(config, extractor, model, sum(len(v) for _, v in missing), counts[0])
         store.fill(store.missing(hosts.share(dataset.examples), views))
         hosts.wait("features")
         store.fill(missing)  # Finds work only where hosts share no cache.
 
-        _fit_and_report(config, folder, dataset, store, model, settings)
+        _fit_and_report(config, folder, dataset, store, model, optimizer)
         return folder
+
+
+def _check_model(config: ConfigDict) -> None:
+    head, backbone = config.model.head, config.model.backbone
+    look_up(HEADS | PIXEL_MODELS, head, "head")
+    if (head in PIXEL_MODELS) != (backbone == weights_lib.NONE.backbone):
+        raise UserError(
+            f"model.head={head} does not go with model.backbone={backbone}. The backbone is none "
+            f"for the models that read pixels ({', '.join(PIXEL_MODELS)}), and for no other."
+        )
+    if head in PIXEL_MODELS and (config.augment.views or config.model.standardize):
+        raise UserError(
+            f"{head} augments and scales its frames itself. "
+            "Set augment.views to 0 and model.standardize to false."
+        )
 
 
 def _fit_and_report(
@@ -109,21 +128,21 @@ def _fit_and_report(
     folder: RunFolder,
     dataset: Dataset,
     store: FeatureStore,
-    model: Classifier,
-    settings: HeadSettings,
+    model: Model,
+    optimizer: Callable[[int], optax.GradientTransformation],
 ) -> None:
     training, validation = (
         Feed(
             dataset.split(split),
-            [dataset.classes.index(example.label) for example in dataset.split(split)],
+            dataset.targets(split),
             store.load,
-            store.extractor.whole_clip(settings.num_frames),
+            store.extractor.whole_clip(config.data.num_frames),
             config.train.batch_size,
             config.augment.views * (split == "train"),
         )
         for split in ("train", "validation")
     )
-    if config.model.standardize:
+    if config.model.standardize and isinstance(model, Classifier):
         views = range(1 + config.augment.views)
         model.standardize(
             store.load(example, view) for example in training.examples for view in views
@@ -132,14 +151,13 @@ def _fit_and_report(
     with history.tensorboard(folder.tensorboard) as show:
         epochs = loop.fit(
             model,
-            optax.adamw(
-                config.train.learning_rate, eps=1e-7, weight_decay=config.train.weight_decay
-            ),
+            optimizer(config.train.epochs * training.steps),
             training,
             validation,
             epochs=config.train.epochs,
             seed=config.seed,
             checkpoints=checkpoints,
+            objective=binned_cross_entropy if dataset.quantity else cross_entropy,
             on_epoch=show,
         )
         show(epochs)
@@ -151,6 +169,7 @@ def _fit_and_report(
 
         history.write_table(folder.history, epochs)
         run = Run(folder, store.extractor, model)
+        run.calibrate(dataset)
         write_results(run, dataset, history.rows(epochs), history.best_epoch(epochs))
         checkpoints.discard_progress()
     hosts.wait("reported")

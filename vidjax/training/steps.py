@@ -36,7 +36,7 @@ class Steps(NamedTuple):
 def compiled(
     model: nnx.Module, optimizer: optax.GradientTransformation, objective: Objective, seed: int
 ) -> Iterator[Steps]:
-    graph, _, fixed = nnx.split(model, nnx.Param, ...)
+    graph, _, *fixed = nnx.split(model, nnx.Param, ...)
     fixed, key = sharding.replicate((fixed, jax.random.PRNGKey(seed)))
 
     @jax.jit
@@ -45,7 +45,7 @@ def compiled(
     ) -> tuple[Any, Totals]:
         def loss(params: Any) -> tuple[Array, Totals]:
             rngs = nnx.Rngs(dropout=jax.random.fold_in(key.at[0].add(number), step))
-            return objective(nnx.merge(graph, params, fixed), batch, rngs)
+            return objective(nnx.merge(graph, params, *fixed), batch, rngs)
 
         return jax.grad(loss, has_aux=True)(params)
 
@@ -59,7 +59,7 @@ def compiled(
 
     @jax.jit
     def score(params: Any, fixed: Any, batch: Batch) -> Totals:
-        return objective(nnx.merge(graph, params, fixed), batch, None)[1]
+        return objective(nnx.merge(graph, params, *fixed), batch, None)[1]
 
     # XLA spreads a head poorly over CPU cores, and a slice on each core keeps all busy. Several
     # devices take slices in turn, since two collectives under way at once can deadlock.
@@ -93,4 +93,4 @@ def joined(parts: list[tuple[Any, Totals]]) -> tuple[Any, Totals]:
     def mean(*leaves: Array) -> Any:
         return sum(leaf * (part[2] / count) for leaf, part in zip(leaves, totals, strict=True))
 
-    return jax.tree.map(mean, *slopes), sum(totals)
+    return jax.tree.map(mean, *slopes), sum(totals[1:], totals[0])

@@ -39,6 +39,7 @@ def read_video(
     size: int | None = None,
     *,
     stride: int | None = None,
+    duration: float | None = None,
     thorough: bool = False,
 ) -> Clip:
     """Reads a video, or a still as a clip of one frame.
@@ -49,6 +50,7 @@ def read_video(
             gives all it has, and so does None.
         size: Scale the shorter side to this and crop the centre square.
         stride: Take every `stride`-th frame from the start, in place of spreading them.
+        duration: Take frames from only so many seconds at the start.
         thorough: Decode even a long video whole, to find damage between the frames taken.
 
     Raises:
@@ -58,6 +60,8 @@ def read_video(
     for name, value in {"num_frames": num_frames, "size": size, "stride": stride}.items():
         if value is not None and value < 1:
             raise UserError(f"{name} must be at least 1, not {value}.")
+    if duration is not None and not duration > 0:
+        raise UserError(f"duration must be above 0, not {duration}.")
     if not path.is_file():
         raise UnreadableFileError(path, "is not a file" if path.exists() else "does not exist")
     if not path.stat().st_size:
@@ -71,7 +75,7 @@ def read_video(
     shown = np.flatnonzero(index.shown)
     shown = shown[np.argsort(index.times[shown], kind="stable")]
     times = index.times[shown]
-    wanted = sample.choose(times, num_frames, stride)
+    wanted = sample.choose(times, num_frames, stride, duration)
     taken = None
     if (
         not thorough
@@ -83,11 +87,11 @@ def read_video(
         taken = _take(path, wanted, size)
         # Not every packet holds a frame, so the choice may have to be made again.
         times = np.sort(index.times[taken.packets])
-        guess, wanted = wanted, sample.choose(times, num_frames, stride)
+        guess, wanted = wanted, sample.choose(times, num_frames, stride, duration)
         if not np.array_equal(guess, wanted):
             taken = _take(path, wanted, size)
-    duration = sample.end_time(times) - float(times[0])
-    return Clip(taken.frames, times[wanted] - times[0], len(times), duration, taken.source_size)
+    whole = sample.end_time(times) - float(times[0])
+    return Clip(taken.frames, times[wanted] - times[0], len(times), whole, taken.source_size)
 
 
 @dataclasses.dataclass(frozen=True)

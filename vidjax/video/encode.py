@@ -13,13 +13,18 @@ from jaxtyping import UInt8
 from vidjax import storage
 
 SUFFIXES = (".mp4", ".mov", ".mkv", ".avi")
+_FORMS = {(): "yuv420p", (3,): "rgb24", (4,): "rgba"}
 
 
 def write_video(
-    path: Path, frames: Iterable[UInt8[np.ndarray, "height width channels"]], rate: Fraction | int
+    path: Path,
+    frames: Iterable[UInt8[np.ndarray, "height width ..."]],
+    rate: Fraction | int,
+    compression: int = 18,
 ) -> None:
-    """Writes RGB frames of even size as H.264, ignoring a fourth channel.
+    """Writes frames of even size as H.264, with `compression` as its constant rate factor.
 
+    A frame is RGB, perhaps with a fourth byte to ignore; or with two axes, the planes of YUV 4:2:0.
     Equal frames give equal bytes.
     """
     with (
@@ -27,14 +32,17 @@ def write_video(
         av.open(f"file:{scratch.absolute()}", "w", options={"fflags": "+bitexact"}) as file,
     ):
         stream: VideoStream = file.add_stream(
-            "libx264", rate, {"crf": "18", "preset": "ultrafast", "threads": "1"}
+            "libx264", rate, {"crf": str(compression), "preset": "ultrafast", "threads": "1"}
         )
         stream.codec_context.colorspace = Colorspace.ITU601
         stream.codec_context.color_range = ColorRange.MPEG
-        for number, rgb in enumerate(frames):
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_numpy_buffer(
+                np.ascontiguousarray(pixels), _FORMS[pixels.shape[2:]]
+            )
             if number == 0:
-                stream.height, stream.width = rgb.shape[:2]
-            form = "rgb24" if rgb.shape[2] == 3 else "rgba"
-            frame = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(rgb), form)
-            file.mux(stream.encode(frame.reformat(format="yuv420p", threads=1)))
+                stream.height, stream.width = frame.height, frame.width
+            if pixels.ndim == 3:
+                frame = frame.reformat(format="yuv420p", threads=1)
+            file.mux(stream.encode(frame))
         file.mux(stream.encode(None))

@@ -3,6 +3,9 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+# Containers round timestamps, at worst to a millisecond; that must not decide the frame.
+_ROUNDING = 2e-3
+
 
 def end_time(times: Float[np.ndarray, " frames"]) -> float:
     """Returns when the last frame leaves the screen."""
@@ -17,15 +20,19 @@ def spread(times: Float[np.ndarray, " frames"], count: int) -> Int[np.ndarray, "
     if len(times) <= count:
         return np.arange(len(times))
     moments = times[0] + (np.arange(count) + 0.5) / count * (end_time(times) - times[0])
-    # Containers round timestamps, at worst to a millisecond; that must not decide the frame.
-    slack = min(2e-3, np.median(np.diff(times)) / 4)
+    slack = min(_ROUNDING, np.median(np.diff(times)) / 4)
     return np.searchsorted(times, moments + slack, side="right") - 1
 
 
 def choose(
-    times: Float[np.ndarray, " frames"], num_frames: int | None, stride: int | None
+    times: Float[np.ndarray, " frames"],
+    num_frames: int | None,
+    stride: int | None,
+    duration: float | None = None,
 ) -> Int[np.ndarray, " chosen"]:
     """Returns every `stride`-th frame up to `num_frames`, or without a stride, spread frames."""
+    if duration is not None:
+        times = times[times - times[0] < max(duration - _ROUNDING, _ROUNDING)]
     if stride is None and num_frames is not None:
         return spread(times, num_frames)
     return np.arange(len(times))[::stride][:num_frames]

@@ -77,6 +77,8 @@ def _row(workdir: Path, trial: Trial, error: str | None) -> dict[str, Any]:
         "test_macro_f1": test["macro_f1"],
         **results["baselines"],
         "best_epoch": results["best_epoch"],
+        **{f"test_{name}": score for name, score in test.get("estimate", {}).items()},
+        "leaky": results.get("leaky", False),
         "error": None,
     }
 
@@ -87,9 +89,9 @@ def _setting(setting: dict[str, Any], rows: Sequence[dict[str, Any]]) -> dict[st
         deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
         return {"mean": float(np.mean(values)), "deviation": deviation, "values": values}
 
+    name = ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in setting.items())
     return {
-        "name": ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in setting.items())
-        or "base",
+        "name": (name or "base") + " (leaky)" * rows[0]["leaky"],
         "setting": setting,
         "trials": len(rows),
         "validation": spread("validation_accuracy"),

@@ -89,21 +89,26 @@ def gpus() -> list[str]:
     return listed.stdout.split() if listed.returncode == 0 else []
 
 
-def slots(devices_per_trial: int) -> list[dict[str, str]]:
+def slots(devices_per_trial: int, trials_per_device: int = 1) -> list[dict[str, str]]:
     """Returns the environment of each trial that can run at once."""
     if not (ids := gpus()):
-        return [{}]
+        return [{}] * trials_per_device
     if devices_per_trial > len(ids):
         raise UserError(
             f"sweep.devices_per_trial is {devices_per_trial}, but there are {len(ids)} GPUs."
         )
     starts = range(0, len(ids) - devices_per_trial + 1, devices_per_trial)
-    return [{"CUDA_VISIBLE_DEVICES": ",".join(ids[i : i + devices_per_trial])} for i in starts]
+    groups = [{"CUDA_VISIBLE_DEVICES": ",".join(ids[i : i + devices_per_trial])} for i in starts]
+    # A process takes three quarters of its GPU's memory unless it is told its share.
+    share = {"XLA_PYTHON_CLIENT_MEM_FRACTION": f"{0.75 / trials_per_device:.3f}"}
+    return (
+        [group | share for group in groups] * trials_per_device if trials_per_device > 1 else groups
+    )
 
 
-def locally(tasks: Sequence[Task], devices_per_trial: int) -> Generator[Task, None, None]:
-    """Runs the tasks, one for each group of GPUs at a time, and yields each as it ends."""
-    waiting, free = list(tasks), slots(devices_per_trial)
+def locally(tasks: Sequence[Task], free: list[dict[str, str]]) -> Generator[Task, None, None]:
+    """Runs the tasks, one in each free slot at a time, and yields each as it ends."""
+    waiting = list(tasks)
     running: list[tuple[subprocess.Popen[bytes], Task, dict[str, str]]] = []
     try:
         while waiting or running:

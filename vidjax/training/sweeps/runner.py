@@ -48,7 +48,8 @@ def sweep(spec: str, overrides: Mapping[str, Any], workdir: Path) -> dict[str, A
         if slurm and to_do:
             ended = launch.on_slurm(to_do, workdir / "slurm", slurm, config.sweep.devices_per_trial)
         else:
-            ended = launch.locally(to_do, config.sweep.devices_per_trial)
+            slots = launch.slots(config.sweep.devices_per_trial, config.sweep.trials_per_device)
+            ended = launch.locally(to_do, slots)
         with contextlib.closing(ended):
             for task in progress.bar(ended, "Trials", "trial", total=len(to_do)):
                 if not _is_finished(task):

@@ -1,0 +1,70 @@
+"""Simulated cloth whose every video has its own scene, camera, look and recording."""
+
+import dataclasses
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from vidjax import cache
+from vidjax.cloth import film
+from vidjax.cloth.wild import shoot, takes
+from vidjax.data.builder import VideoBuilder
+from vidjax.data.examples import Example, Listing
+from vidjax.data.quantity import Quantity
+from vidjax.errors import UserError
+
+STIFFNESS = Quantity("stiffness", "m²/s²", takes.SOFTEST, takes.STIFFEST)
+MAX_VIDEOS = 1_000_000
+
+
+class Builder(VideoBuilder):
+    name = "cloth_wild"
+
+    @classmethod
+    def list_examples(cls, data: ConfigDict) -> Listing:
+        if data.path or data.classes or data.folds:
+            raise UserError(
+                "cloth_wild simulates its own videos and splits, so it takes no data.path, "
+                "data.classes or data.folds."
+            )
+        examples = [
+            Example(path.name, str(path), take.label, split=split, parameters=_numbers(take))
+            for split in takes.RESERVED
+            for take, path in _videos(data, split).items()
+        ]
+        return Listing(examples, takes.CLASSES, quantity=STIFFNESS)
+
+    @classmethod
+    def create_files(cls, data: ConfigDict) -> None:
+        for split in takes.RESERVED:
+            _create(data, split)
+
+    @classmethod
+    def create_test_files(cls, data: ConfigDict) -> None:
+        _create(data, "test")
+
+
+def _create(data: ConfigDict, split: str) -> None:
+    one, videos = _shoot(data), _videos(data, split)
+    film.produce(one.batches(list(videos)), videos, one.simulate, one.write)
+
+
+def _shoot(data: ConfigDict) -> shoot.Shoot:
+    return shoot.Shoot(data.mesh, data.size, data.duration)
+
+
+def _videos(data: ConfigDict, split: str) -> dict[takes.Take, Path]:
+    count = data[f"{split}_videos"]
+    if not len(takes.CLASSES) <= count <= MAX_VIDEOS:
+        raise UserError(
+            f"data.{split}_videos must be from {len(takes.CLASSES)} to {MAX_VIDEOS:,}, not {count}."
+        )
+    key = cache.key(shoot.VERSION, dataclasses.asdict(_shoot(data)))
+    folder = cache.root() / "cloth" / f"wild-{key}"
+    drawn = (takes.draw(data.seed, split, number) for number in range(count))
+    return {take: folder / f"{take.name}-{take.scene}.mp4" for take in drawn}
+
+
+def _numbers(take: takes.Take) -> dict[str, float]:
+    fields = vars(take) | take.solver._asdict()
+    return {name: float(value) for name, value in fields.items() if isinstance(value, int | float)}

@@ -1,0 +1,13 @@
+"""The models that train on frames from scratch, by name."""
+
+from collections.abc import Callable
+
+from flax import nnx
+
+from vidjax.models.heads import HeadSettings
+from vidjax.models.pixels.base import PixelModel
+from vidjax.models.pixels.motion import MotionNetwork
+
+__all__ = ["PIXEL_MODELS", "PixelModel"]
+
+PIXEL_MODELS: dict[str, Callable[[HeadSettings, nnx.Rngs], PixelModel]] = {"motion": MotionNetwork}
