@@ -13,8 +13,9 @@ from flax import nnx
 
 import vidjax
 from benchmarks import worker
-from vidjax import cache, memory
+from vidjax import memory
 from vidjax.cloth import film, grid, scenes
+from vidjax.data import arrays
 from vidjax.data.examples import Example
 from vidjax.data.survey import Sampler, with_digest
 from vidjax.features.store import FeatureStore
@@ -54,7 +55,7 @@ def head(name: str, folder: Path) -> worker.Setup:
         Feed(
             part,
             [classes.index(example.label) for example in part],
-            lambda e, _: cache.load_arrays(Path(e.path))[0],
+            lambda e, _: arrays.load(Path(e.path))[0],
             jax.ShapeDtypeStruct((worker.FRAMES, worker.FEATURES), np.float32),
             worker.BATCH,
         )

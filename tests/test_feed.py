@@ -6,7 +6,8 @@ import jax
 import numpy as np
 import pytest
 
-from vidjax import cache, parallel
+from vidjax import parallel
+from vidjax.data import arrays
 from vidjax.data.examples import Example
 from vidjax.training import feed
 
@@ -37,7 +38,7 @@ def test_held_and_streamed_clips_give_the_same_batches(monkeypatch, slice_values
 
 
 def test_threads_never_parse_array_headers_at_once(monkeypatch, tmp_path):
-    cache.save_arrays(tmp_path / "a", np.arange(3), np.eye(2))
+    arrays.save(tmp_path / "a", np.arange(3), np.eye(2))
     inside, parse = threading.Lock(), ast.literal_eval
 
     def alone(text):
@@ -47,5 +48,5 @@ def test_threads_never_parse_array_headers_at_once(monkeypatch, tmp_path):
         return parse(text)
 
     monkeypatch.setattr(ast, "literal_eval", alone)
-    for first, second in parallel.thread_map(cache.load_arrays, [tmp_path / "a"] * 8, threads=4):
+    for first, second in parallel.thread_map(arrays.load, [tmp_path / "a"] * 8, threads=4):
         assert (first.tolist(), second.trace()) == ([0, 1, 2], 2)

@@ -1,15 +1,12 @@
 """The cache of built data and features, whose entries are named after their content."""
 
 import hashlib
-import io
 import json
 import os
 import shutil
-import threading
 import time
 from pathlib import Path
 
-import numpy as np
 import platformdirs
 
 from vidjax import storage
@@ -18,8 +15,6 @@ SECTIONS = ("cloth", "datasets", "digests", "surveys", "features", "compiled")
 
 # A file can change twice within one tick of its file system's clock, and FAT's tick is 2 s.
 _SETTLED_SECONDS = 2
-# NumPy reads a header with `ast`, which in Python 3.11 can fail when two threads use it at once.
-_PARSING = threading.Lock()
 
 
 def root() -> Path:
@@ -47,20 +42,6 @@ def file_digest(path: str | Path) -> str:
     if settled:
         storage.write_text(memo, digest)
     return digest
-
-
-def save_arrays(path: Path, *arrays: np.ndarray) -> None:
-    with storage.atomic(path) as scratch, scratch.open("wb") as file:
-        for array in arrays:
-            np.save(file, array)
-
-
-def load_arrays(path: Path) -> list[np.ndarray]:
-    content, arrays = path.read_bytes(), []
-    with io.BytesIO(content) as file, _PARSING:
-        while file.tell() < len(content):
-            arrays.append(np.load(file))
-    return arrays
 
 
 def sizes() -> dict[str, int]:

@@ -10,6 +10,7 @@ from jaxtyping import UInt8
 from ml_collections import ConfigDict
 
 from vidjax import cache, parallel, progress
+from vidjax.data import arrays
 from vidjax.data.examples import Example, LeftOut
 from vidjax.errors import UnreadableFileError, UserError, bullets
 from vidjax.video import Clip, decode, read_video, sample
@@ -54,8 +55,8 @@ def thumbnails(example: Example, sampler: Sampler) -> UInt8[np.ndarray, "frames 
     if not entry.exists():
         frames = sampler.read(example.path, THUMBNAIL_SIZE).frames
         check_unchanged(example)
-        cache.save_arrays(entry, frames[sample.evenly(len(frames), THUMBNAIL_FRAMES)])
-    return cache.load_arrays(entry)[0]
+        arrays.save(entry, frames[sample.evenly(len(frames), THUMBNAIL_FRAMES)])
+    return arrays.load(entry)[0]
 
 
 def with_digest(example: Example) -> Example:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from vidjax import cache, parallel, progress
+from vidjax.data import arrays
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Frames, Inputs
 from vidjax.data.examples import Example
@@ -35,8 +36,8 @@ class FeatureStore:
         self._folder = cache.root() / "features" / name
 
     def load(self, example: Example, view: int = 0) -> Inputs:
-        arrays = cache.load_arrays(self._path(example, view))
-        return Frames(*arrays) if isinstance(self.extractor, Pixels) else arrays[0]
+        parts = arrays.load(self._path(example, view))
+        return Frames(*parts) if isinstance(self.extractor, Pixels) else parts[0]
 
     def missing(self, examples: Iterable[Example], train_views: int = 0) -> list[Request]:
         """Returns what is not yet stored. Only training examples have augmented views."""
@@ -63,7 +64,7 @@ class FeatureStore:
                 self.extractor.stream(self._jobs(requests), self._augmentation) if total else ()
             )
             for path, inputs in progress.bar(results, "Preparing clips", "clip", total=total):
-                cache.save_arrays(path, *jax.tree.leaves(inputs))
+                arrays.save(path, *jax.tree.leaves(inputs))
 
     def _jobs(self, requests: Sequence[Request]) -> Iterator[Job[Path]]:
         def decode(request: Request) -> list[Job[Path]]:
