@@ -3,7 +3,10 @@ import collections
 import dataclasses
 import itertools
 import shutil
+import tarfile
+from pathlib import Path
 
+import jax
 import media
 import numpy as np
 import pytest
@@ -12,6 +15,8 @@ from media import document, table
 import vidjax
 from vidjax.apps import restage
 from vidjax.cli.main import main
+from vidjax.cloth.film import Film
+from vidjax.cloth.grid import Parameters
 from vidjax.cloth.wild import takes, textures
 from vidjax.cloth.wild.shoot import Shoot
 from vidjax.config import loading
@@ -210,3 +215,34 @@ def test_simulate_makes_a_wild_video_of_a_given_stiffness(cli, tmp_path):
     assert (made["label"], len(clip.frames)) == ("normal", np.ceil(1.5 * made["frame_rate"]))
     assert "from 30 to 7290" in cli("simulate", *flags, "--stiffness=0.5")[2]
     assert "leave out --time-step" in cli("simulate", *flags, "--stiffness=50", "--time-step=1")[2]
+
+
+def test_a_version_1_run_still_gives_its_numbers(tmp_path):
+    """Format version 1 wrote the archive, which must never be made again."""
+    with tarfile.open(Path(__file__).parent / "fixtures/format-1-wild.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    run, rows = vidjax.load_run(tmp_path / "run"), table(tmp_path / "expected.csv")
+    assert len(rows) == 3
+    for row in rows:
+        found = run.predict(tmp_path / row["id"])["estimate"]
+        assert [found["value"], *found["interval"], found["novelty"]] == pytest.approx(
+            [float(row[column]) for column in ("estimate", "low", "high", "novelty")], rel=0.02
+        )
+
+
+def test_the_batches_and_loops_of_a_gpu_film_the_same(monkeypatch):
+    take, film = takes.draw(0, "train", 1), Film("collision", mesh=8, size=32, steps=20, frames=5)
+
+    def frames():
+        wild = SHOOT.render(take, SHOOT.simulate([take])[0])
+        paper = film.render(film.simulate([Parameters(0.5)])[0])
+        return [np.array(list(video), float) for video in (wild, paper)]
+
+    expected = frames()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    jax.clear_caches()
+    try:
+        for got, wanted in zip(frames(), expected, strict=True):
+            assert np.abs(got - wanted).mean() < 0.5
+    finally:
+        jax.clear_caches()

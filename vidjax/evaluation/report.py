@@ -69,7 +69,7 @@ def _scatter(run: Run, test: Sequence[Example], answers: Answers) -> str | None:
         axis.set_label_text(f"{title} {quantity.name}, {quantity.unit}", parse_math=False)
     axes.minorticks_off()
     axes.grid(alpha=0.4)
-    axes.legend(frameon=False)
+    axes.legend(loc="lower right")
     return pages.figure_url(figure)
 
 

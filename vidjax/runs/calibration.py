@@ -15,7 +15,7 @@ from vidjax.errors import UserError
 
 COVERAGE = 0.9
 FAMILIAR = 0.99  # the share of validation clips that count as like the training data
-_SHRINKAGE = 0.01
+_SHRINKAGE = 0.001
 
 PerClip = Float[np.ndarray, " clips"]
 Bins = Float[np.ndarray, "clips bins"]

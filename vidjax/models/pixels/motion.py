@@ -73,7 +73,8 @@ class MotionNetwork(PixelModel):
         return self.classify(nnx.relu(self.hidden(joined)))
 
     def embed(self, x: Frames, mask: Mask) -> Float[Array, "clips width"]:
-        return jnp.hstack([mean_over_time(*layer) for layer in self._layers(x, mask, None)])
+        means = jnp.hstack([mean_over_time(*layer) for layer in self._layers(x, mask, None)])
+        return jnp.sqrt(means)  # Rectified values have long tails, which would hide a stranger.
 
     def _layers(
         self, clip: Frames, mask: Mask, rngs: nnx.Rngs | None
