@@ -18,3 +18,9 @@ def keep_freed() -> None:
     if platform.libc_ver()[0] == "glibc" and parallel.cores() <= _FEW_CORES:
         for option, value in [(_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, 1 << 30)]:
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def release_freed() -> None:
+    """Hands freed pages back, since the holes in a heap that is never trimmed keep growing."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

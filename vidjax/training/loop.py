@@ -13,7 +13,7 @@ import numpy as np
 import optax
 from flax import nnx
 
-from vidjax import hosts, progress
+from vidjax import hosts, memory, progress
 from vidjax.errors import Interrupted, UserError
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.training import sharding, steps
@@ -87,6 +87,7 @@ def fit(
             if stop or due or step == epochs * train.steps:
                 _check_finite([state.params, state.totals], step)
                 checkpoints.save_progress(step, Progress(state, best, history))
+                memory.release_freed()
                 saved_at = time.monotonic()
             if stop:
                 raise Interrupted(signals[0] if signals else signal.SIGTERM)
