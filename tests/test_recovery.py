@@ -113,8 +113,8 @@ def test_a_full_disk_stops_the_tensorboard_log_with_an_error(tmp_path, monkeypat
 
 
 def test_a_full_disk_is_one_message_and_leaves_no_half_entry(colours, cli, own_cache, monkeypatch):
-    def full(path, _):
-        path.write_bytes(b"half")
+    def full(file, _):
+        file.write(b"half")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(np, "save", full)
