@@ -15,7 +15,7 @@ from vidjax.cloth.wild import takes
 from vidjax.cloth.wild.shoot import Shoot
 from vidjax.errors import UserError
 from vidjax.runs.run import Run
-from vidjax.video import Clip, read_video, write_video
+from vidjax.video import Clip, read_video, sample, write_video
 
 FILES = {"material": "material.json", "video": "side_by_side.mp4", "mesh": "cloth.gltf"}
 PICTURE_SIZE = 384
@@ -56,7 +56,7 @@ def match(run: Run, video: Path, out: Path) -> dict[str, Any]:
 
     clip = read_video(video, size=PICTURE_SIZE, duration=shoot.duration)
     moments = np.arange(len(motion)) / take.frame_rate
-    filmed = clip.frames[np.searchsorted(clip.times, moments + 2e-3, side="right") - 1]
+    filmed = clip.frames[sample.on_screen(clip.times, moments)]
     caption = "a guess" if doubt else f"{take.label}, stiffness {take.stiffness:.0f}"
     left = _captioned(filmed, "Video: unlike the training data" if doubt else "Video")
     right = _captioned(shoot.render(take, motion), f"Simulation: {caption}")
@@ -79,11 +79,10 @@ def _doubt(run: Run, clip: Clip, novelty: float) -> str | None:
 
 def _material(take: takes.Take, shoot: Shoot) -> dict[str, Any]:
     """Returns what the simulation used, whether or not the estimate is in doubt."""
-    bending = take.stiffness * takes.BENDING_PER_STRETCH
     values = {
         "stretch_per_unit_mass": (take.stiffness, "m²/s²"),
-        "bending_per_unit_mass": (bending, "m⁴/s²"),
-        "bending_length": ((bending / solver.GRAVITY) ** (1 / 3), "m"),
+        "bending_per_unit_mass": (take.bending, "m⁴/s²"),
+        "bending_length": ((take.bending / solver.GRAVITY) ** (1 / 3), "m"),
         "assumed_side": (takes.SIDE, "m"),
         "assumed_areal_density": (xpbd.AREAL_DENSITY, "kg/m²"),
         "assumed_damping": (take.damping, "1/s"),

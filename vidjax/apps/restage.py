@@ -9,8 +9,9 @@ from scipy import ndimage
 
 from vidjax import parallel, progress
 from vidjax.cloth import scenes
+from vidjax.cloth.film import Motion
 from vidjax.cloth.wild import takes
-from vidjax.cloth.wild.shoot import Motion, Shoot
+from vidjax.cloth.wild.shoot import Shoot
 from vidjax.cloth.wild.takes import Take
 
 SIZE = 48  # pixels a side, at which motions are compared

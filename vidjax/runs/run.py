@@ -1,5 +1,6 @@
 """A trained model, ready to apply."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -91,9 +92,7 @@ class Run:
         scores, embeddings = self.apply(clips)
         if self.quantity is None:
             return Answers(scores)
-        estimates = Calibration.load(self.folder.calibration).apply(
-            self.quantity, scores, embeddings
-        )
+        estimates = self._calibration.apply(self.quantity, scores, embeddings)
         return Answers(scores.reshape(len(scores), len(self.classes), -1).sum(axis=2), estimates)
 
     def apply(
@@ -117,6 +116,10 @@ class Run:
             bins, held_out = self.apply(self._stored(validation))
             truth = self.quantity.position(self.quantity.of(validation))
             Calibration.fit(known, held_out, bins, truth).save(self.folder.calibration)
+
+    @functools.cached_property
+    def _calibration(self) -> Calibration:
+        return Calibration.load(self.folder.calibration)
 
     def _stored(self, examples: Sequence[Example]) -> Iterator[Inputs]:
         store = FeatureStore(self.extractor, self.sampler)

@@ -21,6 +21,15 @@ def spread(times: Float[np.ndarray, " frames"], count: int) -> Int[np.ndarray, "
         return np.arange(len(times))
     moments = times[0] + (np.arange(count) + 0.5) / count * (end_time(times) - times[0])
     slack = min(_ROUNDING, np.median(np.diff(times)) / 4)
+    return on_screen(times, moments, slack)
+
+
+def on_screen(
+    times: Float[np.ndarray, " frames"],
+    moments: Float[np.ndarray, " moments"],
+    slack: float = _ROUNDING,
+) -> Int[np.ndarray, " moments"]:
+    """Returns the frame that is showing at each moment."""
     return np.searchsorted(times, moments + slack, side="right") - 1
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from vidjax.cloth import camera, film, mesh, renderer, scenes, xpbd
+from vidjax.cloth.film import Motion
 from vidjax.cloth.wild import poses, takes, textures
 from vidjax.cloth.wild.takes import Take
 from vidjax.errors import UserError
@@ -28,8 +29,6 @@ VERSION = 1
 
 MAX_SECONDS = 30
 _PATTERN_SIZE = 96
-
-Motion = Float[np.ndarray, "frames 3 particles"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Shoot:
         pose = poses.pose(take, self.mesh)
         values: dict[str, Any] = dict(
             stretch=take.stiffness,
-            bending=take.stiffness * takes.BENDING_PER_STRETCH,
+            bending=take.bending,
             damping=take.damping,
             start=pose.start,
             pinned=pose.pinned,

@@ -63,6 +63,10 @@ class Take:
     compression: int  # H.264's constant rate factor
 
     @property
+    def bending(self) -> float:
+        return self.stiffness * BENDING_PER_STRETCH
+
+    @property
     def label(self) -> str:
         band = math.floor(math.log(self.stiffness / SOFTEST, 3))
         return CLASSES[min(max(band, 0), len(CLASSES) - 1)]
