@@ -1,8 +1,9 @@
-"""Writes timm's features for the parity tests. Run it in the peers' environment (`make peers`).
+"""Writes the peers' features for the parity tests. Run it in their environment (`make peers`).
 
 It imports nothing of vidjax, so the two share only the pictures and the recipe for random weights.
 """
 
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -13,6 +14,7 @@ PRETRAINED = {
     "resnet18": "resnet18.a1_in1k",
     "resnet50": "resnet50.a1_in1k",
     "densenet121": "densenet121.tv_in1k",
+    "inceptionv3": "inception_v3.tv_in1k",
 }
 RANDOM = ["vgg13", "vgg16", "vgg19", "resnet18", "resnet50", "resnet152", "densenet121"]
 FILE = Path(__file__).parent / "fixtures" / "timm_features.npz"
@@ -30,7 +32,7 @@ def pictures(size):
 
 def size_for(name, weights):
     # The odd size checks padding at strides, and keeps the deep networks quick.
-    return 75 if weights == "random" else 128 if name == "densenet121" else 224
+    return 75 if weights == "random" else {"densenet121": 128, "inceptionv3": 299}.get(name, 224)
 
 
 def random_tensor(name, shape):
@@ -38,6 +40,29 @@ def random_tensor(name, shape):
     if len(shape) > 1:
         return noise * np.sqrt(6 / np.prod(shape[1:]))
     return 2 + noise / 2 if name.endswith("running_var") else noise / 10 + name.endswith("weight")
+
+
+def dinov2():
+    """Returns the small model's features, and those of a narrow model built as the giant is."""
+    import torch
+    from safetensors.numpy import load_file, save_file
+    from transformers import Dinov2Config, Dinov2Model
+
+    sizes = dict(hidden_size=128, num_hidden_layers=2, num_attention_heads=2, image_size=518)
+    with tempfile.TemporaryDirectory() as folder:  # Tensors have other names in a file.
+        Dinov2Model(Dinov2Config(**sizes, use_swiglu_ffn=True)).save_pretrained(folder)
+        file = f"{folder}/model.safetensors"
+        shapes = {key: tensor.shape for key, tensor in load_file(file).items()}
+        save_file({k: np.float32(random_tensor(k, shape)) for k, shape in shapes.items()}, file)
+        gated = Dinov2Model.from_pretrained(folder)
+    small = Dinov2Model.from_pretrained("facebook/dinov2-small")
+    features = {}
+    for name, model, size in [("dinov2-small-imagenet", small, 224), ("gated-random", gated, 75)]:
+        x = (pictures(size) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+        with torch.inference_mode():
+            tokens = model.eval()(torch.from_numpy(x).float().permute(0, 3, 1, 2))[0]
+        features[name] = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1).numpy()
+    return features
 
 
 def main():
@@ -58,7 +83,7 @@ def main():
         with torch.inference_mode():
             maps = model.eval().forward_features(x.permute(0, 3, 1, 2))
         features[f"{name}-{weights}"] = maps.mean((2, 3)).numpy()
-    np.savez_compressed(FILE, **features)
+    np.savez_compressed(FILE, **features, **dinov2())
 
 
 if __name__ == "__main__":

@@ -13,33 +13,38 @@ from vidjax.data.augment import Augmentation
 from vidjax.errors import UserError
 from vidjax.features.extractor import Job
 from vidjax.features.frozen import freeze
-from vidjax.models import weights
+from vidjax.models import backbones, weights
 
 
-def assert_matches_timm(features, name, source):
+def assert_matches(features, name, source):
     expected = np.load(reference.FILE)[f"{name}-{source}"]
     assert np.abs(features - expected).max() < 1e-4 * np.abs(expected).max()
 
 
-@pytest.mark.parametrize("name", reference.PRETRAINED)
-def test_pretrained_features_match_timm(name):
+@pytest.mark.parametrize("name", [*reference.PRETRAINED, "dinov2-small"])
+def test_pretrained_features_match_the_reference(name):
     embed = vidjax.load_backbone(name)
     features = embed(reference.pictures(embed.input_size))
     assert features.dtype == np.float32
-    assert_matches_timm(features, name, "imagenet")
+    assert_matches(features, name, "imagenet")
 
 
 @pytest.mark.parametrize("name", reference.RANDOM)
 def test_architecture_matches_timm_on_random_weights(name):
     model = weights.resolve(name, "random").build()
-    assert_matches_timm(jax.jit(lambda m, x: m(x))(model, reference.pictures(75)), name, "random")
+    assert_matches(jax.jit(lambda m, x: m(x))(model, reference.pictures(75)), name, "random")
+
+
+def test_the_gated_blocks_of_the_giant_dinov2_match_the_reference(monkeypatch):
+    monkeypatch.setitem(backbones.BACKBONES, "gated", backbones._dinov2("", 128, 2, gated=True))
+    assert_matches(
+        vidjax.load_backbone("gated", "random")(reference.pictures(75)), "gated", "random"
+    )
 
 
 @pytest.mark.parametrize("name", ["vgg13", "resnet18"])
 def test_the_tuned_path_is_right_at_odd_sizes(name):
-    assert_matches_timm(
-        vidjax.load_backbone(name, "random")(reference.pictures(75)), name, "random"
-    )
+    assert_matches(vidjax.load_backbone(name, "random")(reference.pictures(75)), name, "random")
 
 
 def test_the_accelerator_path_in_bfloat16_stays_close(monkeypatch):

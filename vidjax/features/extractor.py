@@ -28,7 +28,6 @@ Features = Float[np.ndarray, "images features"]
 # Part of the feature cache's key: raise it when the same frames would give other features.
 VERSION = 1
 
-MIN_SIZE = 32
 _CPU_BATCH, _ACCELERATOR_BATCH = 8 * 224 * 224, 128 * 224 * 224  # in pixels
 
 
@@ -45,17 +44,17 @@ class Job(Generic[T]):
 class Extractor:
     """A frozen backbone. Call it with uint8 RGB images to get float32 features."""
 
-    def __init__(self, weights: weights_lib.Weights, size: int = 0):
-        self.weights = weights
+    def __init__(self, weights: weights_lib.Weights, size: int = 0, grid: int = 0):
+        self.weights, self.grid = weights, grid
         self._on_cpu = jax.default_backend() == "cpu"
         self.dtype = jnp.dtype(jnp.float32 if self._on_cpu else jnp.bfloat16)
         outline = weights_lib.outline(weights.backbone)
-        self.input_size = size or outline.input_size
+        self.input_size, self._min_size = size or outline.input_size, outline.min_size
         self.preprocessing = {
             "size": self.input_size,
             "mean": list(outline.mean),
             "std": list(outline.std),
-        }
+        } | ({"grid": grid} if grid else {})
         self.key = (VERSION, weights.backbone, weights.digest, self.preprocessing, self.dtype.name)
 
     def __call__(self, images: Images) -> Features:
@@ -64,8 +63,8 @@ class Extractor:
             raise UserError(
                 f"Images must be uint8 [N, H, W, 3], not {images.dtype} {list(images.shape)}."
             )
-        if not len(images) or min(images.shape[1:3]) < MIN_SIZE:
-            raise UserError(f"Give at least one image, of at least {MIN_SIZE} pixels a side.")
+        if not len(images) or min(images.shape[1:3]) < self._min_size:
+            raise UserError(f"Give at least one image, of at least {self._min_size} pixels a side.")
         ((_, features),) = self.stream([Job(None, images)])
         return features
 
@@ -108,7 +107,7 @@ class Extractor:
     def features(self) -> int:
         images = jax.ShapeDtypeStruct((1, self.input_size, self.input_size, 3), jnp.uint8)
         outline = weights_lib.outline(self.weights.backbone)
-        return int(jax.eval_shape(lambda backbone, x: backbone(x), outline, images).shape[1])
+        return int(jax.eval_shape(lambda net, x: net(x, self.grid), outline, images).shape[1])
 
     def whole_clip(self, num_frames: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((num_frames, self.features), np.float32)
@@ -152,7 +151,7 @@ class Extractor:
             for stage in backbone.stages().values():
                 x = apply_in_chunks(stage, x) if self._on_cpu else stage(x)
             # Fused with a bfloat16 convolution, the mean comes out as NaN on the CPU in JAX 0.12.1.
-            return backbone.pool(jax.lax.optimization_barrier(x).astype(jnp.float32))
+            return backbone.features(jax.lax.optimization_barrier(x).astype(jnp.float32), self.grid)
 
         return embed, [(device, jax.device_put(leaves, device)) for device in jax.local_devices()]
 

@@ -12,6 +12,7 @@ from vidjax.features import winograd
 from vidjax.models.backbones.base import Backbone, ConvNorm, Maps, Stage
 
 _CHUNK_PIXELS = 2048  # in the maps that a stage puts out
+_WINOGRAD = ((3, 3), 1, ((1, 1), (1, 1)))  # size, stride and padding
 
 
 def freeze(backbone: Backbone, for_cpu: bool) -> Backbone:
@@ -44,11 +45,11 @@ def _is_plain_conv(node: object) -> bool:
     """Says whether `node` is a convolution as `backbones.base.conv` makes them."""
     if not isinstance(node, nnx.Conv) or len(node.kernel_size) != 2:
         return False
-    size = node.kernel_size[0]
     return (
-        (node.kernel_size[1], node.padding, node.feature_group_count) == (size, size // 2, 1)
-        and (node.kernel_dilation, node.input_dilation, node.mask) == (1, 1, None)
+        (node.feature_group_count, node.kernel_dilation, node.input_dilation) == (1, 1, 1)
+        and node.mask is None
         and isinstance(node.strides, int)
+        and np.shape(node.padding) == (2, 2)
     )
 
 
@@ -79,12 +80,13 @@ class FrozenConv(nnx.Module):
         if norm is not None:
             scale, shift = _scale_and_shift(norm)
             kernel, bias = kernel * scale, bias * scale + shift
-        self.size, _, inputs, _ = kernel.shape
+        size, inputs = kernel.shape[:2], kernel.shape[2]
         self.stride: Any = conv.strides
+        self.padding: Any = tuple(map(tuple, np.array(conv.padding).tolist()))
         self.form = "direct"
-        if for_cpu and self.size == 1:
+        if for_cpu and (size, self.padding) == ((1, 1), ((0, 0), (0, 0))):
             self.form, kernel = "matmul", kernel[0, 0]
-        elif for_cpu and (self.size, self.stride) == (3, 1) and inputs >= 64:
+        elif for_cpu and (size, self.stride, self.padding) == _WINOGRAD and inputs >= 64:
             self.form, kernel = "winograd", winograd.transform_kernel(kernel)
         self.kernel = nnx.Variable(kernel)
         self.bias = nnx.Variable(bias) if bias.ndim else None
@@ -97,8 +99,7 @@ class FrozenConv(nnx.Module):
             x = x[:, ::stride, ::stride]
             y = (x.reshape(-1, len(kernel)) @ kernel).reshape(*x.shape[:3], -1)
         else:
-            padding, layout = [(self.size // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
             y = jax.lax.conv_general_dilated(
-                x, kernel, (stride,) * 2, padding, dimension_numbers=layout
+                x, kernel, (stride,) * 2, self.padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
             )
         return y if self.bias is None else y + self.bias[...]

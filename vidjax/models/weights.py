@@ -142,7 +142,7 @@ def _read(path: Path, backbone: str, shapes: dict[str, tuple[int, ...]]) -> Tens
 
 
 def _is_unused(name: str) -> bool:
-    return name.startswith(timm_names.CLASSIFIERS) or name.endswith(".num_batches_tracked")
+    return name.startswith(timm_names.UNUSED) or name.endswith(".num_batches_tracked")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,6 +9,8 @@ from flax import nnx
 from vidjax.models.backbones import timm_names
 from vidjax.models.backbones.base import Backbone
 from vidjax.models.backbones.densenet import DenseNet
+from vidjax.models.backbones.dinov2 import DINOv2
+from vidjax.models.backbones.inception import InceptionV3
 from vidjax.models.backbones.resnet import ResNet
 from vidjax.models.backbones.vgg import VGG
 
@@ -36,6 +38,14 @@ def _resnet(name: str, *depths: int, bottleneck: bool = True) -> BackboneSpec:
     )
 
 
+def _dinov2(size: str, width: int, depth: int, gated: bool = False) -> BackboneSpec:
+    return BackboneSpec(
+        partial(DINOv2, width, depth, gated),
+        f"facebook/dinov2-{size}",
+        partial(timm_names.dinov2, gated),
+    )
+
+
 BACKBONES = {
     "vgg13": _vgg("vgg13", 2, 2, 2, 2, 2),
     "vgg16": _vgg("vgg16", 2, 2, 3, 3, 3),
@@ -46,4 +56,9 @@ BACKBONES = {
     "densenet121": BackboneSpec(
         partial(DenseNet, (6, 12, 24, 16)), "timm/densenet121.tv_in1k", timm_names.densenet
     ),
+    "inceptionv3": BackboneSpec(InceptionV3, "timm/inception_v3.tv_in1k", timm_names.inception),
+    "dinov2-small": _dinov2("small", 384, 12),
+    "dinov2-base": _dinov2("base", 768, 12),
+    "dinov2-large": _dinov2("large", 1024, 24),
+    "dinov2-giant": _dinov2("giant", 1536, 40, gated=True),
 }

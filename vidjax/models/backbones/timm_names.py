@@ -1,10 +1,12 @@
-"""Where each of our layers lies in timm's checkpoints."""
+"""Where each of our layers lies in timm's checkpoints, or for DINOv2 in those of Transformers."""
 
 from collections.abc import Sequence
 
+from vidjax.models.backbones.inception import BLOCKS
+
 LayerPath = Sequence[str | int]
 
-CLASSIFIERS = ("fc.", "classifier.", "pre_logits.", "head.")
+UNUSED = ("fc.", "classifier.", "pre_logits.", "head.", "AuxLogits.", "embeddings.mask_token")
 
 
 def own(path: LayerPath) -> str:
@@ -48,4 +50,37 @@ def densenet(path: LayerPath) -> str:
             return "features.norm5"
         case ("blocks", int(block), part):
             return f"features.transition{block + 1}.{'norm' if part == 'norm' else 'conv'}"
+    raise KeyError(path)
+
+
+def inception(path: LayerPath) -> str:
+    kind = "conv" if path[-1] == "conv" else "bn"
+    match path[:-1]:
+        case ("stem", "convs", int(layer)):
+            return f"Conv2d_{'1a_3x3 2a_3x3 2b_3x3 3b_1x1 4a_3x3'.split()[layer]}.{kind}"
+        case ("blocks", int(place), "branches", str(branch), part, int(layer)):
+            block = list(BLOCKS)[place]
+            depth, forks = len(BLOCKS[block][branch]), block > "7a" and "3" in branch
+            number = f"_{depth + 1}{'ab'[layer]}" if part == "fork" else f"_{layer + 1}"
+            return f"Mixed_{block}.branch{branch}{number if depth > 1 or forks else ''}.{kind}"
+    raise KeyError(path)
+
+
+def dinov2(gated: bool, path: LayerPath) -> str:
+    match path:
+        case ("patches",):
+            return "embeddings"
+        case ("patches", "project"):
+            return "embeddings.patch_embeddings.projection"
+        case ("blocks", _, "final_norm"):
+            return "layernorm"
+        case ("blocks", block, str(part)):
+            names = {name: f"attention.attention.{name}" for name in ("query", "key", "value")} | {
+                "output": "attention.output.dense",
+                "expand": "mlp.weights_in" if gated else "mlp.fc1",
+                "contract": "mlp.weights_out" if gated else "mlp.fc2",
+                "scale1": "layer_scale1",
+                "scale2": "layer_scale2",
+            }
+            return f"encoder.layer.{block}.{names.get(part, part)}"
     raise KeyError(path)
