@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/python launch.py --config configs/cloth_densenet121_tf.py:small
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -105,6 +105,14 @@ def heads(race: Race, names: list[str]) -> Rows:
         yield [name, *seconds, f"**{ours.median / keras.median:.2f}**", *costs(ours, keras)]
 
 
+def conv3d(race: Race, sizes: list[str]) -> Rows:
+    yield ["3D network, seconds a step", "vidjax", "PyTorch", "ratio", "compile", "peak memory"]
+    for size in sizes:
+        ours, peer = race.run([(side, "conv3d", size) for side in SIDES[:2]]).values()
+        seconds = (spread([1 / rate for rate in t.rates]) for t in (ours, peer))
+        yield [size, *seconds, f"**{ours.median / peer.median:.2f}**", *costs(ours, peer)]
+
+
 def cloth(race: Race, _: list[str]) -> Rows:
     whole_runs.make_videos(race.folder, 32, worker.FRAMES_A_VIDEO * worker.STRIDE, 240, 320)
     race.rounds = 3  # one for each scene
@@ -138,10 +146,11 @@ def growth(race: Race, _: list[str]) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, heads, cloth, start, growth, gpu)}
+    parts = {part.__name__: part for part in (features, heads, conv3d, cloth, start, growth, gpu)}
     defaults = {
         "features": list(worker.SIZES),
         "gpu": list(worker.SIZES),
+        "conv3d": list(worker.VOLUMES),
         "heads": ["rnn", "gru", "lstm", "transformer"],
     }
     parser = argparse.ArgumentParser(description=__doc__)

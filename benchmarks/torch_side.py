@@ -53,3 +53,41 @@ def features(backbone: str, folder: Path) -> worker.Setup:
         "videos": from_videos,
     }
     return worker.wanted(tasks), f"batch {batch}, {layout}"
+
+
+def conv3d(size: str, _: Path) -> worker.Setup:
+    """vidjax's 3D network in PyTorch's own layers. GroupNorm stands for its scaling of a clip."""
+    clips, frames, side, width, depth = worker.VOLUMES[size]
+    nn = torch.nn
+
+    def layer(inputs: int, outputs: int, stride: int = 1) -> list[torch.nn.Module]:
+        conv = nn.Conv3d(inputs, outputs, 3, (1, stride, stride), 1, bias=False)
+        return [conv, nn.GroupNorm(1, outputs), nn.ReLU(inplace=True)]
+
+    layers = layer(3, width, stride=2)
+    for inputs in (width, 2 * width, 4 * width):
+        for place in range(depth):
+            layers += layer(2 * inputs if place else inputs, 2 * inputs)
+        layers.append(nn.MaxPool3d(2, ceil_mode=True))
+    layers += [
+        nn.AdaptiveAvgPool3d(1),
+        nn.Flatten(),
+        nn.Linear(8 * width, worker.HIDDEN),
+        nn.ReLU(),
+    ]
+    network = nn.Sequential(*layers, nn.Dropout(), nn.Linear(worker.HIDDEN, worker.CLASSES))
+    optimizer = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
+    pixels = torch.randint(255, (clips, frames, side, side, 3), dtype=torch.uint8)
+
+    def train(layout: torch.memory_format) -> int:
+        network.to(memory_format=layout)
+        for _ in range(worker.STEPS_A_ROUND[size]):
+            x = (pixels.permute(0, 4, 1, 2, 3) / 64 - 1.8).contiguous(memory_format=layout)
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(network(x), torch.zeros(clips, dtype=torch.long)).backward()
+            optimizer.step()
+        return worker.STEPS_A_ROUND[size]
+
+    layouts = (torch.channels_last_3d, torch.contiguous_format)
+    layout = worker.fastest({layout: partial(train, layout) for layout in layouts})
+    return {"steps": partial(train, layout)}, str(layout)

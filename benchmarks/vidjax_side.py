@@ -16,11 +16,14 @@ from benchmarks import worker
 from vidjax import memory
 from vidjax.cloth import film, grid, scenes
 from vidjax.data import arrays
+from vidjax.data.batches import Frames
 from vidjax.data.examples import Example
-from vidjax.data.survey import Sampler, with_digest
+from vidjax.data.sampler import Sampler
+from vidjax.data.survey import with_digest
 from vidjax.features.store import FeatureStore
 from vidjax.models.classifier import Classifier
 from vidjax.models.heads import HeadSettings
+from vidjax.models.pixels.vgg_like import Network3D
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.training import loop
 from vidjax.training.feed import Feed
@@ -62,8 +65,11 @@ def head(name: str, folder: Path) -> worker.Setup:
         for part in (examples[: worker.TRAIN], examples[worker.TRAIN :])
     )
     settings = HeadSettings(worker.FEATURES, worker.CLASSES, worker.FRAMES, hidden=worker.HIDDEN)
-    model, checkpoints = Classifier(name, settings, nnx.Rngs(0)), Checkpoints(folder / name)
+    epoch = _epochs(Classifier(name, settings, nnx.Rngs(0)), train, validation, folder / name)
+    return {"epoch": epoch}, f"batch {worker.BATCH}"
 
+
+def _epochs(model: nnx.Module, train: Feed, validation: Feed, folder: Path) -> worker.Task:
     def fit(wait: worker.Pause) -> None:
         loop.fit(
             model,
@@ -72,11 +78,25 @@ def head(name: str, folder: Path) -> worker.Setup:
             validation,
             epochs=1000,
             seed=0,
-            checkpoints=checkpoints,
+            checkpoints=Checkpoints(folder),
             on_epoch=lambda _: wait(),
         )
 
-    return {"epoch": worker.epochs_of(fit)}, f"batch {worker.BATCH}"
+    return worker.epochs_of(fit)
+
+
+def conv3d(size: str, folder: Path) -> worker.Setup:
+    """Each round is an epoch of the training loop, with one more clip to validate."""
+    clips, frames, side, width, depth = worker.VOLUMES[size]
+    pixels = np.random.randint(0, 255, (frames, side, side, 3), np.uint8)
+    clip, count = Frames(pixels, np.zeros(frames, np.float32)), clips * worker.STEPS_A_ROUND[size]
+    train = Feed(range(count), [0] * count, lambda *_: clip, clip, clips, min_slices=2)
+    validation = Feed([0], [0], lambda *_: clip, clip, 1)
+    settings = HeadSettings(
+        3, worker.CLASSES, frames, depth=depth, hidden=worker.HIDDEN, width=width
+    )
+    epoch = _epochs(Network3D(settings, nnx.Rngs(0)), train, validation, folder / size)
+    return {"steps": lambda: epoch() * train.steps}, ""
 
 
 def cloth(_: str, folder: Path) -> worker.Setup:

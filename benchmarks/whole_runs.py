@@ -38,18 +38,17 @@ def make_videos(folder: Path, count: int, frames: int, height: int, width: int) 
 
 def _train(folder: Path, cache: Path, flags: list[str], before: str = "") -> tuple[float, float]:
     """Returns the seconds and the peak bytes of one run in a new run folder."""
-    command = [
-        "train",
-        "--workdir",
-        tempfile.mkdtemp(dir=folder),
-        "--config.model.weights=random",
-        *flags,
-    ]
+    command = ["train", "--workdir", tempfile.mkdtemp(dir=folder), "--config.model.weights=random"]
+    return measured(*command, *flags, before=before, VIDJAX_CACHE=str(cache))
+
+
+def measured(*command: object, before: str = "", **environment: str) -> tuple[float, float]:
+    """Returns the seconds and the peak bytes of one command, from the start of its process."""
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(
-            [sys.executable, "-c", before + _MAIN, *command],
-            env=os.environ | {"VIDJAX_CACHE": str(cache)},
+            [sys.executable, "-c", before + _MAIN, *map(str, command)],
+            env=os.environ | environment,
             stdout=log,
             stderr=log,
         )
@@ -83,6 +82,7 @@ def growth(folder: Path, count: int) -> list[tuple[float, float]]:
             "folder",
             f"--config.data.path={table}",
             "--config.model.backbone=densenet121",
+            "--config.model.head=mean",
         ]
         results.append(_train(folder, folder / f"cache-{size}", flags))
     return results

@@ -26,6 +26,9 @@ ON_GPU = os.environ.get("BENCHMARK_GPU") == "1"
 FRAMES_A_VIDEO, STRIDE = 16, 3
 # The cloth paper's size: VGG features of 320 frames, from 740 training and 140 validation videos.
 TRAIN, VALIDATION, FRAMES, FEATURES, CLASSES, HIDDEN, BATCH = 740, 140, 320, 512, 5, 128, 32
+# A batch of ucf101_conv3d: clips, frames, pixels a side, the first block's width, and depth.
+VOLUMES = {"full": (4, 40, 80, 32, 2), "small": (8, 8, 80, 16, 1)}
+STEPS_A_ROUND = {"full": 2, "small": 20}
 
 
 def frames_a_round(backbone: str) -> int:

@@ -85,12 +85,35 @@ def colour_videos(folder, each=10):
     return folder
 
 
+def joined(path, parts, rate=10, tone=None, size=(32, 32)):
+    """Writes (colour, seconds) parts end to end. A sound starts at the second `tone`."""
+    colours = [COLOURS.get(c, c) for c, seconds in parts for _ in range(round(seconds * rate))]
+    frames = [np.full((*size, 3), colour, np.uint8) for colour in colours]
+
+    def add_sound(file, video):
+        stream = file.add_stream("aac", 22050, layout="mono")
+        time = np.arange(22050 * len(frames) // rate) / 22050
+        wave = np.float32(0.5 * np.sin(2 * np.pi * 440 * time) * (time >= tone))
+        block = av.AudioFrame.from_ndarray(wave[None], "fltp", "mono")
+        block.rate, block.pts = 22050, 0
+        file.mux([*stream.encode(block), *stream.encode(None)])
+
+    return encode(path, frames, rate=rate, prepare=None if tone is None else add_sound)
+
+
+def loudness(path):
+    """Returns the time and the loudness of each block of a video's sound."""
+    with av.open(str(path)) as file:
+        return np.array([(f.time, f.to_ndarray().std()) for f in file.decode(audio=0)]).T
+
+
 def settings(data, **changes):
     values = {
         "data.path": data,
         "data.num_frames": 4,
         "model.backbone": "tiny",
         "model.weights": "random",
+        "model.head": "mean",
         "train.epochs": 6,
         "train.batch_size": 8,
         "train.learning_rate": 0.02,
@@ -129,9 +152,9 @@ def finish(process, status=0):
     return out, err
 
 
-def table(path):
+def table(path, delimiter=","):
     with open(path, newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+        return list(csv.DictReader(file, delimiter=delimiter))
 
 
 def document(path):

@@ -55,11 +55,18 @@ def test_the_main_config_is_the_papers():
     config = loading.load("cloth_vgg19_tf")
     assert config.train.to_dict() == dict(
         epochs=250,
+        patience=0,
         batch_size=32,
         learning_rate=1e-4,
         weight_decay=0,
         optimizer="adam",
         schedule="constant",
+        label_smoothing=0,
+        balance_classes=False,
+        backbone_rate=0.1,
+        accumulation=1,
+        precision="auto",
+        remat=False,
     )
     assert (
         config.model.backbone,

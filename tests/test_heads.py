@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import optax
@@ -49,14 +51,13 @@ def test_only_an_order_aware_head_tells_a_sequence_from_its_reverse(head):
     assert right / count > 0.95 if head in ORDER_AWARE else abs(right / count - 0.5) < 0.1
 
 
-@pytest.mark.parametrize("head", [*ORDER_AWARE, "mean"])
+@pytest.mark.parametrize("head", [*ORDER_AWARE, "mean", "moments", "frames", "fc", "mlp", "conv3d"])
 def test_padding_changes_no_logits_and_no_gradients(head):
     random = np.random.RandomState(0)
-    model = jax.tree.map(
-        lambda x: x + random.normal(0, 0.2, x.shape), Classifier(head, SETTINGS, nnx.Rngs(0))
-    )
-    short = Batch(random.normal(size=(2, 3, 8)), np.ones((2, 3), bool), np.array([0, 1]))
-    padded = Batch(np.full((3, 6, 8), np.nan), np.zeros((3, 6), bool), np.array([0, 1, 0]))
+    fresh = Classifier(head, dataclasses.replace(SETTINGS, features=16), nnx.Rngs(0))
+    model = jax.tree.map(lambda x: x + random.normal(0, 0.2, x.shape), fresh)
+    short = Batch(random.normal(size=(2, 3, 16)), np.ones((2, 3), bool), np.array([0, 1]))
+    padded = Batch(np.full((3, 6, 16), np.nan), np.zeros((3, 6), bool), np.array([0, 1, 0]))
     padded.inputs[:2, :3], padded.mask[:2, :3] = short.inputs, True
 
     @jax.jit

@@ -25,7 +25,7 @@ def test_a_run_learns_and_records_itself(trained):
         1,
     )
     assert metrics["baselines"] == {"majority": 1 / 3, "nearest_thumbnail": 1}
-    assert (manifest["format_version"], manifest["classes"]) == (1, ["blue", "green", "red"])
+    assert (manifest["format_version"], manifest["classes"]) == (2, ["blue", "green", "red"])
     (start,) = manifest["starts"]
     assert "pytest" in start["command"] and start["hardware"]["devices"] == ["cpu"]
     assert start["versions"]["numpy"] == np.__version__
@@ -61,7 +61,13 @@ def test_the_model_kept_is_that_of_the_best_validation_epoch(colours, cli, tmp_p
         + "".join(f"{p},{n % 2}\n" for n, p in enumerate(sorted(colours.glob("*/*"))))
     )
     _, run, _ = cli(
-        *train_command(data, tmp_path / "run", train__epochs=15, train__learning_rate=0.3)
+        *train_command(
+            data,
+            tmp_path / "run",
+            train__epochs=15,
+            train__learning_rate=0.3,
+            test__calibrate=False,
+        )
     )
     assert run["best_epoch"] == best_epoch(media.losses(tmp_path / "run")[:, 1:]) < 15
     loss = np.mean(
@@ -154,7 +160,7 @@ def test_users_text_stays_text_in_the_report_and_the_tables(cli, tmp_path):
     assert not [tag for tag, attrs in page.tags if tag in ("script", "i") or "onclick" in attrs]
     pictures = [attrs["src"] for tag, attrs in page.tags if tag == "img"]
     assert all(source.startswith("data:image/") for source in pictures)
-    assert len(pictures) == 1 + round(run["test"]["count"] * (1 - run["test"]["accuracy"])) > 1
+    assert len(pictures) == 2 + round(run["test"]["count"] * run["test"]["error_rate"]) > 2
     cells = [cell for row in table(tmp_path / "run/predictions.csv") for cell in row.values()]
     assert "'=1+1" in cells and not any(cell.startswith("=") for cell in cells)
 

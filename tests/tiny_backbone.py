@@ -1,4 +1,4 @@
-"""A backbone small enough to train dozens of runs with."""
+"""Backbones small enough to train dozens of runs with."""
 
 from flax import nnx
 
@@ -16,4 +16,13 @@ class Tiny(Backbone):
         return {"only": nnx.Sequential(self.only, nnx.relu)}
 
 
-BACKBONES["tiny"] = BackboneSpec(Tiny)
+class Twice(Tiny):
+    def __init__(self, rngs):
+        super().__init__(rngs)
+        self.later = ConvNorm(16, 16, 3, stride=2, rngs=rngs)
+
+    def stages(self):
+        return super().stages() | {"later": nnx.Sequential(self.later, nnx.relu)}
+
+
+BACKBONES["tiny"], BACKBONES["twice"] = BackboneSpec(Tiny), BackboneSpec(Twice)

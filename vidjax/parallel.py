@@ -1,6 +1,7 @@
 """Running work that releases the GIL (decoding, XLA) on threads, in bounded memory."""
 
 import collections
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,13 @@ def cores() -> int:
     """Returns how many cores this process may use, up to the 16 that one interpreter keeps busy."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(usable or 1, 16)
+
+
+def chunks(items: Iterable[A], size: int) -> Iterator[list[A]]:
+    """Yields lists of `size` items, and what is left. It is Python 3.12's `itertools.batched`."""
+    stream = iter(items)
+    while chunk := list(itertools.islice(stream, size)):
+        yield chunk
 
 
 def thread_map(

@@ -27,16 +27,13 @@ Picture = UInt8[np.ndarray, "height width channels"]
 
 def match(run: Run, video: Path, out: Path) -> dict[str, Any]:
     """Writes FILES in `out`, and returns the estimate."""
-    data, files = run.config["data"], {kind: out.absolute() / name for kind, name in FILES.items()}
+    data = run.config["data"]
     if data["builder"] != "cloth_wild":
         raise UserError(
             f"{run.folder.path} does not estimate stiffness in physical units. "
             "Train a run for this with --config cloth_wild:small."
         )
-    if video.resolve() in [file.resolve() for file in files.values()]:
-        raise UserError(f"{video} would be overwritten. Choose another --out.")
-    for file in files.values():
-        storage.check_output(file, file.suffix)
+    files = storage.outputs(out, FILES, [video])
 
     estimate = run.predict(video)["estimate"]
     small = run.sampler.read(video, restage.SIZE)

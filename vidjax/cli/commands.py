@@ -1,6 +1,7 @@
 """One function for each command. Each imports what it needs, since JAX takes seconds to load."""
 
 import dataclasses
+import itertools
 import shutil
 from argparse import Namespace
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Any
 from vidjax import cache as cache_lib
 from vidjax import memory, storage
 from vidjax.cli import printing
-from vidjax.errors import UnreadableFileError, UserError
+from vidjax.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +26,11 @@ def _start_jax() -> None:
     from vidjax import hosts
 
     hosts.start()
+
+
+def _given(args: Namespace, kind: Any) -> dict[str, Any]:
+    """Returns the flags that were given for the fields of a dataclass, which has the defaults."""
+    return {f.name: getattr(args, f.name) for f in dataclasses.fields(kind) if f.name in args}
 
 
 def train(args: Namespace) -> Result:
@@ -56,35 +62,30 @@ def sweep(args: Namespace) -> Result:
 def evaluate(args: Namespace) -> Result:
     _start_jax()
     from vidjax.evaluation import evaluate
-    from vidjax.runs.run import load_run
+    from vidjax.runs.ensemble import load_ensembles
 
     if args.out is not None:
         storage.check_output(args.out, ".csv")
-    document = evaluate.evaluate(load_run(args.run), args.data, args.out)
-    return Result(document, printing.scores("Accuracy", document))
+    document = evaluate.evaluate(load_ensembles(args.runs), args.data, args.out)
+    return Result(document, printing.evaluated(document))
 
 
 def predict(args: Namespace) -> Result:
     _start_jax()
-    from vidjax import progress
-    from vidjax.runs.run import load_run
+    from vidjax.runs import ensemble
     from vidjax.video import find_media
 
-    files: list[str | Path] = []
+    more_runs = list(itertools.takewhile(lambda name: Path(name, "run.json").exists(), args.files))
+    if more_runs == args.files:
+        raise UserError("Name videos, stills or folders of them after the runs.")
+    files: list[str] = []
     failures: list[object] = []
-    for name in args.files:
-        found = find_media(Path(name)) if Path(name).is_dir() else [name]
+    for name in args.files[len(more_runs) :]:
+        found = list(map(str, find_media(Path(name)))) if Path(name).is_dir() else [name]
         files += found
         failures += [] if found else [f"{name}: has no videos or stills"]
-    predictions = []
-    for result in progress.bar(
-        load_run(args.run).predict_all(files), "Predicting", "file", total=len(files)
-    ):
-        if isinstance(result, UnreadableFileError):
-            failures.append(result)
-        else:
-            predictions.append(result)
-    return Result(predictions, "\n".join(map(printing.prediction, predictions)), failures)
+    documents, errors = ensemble.predict(ensemble.load_ensembles([args.run, *more_runs]), files)
+    return Result(documents, "\n".join(map(printing.prediction, documents)), [*failures, *errors])
 
 
 def inspect(args: Namespace) -> Result:
@@ -105,11 +106,8 @@ def simulate(args: Namespace) -> Result:
     from vidjax.cloth.grid import Parameters
     from vidjax.video import encode
 
-    def given(kind: Any) -> dict[str, Any]:
-        return {f.name: getattr(args, f.name) for f in dataclasses.fields(kind) if f.name in args}
-
-    cloth = Parameters(**given(Parameters))
-    film = Film(args.scene, steps=getattr(args, "frames", Film.steps), **given(Film))
+    cloth = Parameters(**_given(args, Parameters))
+    film = Film(args.scene, steps=getattr(args, "frames", Film.steps), **_given(args, Film))
     storage.check_output(args.out, *encode.SUFFIXES)
     film.write(film.simulate([cloth])[0], args.out)
     document = {
@@ -143,6 +141,25 @@ def match(args: Namespace) -> Result:
 
     document = match.match(load_run(args.run), args.video, args.out)
     return Result(document, printing.matched(document))
+
+
+def annotate(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax.apps import annotate
+    from vidjax.runs.ensemble import load_ensembles
+
+    settings = annotate.Settings(**_given(args, annotate.Settings))
+    document = annotate.annotate(load_ensembles(args.runs), args.video, args.out, settings)
+    return Result(document, printing.segmented(document))
+
+
+def explain(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax.apps import explain
+    from vidjax.runs.run import load_run
+
+    document = explain.explain(load_run(args.run), args.video, args.out, args.label)
+    return Result(document, printing.explained(document))
 
 
 def features(args: Namespace) -> Result:

@@ -8,6 +8,7 @@ import vidjax
 from vidjax import plugins
 
 _OVERRIDES = "Any config key can be set with --config.KEY=VALUE, as in --config.train.epochs=10."
+_SEVERAL = "a run; several are averaged if their classes are the same, and else put side by side"
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -23,6 +24,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             parser.error(f"{flag} needs a value, as in {flag}=VALUE")
         args.overrides[key] = value if equals else rest.pop(0)
     return args
+
+
+def _optional(sub: argparse.ArgumentParser, *flags: tuple[str, type, str]) -> None:
+    """Adds flags whose defaults are left to the code that takes them."""
+    for flag, kind, meaning in flags:
+        sub.add_argument(f"--{flag}", type=kind, default=argparse.SUPPRESS, help=meaning)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,6 +52,17 @@ def _parser() -> argparse.ArgumentParser:
             )
         return sub
 
+    def app(name: str, job: str, run: str | None = None) -> argparse.ArgumentParser:
+        """Adds a command that applies a run to one video. `run` says what kind of run."""
+        sub = command(name, job)
+        several = run is _SEVERAL
+        sub.add_argument(
+            "runs" if several else "run", metavar="RUN", nargs="+" if several else None, help=run
+        )
+        sub.add_argument("video", metavar="VIDEO", type=Path)
+        sub.add_argument("--out", metavar="DIR", required=True, type=Path)
+        return sub
+
     sub = command("train", "build the data, train, evaluate and write a report", config="")
     sub.add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
 
@@ -52,12 +70,12 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--workdir", metavar="DIR", required=True, type=Path)
 
     sub = command("evaluate", "score a run on its test split or on other labelled data")
-    sub.add_argument("run", metavar="RUN")
+    sub.add_argument("runs", metavar="RUN", nargs="+", help=_SEVERAL)
     sub.add_argument("--data", metavar="PATH", help="class folders or a label table")
     sub.add_argument("--out", metavar="FILE.csv", type=Path, help="write every prediction here")
 
     sub = command("predict", "give class probabilities for videos, stills or folders of them")
-    sub.add_argument("run", metavar="RUN")
+    sub.add_argument("run", metavar="RUN", help=_SEVERAL)
     sub.add_argument("files", metavar="FILE", nargs="+")
 
     sub = command("inspect", "check a data set and show what the model will see", config="folder")
@@ -84,7 +102,8 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="a video like cloth_wild's, with all else drawn from --seed; takes --mesh and --size",
     )
-    for flag, kind, meaning in [
+    _optional(
+        sub,
         ("mass", float, "of one particle (default: 10)"),
         ("damping", float, "share of velocity lost in a step (default: 0.0025)"),
         ("time-step", float, "in seconds (default: 0.02)"),
@@ -93,19 +112,33 @@ def _parser() -> argparse.ArgumentParser:
         ("size", int, "pixels a side (default: 224)"),
         ("frames", int, "one for each step, played at 32 a second (default: 960)"),
         ("seed", int, "for the cloth's first creases (default: 0)"),
-    ]:
-        sub.add_argument(f"--{flag}", type=kind, default=argparse.SUPPRESS, help=meaning)
+    )
 
-    sub = command("match", "estimate a cloth's material from a video, and simulate it again")
-    sub.add_argument("run", metavar="RUN", help="a run of the cloth_wild config")
-    sub.add_argument("video", metavar="VIDEO", type=Path)
-    sub.add_argument("--out", metavar="DIR", required=True, type=Path)
+    app(
+        "match",
+        "estimate a cloth's material from a video, and simulate it again",
+        run="a run of the cloth_wild config",
+    )
+
+    _optional(
+        app("annotate", "label a long video over time", run=_SEVERAL),
+        ("step", float, "seconds from one window to the next (default: 1)"),
+        ("window", float, "seconds in a window (default: as long as the training clips)"),
+        ("threshold", float, "a segment with less confidence is unknown (default: 0.5)"),
+        ("categories", Path, "a table of class,category, for advertising cue points"),
+        ("spacing", float, "the least seconds between cue points (default: 60)"),
+    )
+
+    sub = app("explain", "show where and when a run looked")
+    sub.add_argument("--label", metavar="CLASS", help="explain this class, not the likeliest")
 
     sub = command("features", "export a video's features and their times")
     sub.add_argument("video", metavar="VIDEO")
     sub.add_argument("--out", metavar="FILE.npz", required=True, type=Path)
     sub.add_argument("--backbone", default="resnet50", help="default: %(default)s")
-    sub.add_argument("--weights", default="imagenet", help="imagenet, random or a safetensors file")
+    sub.add_argument(
+        "--weights", default="imagenet", help="imagenet, random, a safetensors file or a run"
+    )
     sub.add_argument("--num-frames", type=int, help="spread over the video (default: all)")
     sub.add_argument("--stride", type=int, help="take every so many frames from the start")
 

@@ -6,6 +6,7 @@ from typing import Any
 from vidjax.errors import bullets
 
 Document = Mapping[str, Any]
+_ROWS = 30
 LEAKY = "This split is leaky: test videos have twins in training.\n"
 
 
@@ -21,12 +22,20 @@ def scores(title: str, split: Document) -> str:
         f"{title}: {split['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) "
         f"on {split['count']} examples, macro F1 {split['macro_f1']:.1%}"
     )
+    if len(split["classes"]) > 5 and "top5_accuracy" in split:
+        text += f", top 5 {split['top5_accuracy']:.1%}"
     if "estimate" in split:
         text += (
             "\nEstimates: rank correlation {rank_correlation:.3f}, median error a factor of "
             "{median_error_factor:.2f}, {coverage:.1%} inside their 90% intervals"
         ).format(**split["estimate"])
     return text
+
+
+def evaluated(found: Document) -> str:
+    if "side_by_side" not in found:
+        return scores("Accuracy", found)
+    return "\n".join(scores(" + ".join(one["runs"]), one) for one in found["side_by_side"])
 
 
 def trained(run: Document) -> str:
@@ -49,8 +58,12 @@ def swept(sweep: Document) -> str:
 
 
 def prediction(result: Document) -> str:
+    return f"{result['path']}: " + " | ".join(map(_likeliest, result.get("side_by_side", [result])))
+
+
+def _likeliest(result: Document) -> str:
     likeliest = sorted(result["probabilities"].items(), key=lambda item: -item[1])[:3]
-    text = f"{result['path']}: " + ", ".join(f"{name} {share:.1%}" for name, share in likeliest)
+    text = ", ".join(f"{name} {share:.1%}" for name, share in likeliest)
     if found := result.get("estimate"):
         known = "{name} {value:.4g} {unit} ({interval[0]:.4g} to {interval[1]:.4g})".format(**found)
         text += "; " + ("unlike the training data" if found["novelty"] > 1 else known)
@@ -64,8 +77,30 @@ def matched(found: Document) -> str:
         else "{label}: stiffness {stiffness:.0f} {unit} "
         "(90% interval {interval[0]:.0f} to {interval[1]:.0f})"
     )
-    files = [(f"{kind.capitalize()}:", path) for kind, path in found["files"].items()]
-    return f"{verdict.format(**found)}\n{table(files)}"
+    return f"{verdict.format(**found)}\n{_files(found)}"
+
+
+def segmented(found: Document) -> str:
+    rows = [
+        (f"{s['start']:.1f}", f"{s['end']:.1f}", s["label"], f"{s['confidence']:.0%}")
+        for track in found.get("side_by_side", [found])
+        for s in track["segments"]
+    ]
+    more = f"and {len(rows) - _ROWS} more\n" if len(rows) > _ROWS else ""
+    listed = table([("start", "end", "label", "confidence"), *rows[:_ROWS]])
+    return f"{listed}\n{more}{_files(found)}"
+
+
+def explained(found: Document) -> str:
+    top = max(found["frames"], key=lambda frame: frame["weight"])
+    return (
+        f"{found['label']}: {found['probability']:.1%}. The frame at {top['time']:.2f} s has "
+        f"{top['weight']:.0%} of the evidence.\n{_files(found)}"
+    )
+
+
+def _files(found: Document) -> str:
+    return table([(f"{kind.capitalize()}:", path) for kind, path in found["files"].items()])
 
 
 def inspected(found: Document) -> str:

@@ -29,6 +29,7 @@ def default(builder: str = "folder") -> ConfigDict:
     config.model = dict(
         backbone="resnet50",
         weights="imagenet",
+        finetune_from="",
         head="transformer",
         frame_size=0,
         standardize=False,
@@ -42,7 +43,10 @@ def default(builder: str = "folder") -> ConfigDict:
         attention_dropout=0.3,
     )
     config.train = dict(epochs=250, batch_size=32, learning_rate=1e-4, weight_decay=0.0)
-    config.train.update(optimizer="adam", schedule="constant")
+    config.train.update(optimizer="adam", schedule="constant", patience=0)
+    config.train.update(label_smoothing=0.0, balance_classes=False)
+    config.train.update(backbone_rate=0.1, accumulation=1, precision="auto", remat=False)
+    config.test = dict(clips=1, crops=1, calibrate=True)
     config.sweep = dict(grid=(), random=(), samples=0, seeds=(), slurm="")
     config.sweep.update(devices_per_trial=1, trials_per_device=1)
     return config
@@ -68,4 +72,22 @@ def cloth(preset: str, backbone: str, head: str) -> ConfigDict:
         config.data.num_frames = 16 if backbone == "densenet121" else 4
         config.model.update(standardize=True, width=128, mlp_width=128)
         config.train.update(epochs=60, learning_rate=1e-3)
+    return config
+
+
+def ucf101(preset: str, backbone: str, head: str) -> ConfigDict:
+    """What the UCF101 write-up's five methods share."""
+    config = default("ucf101")
+    config.data.num_frames = 40
+    config.model.update(backbone=backbone, head=head, dropout=0.5)
+    config.train.update(epochs=100, patience=5)
+    if backbone == "none":
+        config.augment.update(shift=0.1, zoom=0.1, flip=True)
+        config.model.update(frame_size=80, width=32, depth=2, hidden=256)
+    if is_small(preset) and backbone == "none":
+        config.data.num_frames = 8
+        config.model.update(width=16, depth=1, hidden=128)
+        config.train.update(epochs=40, batch_size=8, learning_rate=1e-3, schedule="cosine")
+    elif is_small(preset):
+        config.data.num_frames, config.model.frame_size = 4, 171
     return config

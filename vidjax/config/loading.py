@@ -22,18 +22,16 @@ _RANGES: dict[tuple[float, float, str], str] = {
     (0, 2**31 - 1, "from 0 to 2147483647"): "seed data.seed",
     (1, 10_000, "from 1 to 10000"): "data.num_frames",
     (1, 1e9, "at least 1"): "train.epochs train.batch_size model.depth model.hidden "
-    "model.num_heads model.mlp_width sweep.devices_per_trial sweep.trials_per_device",
+    "model.num_heads model.mlp_width sweep.devices_per_trial sweep.trials_per_device "
+    "train.accumulation",
+    (1, 32, "from 1 to 32"): "test.clips test.crops",
     (0, 1024, "from 0 to 1024"): "model.frame_size",
-    (
-        0,
-        1e9,
-        "at least 0",
-    ): "data.stride data.duration data.folds data.fold augment.views model.width "
-    "model.key_size train.weight_decay sweep.samples",
-    (_ABOVE_ZERO, 1e38, "above 0"): "train.learning_rate",
+    (0, 1e9, "at least 0"): "data.stride data.duration data.folds data.fold augment.views "
+    "model.width model.key_size train.weight_decay train.patience sweep.samples",
+    (_ABOVE_ZERO, 1e38, "above 0"): "train.learning_rate train.backbone_rate",
     (_ABOVE_ZERO, _BELOW_ONE, "above 0 and below 1"): "data.test_fraction data.validation_fraction",
     (0, _BELOW_ONE, "from 0 to below 1"): "model.dropout model.attention_dropout augment.shift "
-    "augment.zoom",
+    "augment.zoom train.label_smoothing",
     (0, 180, "from 0 to 180 degrees"): "augment.rotation",
     (1, 3, "1, 2 or 3"): "data.split",
 }
@@ -148,6 +146,12 @@ def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[st
             flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
         )
     return flat
+
+
+def changes(config: ConfigDict) -> dict[str, Any]:
+    """Returns the keys that are not at their defaults, which stay the same as keys are added."""
+    defaults = flatten(base.default())
+    return {key: value for key, value in flatten(config).items() if value != defaults.get(key)}
 
 
 def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:

@@ -24,3 +24,10 @@ def load(path: Path) -> list[np.ndarray]:
         while file.tell() < len(content):
             arrays.append(np.load(file))
     return arrays
+
+
+def load_row(path: Path, row: int) -> np.ndarray:
+    """Returns one row of the first array, counting in a circle, and reads no other."""
+    with _PARSING:
+        rows = np.load(path, mmap_mode="r")
+    return np.array(rows[row % len(rows)])

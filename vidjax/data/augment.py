@@ -6,6 +6,7 @@ import dm_pix
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray, UInt8
+from ml_collections import ConfigDict
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Augmentation:
     shift: float = 0.0  # as a fraction of the frame
     zoom: float = 0.0
     flip: bool = False
+
+    @classmethod
+    def of(cls, augment: ConfigDict) -> "Augmentation":
+        return cls(augment.rotation, augment.shift, augment.zoom, augment.flip)
 
     def __call__(
         self, key: PRNGKeyArray, frame: UInt8[Array, "height width 3"]

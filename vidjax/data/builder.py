@@ -18,7 +18,8 @@ from ml_collections import ConfigDict
 from vidjax import cache, plugins
 from vidjax.data import layouts, splits
 from vidjax.data.examples import SPLITS, Dataset, Example, Listing
-from vidjax.data.survey import Sampler, survey
+from vidjax.data.sampler import Sampler
+from vidjax.data.survey import survey
 from vidjax.errors import UserError, bullets
 
 log = logging.getLogger(__name__)

@@ -4,11 +4,12 @@ import collections
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from vidjax import cache
 from vidjax.data.quantity import BINS_PER_CLASS, Quantity
 from vidjax.errors import UserError, bullets
+from vidjax.video import files
 
 SPLITS = ("train", "validation", "test")
 SPLIT_WORDS = {
@@ -27,6 +28,15 @@ class Example:
     split: str = ""  # "" leaves the choice to vidjax
     parameters: Mapping[str, float] = dataclasses.field(default_factory=dict)
     digest: str = ""  # of the file's bytes, once it has been read
+
+    @property
+    def is_still(self) -> bool:
+        return files.is_still(self.path)
+
+    @property
+    def marks(self) -> frozenset[str]:
+        """Returns short hashes, one of which it shares with any copy and any other of its group."""
+        return frozenset(cache.key(name)[:16] for name in (self.digest, self.group) if name)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +97,11 @@ class Dataset:
         return cache.key(self.classes, rows)
 
 
+def most_frames(examples: Iterable[Example], num_frames: int) -> int:
+    """Returns the frames that a batch needs room for: stills are not padded to be videos."""
+    return 1 if all(example.is_still for example in examples) else num_frames
+
+
 def composed(text: str) -> str:
     """Returns text with each accented letter as one character; macOS stores two in file names."""
     return unicodedata.normalize("NFC", text)
@@ -95,6 +110,14 @@ def composed(text: str) -> str:
 def loose(text: str) -> str:
     """Returns text without the differences of case and spacing."""
     return "".join(composed(text).casefold().split())
+
+
+def find_class(name: str, classes: Sequence[str], where: str) -> str:
+    """Returns the class that a user means by `name`. `where` says where they typed it."""
+    for known in classes:
+        if loose(known) == loose(name):
+            return known
+    raise UserError(f"{where}: there is no class {name!r}. The classes are:{bullets(classes)}")
 
 
 def check_labels(labels: Iterable[str], source: object) -> None:

@@ -8,11 +8,11 @@ import re
 from pathlib import Path
 
 from vidjax.cloth import grid
-from vidjax.data import listed, tables
+from vidjax.data import listed, sheets, tables
 from vidjax.data.examples import SPLIT_WORDS, Example, LeftOut, Listing, check_labels, composed
 from vidjax.errors import UserError, bullets
 from vidjax.video import find_media, is_media
-from vidjax.video.files import STILL_SUFFIXES
+from vidjax.video.files import is_still
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def _label_tables(folder: Path) -> list[Path]:
             and file.name[0] not in ".~"
             and not is_note
         ):
-            with contextlib.suppress(tables.NotATableError):
+            with contextlib.suppress(sheets.NotATableError):
                 tables.read(file)
                 found.append(file)
     splits = [listed.split_in_name(file) for file in found]
@@ -109,7 +109,7 @@ def _class_folders(root: Path, media: list[Path]) -> Listing:
             )
             continue
         # Stills in a folder of their own are mostly the frames of one video.
-        frames = len(below) > 2 and file.suffix.lower() in STILL_SUFFIXES
+        frames = len(below) > 2 and is_still(file)
         examples.append(Example(name, str(file), below[0], "/".join(parts[:-1]) * frames, split))
     return Listing(_tidy(examples, root), ignored=ignored)
 

@@ -1,46 +1,20 @@
 """Opening every file once, to learn whether it reads and what it looks like."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import UInt8
-from ml_collections import ConfigDict
 
 from vidjax import cache, parallel, progress
 from vidjax.data import arrays
 from vidjax.data.examples import Example, LeftOut
+from vidjax.data.sampler import Sampler
 from vidjax.errors import UnreadableFileError, UserError, bullets
-from vidjax.video import Clip, decode, read_video, sample
+from vidjax.video import sample
 
 MAX_UNREADABLE = 0.05
 THUMBNAIL_SIZE, THUMBNAIL_FRAMES = 32, 8
-
-
-@dataclasses.dataclass(frozen=True)
-class Sampler:
-    """Which frames a model sees: `num_frames` spread over the clip, or at a `stride` if not 0."""
-
-    num_frames: int
-    stride: int = 0
-    duration: float = 0  # seconds at the start to which the clip is cut, if not 0
-
-    @classmethod
-    def of(cls, settings: Mapping[str, Any] | ConfigDict) -> "Sampler":
-        """Returns the sampler of a config's `data`, or of a run's preprocessing."""
-        return cls(settings["num_frames"], settings["stride"], settings.get("duration", 0))
-
-    def read(self, path: str | Path, size: int, thorough: bool = False) -> Clip:
-        stride, duration = self.stride or None, self.duration or None
-        return read_video(
-            path, self.num_frames, size, stride=stride, duration=duration, thorough=thorough
-        )
-
-    @property
-    def key(self) -> tuple[float, ...]:
-        return decode.VERSION, self.num_frames, self.stride, *filter(None, [self.duration])
 
 
 def check_unchanged(example: Example) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from vidjax.data.examples import Example
-from vidjax.data.survey import Sampler, thumbnails
+from vidjax.data.sampler import Sampler
+from vidjax.data.survey import thumbnails
 
 _AT_ONCE = 512
 

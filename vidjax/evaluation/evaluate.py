@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +15,46 @@ from vidjax.data.examples import Example, LeftOut, loose
 from vidjax.errors import UserError, bullets
 from vidjax.evaluation import metrics, results
 from vidjax.features.store import FeatureStore
+from vidjax.runs.ensemble import Ensemble, side_by_side
 from vidjax.runs.run import Run
 
 log = logging.getLogger(__name__)
 
 
-def evaluate(run: Run, data: str | None = None, out: Path | None = None) -> dict[str, Any]:
+def evaluate(
+    ensembles: Sequence[Ensemble], data: str | None = None, out: Path | None = None
+) -> dict[str, Any]:
     """Returns the scores, and writes each example's prediction to the table `out` if given."""
-    examples, left_out = (
-        (_test_split(run), []) if data is None else _unseen(run, layouts.existing(data))
-    )
-    answers = run.score(examples)
-    if out is not None:
-        results.write_predictions(out, run, examples, answers)
-    scores = metrics.summarize(examples, answers.probabilities, run.classes)
-    scores |= metrics.summarize_estimates(examples, answers.estimates, run.quantity)
-    return scores | {"left_out": list(map(dataclasses.asdict, left_out))}
+    known = [name for ensemble in ensembles for name in ensemble.classes]
+    documents = []
+    for number, ensemble in enumerate(ensembles, 1):
+        first, *others = ensemble.runs
+        if data is None:
+            examples, left_out = _unseen(others, _test_split(first), [])
+        else:
+            examples, left_out = _unseen(ensemble.runs, *_listed(first, data, known))
+        answers = ensemble.score(examples)
+        if out is not None:
+            table = out.with_stem(f"{out.stem}-{number}") if number > 1 else out
+            results.write_predictions(table, ensemble, examples, answers)
+        scores = metrics.summarize(examples, answers.probabilities, ensemble.classes)
+        scores |= metrics.summarize_estimates(examples, answers.estimates, ensemble.quantity)
+        documents.append(scores | {"left_out": list(map(dataclasses.asdict, left_out))})
+    return side_by_side(ensembles, documents)
 
 
 def _test_split(run: Run) -> list[Example]:
     """Returns the test examples, having made sure that their features or files are at hand."""
     examples = run.folder.read_dataset().split("test")
-    store, data = FeatureStore(run.extractor, run.sampler), from_plain(run.config).data
+    stores = [FeatureStore(run.extractor, view) for view in run.views]
+    data = from_plain(run.config).data
 
     def lost() -> list[str]:
         return [
             example.path
-            for example, _ in store.missing(examples)
+            for example in {
+                e.id: e for store in stores for e, _ in store.missing(examples)
+            }.values()
             if not os.path.isfile(example.path) or cache.file_digest(example.path) != example.digest
         ]
 
@@ -64,38 +78,51 @@ def _test_split(run: Run) -> list[Example]:
     return examples
 
 
-def _unseen(run: Run, path: Path) -> tuple[list[Example], list[LeftOut]]:
-    """Returns the examples at `path` that are fair to score, and the others with the reason."""
-    data = run.config["data"]
+def _listed(run: Run, data: str, known: Sequence[str]) -> tuple[list[Example], list[LeftOut]]:
+    """Returns the readable examples of a run's classes, and the files left out."""
+    path, settings = layouts.existing(data), run.config["data"]
     listing = layouts.with_groups(
-        layouts.discover(path, data["split"]), data["group_pattern"], strict=False
+        layouts.discover(path, settings["split"]), settings["group_pattern"], strict=False
     )
-    names = {loose(name): name for name in run.classes}
-    if unknown := [label for label in listing.classes if loose(label) not in names]:
+    if unknown := [label for label in listing.classes if loose(label) not in map(loose, known)]:
         raise UserError(
             f"{path} has classes that the run does not know:{bullets(unknown)}\n"
-            f"The run's classes are:{bullets(run.classes)}"
+            f"The run's classes are:{bullets(known)}"
         )
-    renamed = [dataclasses.replace(e, label=names[loose(e.label)]) for e in listing.examples]
+    names = {loose(name): name for name in run.classes}
+    renamed = [
+        dataclasses.replace(example, label=names[loose(example.label)])
+        for example in listing.examples
+        if loose(example.label) in names
+    ]
+    if not renamed:
+        raise UserError(f"{path} has none of the classes of {run.folder.path}.")
     readable, unreadable = survey.survey(renamed, run.sampler)
     readable, twins = splits.drop_leaks(readable)
+    return readable, unreadable + twins + listing.ignored
 
-    used = [example for example in run.folder.read_dataset().examples if example.split != "test"]
+
+def _unseen(
+    runs: Sequence[Run], examples: Sequence[Example], left_out: list[LeftOut]
+) -> tuple[list[Example], list[LeftOut]]:
+    """Returns the examples that are fair to score `runs` on, and the others with the reason."""
+    used = [e for run in runs for e in run.folder.read_dataset().examples if e.split != "test"]
     digests = {example.digest: example for example in used}
     groups = {example.group for example in used if example.group}
-    examples, seen = [], []
-    for example in readable:
+    tuned_on = frozenset().union(*(run.extractor.weights.held_out_from("test") for run in runs))
+
+    def fault(example: Example) -> str | None:
         if same := digests.get(example.digest):
-            seen.append(
-                LeftOut(example.path, f"the run trained on it, as {same.id} in {same.split}")
-            )
-        elif example.group in groups:
-            seen.append(LeftOut(example.path, f"the run trained on its group, {example.group}"))
-        else:
-            examples.append(example)
-    left_out = unreadable + twins + seen + listing.ignored
-    if not examples:
-        raise UserError(f"Nothing in {path} can be scored:{bullets(left_out)}")
+            return f"the run trained on it, as {same.id} in {same.split}"
+        if example.group in groups:
+            return f"the run trained on its group, {example.group}"
+        return (
+            "the backbone was fine-tuned on it or its group" if example.marks & tuned_on else None
+        )
+
+    left_out = [LeftOut(e.path, reason) for e in examples if (reason := fault(e))] + left_out
+    if not (fair := [example for example in examples if not fault(example)]):
+        raise UserError(f"Nothing is left to score:{bullets(left_out)}")
     if left_out:
         log.warning("Left out:%s", bullets(left_out))
-    return examples, left_out
+    return fair, left_out

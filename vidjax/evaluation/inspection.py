@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from vidjax import parallel, progress, storage
+from vidjax import parallel, progress
 from vidjax.data import splits
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import Example, LeftOut
-from vidjax.data.survey import Sampler, with_digest
+from vidjax.data.sampler import Sampler
+from vidjax.data.survey import with_digest
 from vidjax.errors import UnreadableFileError, UserError
+from vidjax.evaluation import pages
 from vidjax.features.pixels import input_size
 from vidjax.video import Clip, sample
-from vidjax.video.files import STILL_SUFFIXES
 
 SHEET_ROWS, SHEET_FRAMES = 20, 8
 
@@ -44,7 +44,7 @@ def inspect(config: ConfigDict, sheet: Path) -> dict[str, Any]:
     if not pairs:
         raise UserError(f"None of the {len(results)} files can be read. The first: {unreadable[0]}")
     readable = [example for example, _ in pairs]
-    videos = [(e, clip) for e, clip in pairs if Path(e.path).suffix.lower() not in STILL_SUFFIXES]
+    videos = [(e, clip) for e, clip in pairs if not e.is_still]
 
     try:
         examples, leaks = splits.split(readable, data, listing.leaky)
@@ -113,9 +113,4 @@ def _draw_sheet(examples: Sequence[Example], sampler: Sampler, size: int, path: 
         axes.set_axis_off()
         title = f"{number}. {example.label}" + f": {example.id}" * (columns == 1)
         axes.set_title(title[: 130 // columns], loc="left", fontsize=9, parse_math=False)
-    # The font lacks some scripts, which is why rows are numbered.
-    with (
-        storage.atomic(path) as scratch,
-        warnings.catch_warnings(action="ignore", category=UserWarning),
-    ):
-        figure.savefig(scratch, dpi=110)
+    pages.save_figure(path, figure)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.stats import spearmanr
 from sklearn import metrics
 
@@ -43,6 +43,23 @@ def mean_interval(
     return [float(min(low, values.mean())), float(max(high, values.mean()))]
 
 
+def calibration(
+    confidence: Float[np.ndarray, " examples"], right: Bool[np.ndarray, " examples"]
+) -> dict[str, Any]:
+    """Returns the accuracy in each tenth of confidence, and the mean gap between the two."""
+    tenth = np.minimum(confidence * 10, 9).astype(int)
+    bins = [
+        {
+            "confidence": float(confidence[chosen].mean()),
+            "accuracy": float(right[chosen].mean()),
+            "count": int(chosen.sum()),
+        }
+        for chosen in (tenth == number for number in np.unique(tenth))
+    ]
+    gap = sum(b["count"] * abs(b["confidence"] - b["accuracy"]) for b in bins) / len(right)
+    return {"error": gap, "bins": bins}
+
+
 def summarize_estimates(
     examples: Sequence[Example], estimates: Estimates | None, quantity: Quantity | None
 ) -> dict[str, Any]:
@@ -76,9 +93,14 @@ def summarize(
     )
     # As in scikit-learn, a class that neither occurs nor is predicted stays out of the macro means.
     present = np.union1d(truth, guess)
+    in_top5 = (np.argsort(-probabilities, kind="stable")[:, :5] == truth[:, None]).any(axis=1)
     return {
         "accuracy": float(np.mean(truth == guess)),
         "accuracy_interval": mean_interval(truth == guess, groups),
+        "error_rate": float(np.mean(truth != guess)),
+        "top5_accuracy": float(in_top5.mean()),
+        "top5_interval": mean_interval(in_top5, groups),
+        "calibration": calibration(probabilities.max(axis=1), truth == guess),
         "count": len(examples),
         "groups": len(set(groups)),
         **{

@@ -1,7 +1,9 @@
-"""What the self-contained HTML pages share: templates, and pictures inside the page."""
+"""What pages and figures share: templates, and pictures inside a page or in a file."""
 
 import base64
 import io
+import warnings
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -9,6 +11,8 @@ import numpy as np
 from jaxtyping import UInt8
 from matplotlib.figure import Figure
 from PIL import Image
+
+from vidjax import storage
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("vidjax.evaluation"),
@@ -33,6 +37,12 @@ def figure_url(figure: Figure) -> str:
         metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]),
     )
     return _data_url("svg+xml", content)
+
+
+def save_figure(path: Path, figure: Figure) -> None:
+    with storage.atomic(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The font lacks some scripts.
+        figure.savefig(scratch, dpi=110)
 
 
 def picture_url(picture: UInt8[np.ndarray, "height width 3"]) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from vidjax.config.loading import flatten
 from vidjax.data.examples import Example
@@ -15,7 +15,7 @@ from vidjax.evaluation.metrics import label_numbers
 from vidjax.runs.run import Answers, Run
 from vidjax.video import sample
 
-MISTAKES, FRAMES_SHOWN, PICTURE_SIZE = 12, 4, 128
+MISTAKES, PAIRS, FRAMES_SHOWN, PICTURE_SIZE = 12, 5, 4, 128
 
 
 def render(
@@ -33,6 +33,8 @@ def render(
         classes=run.classes,
         curves=pages.figure_url(_curves(history, results["best_epoch"])),
         mistakes=_worst_mistakes(run, test, answers.probabilities),
+        confused=_most_confused(np.array(results["test"]["confusion"]), run.classes),
+        reliability=pages.figure_url(_reliability(results["test"]["calibration"]["bins"])),
         quantity=run.quantity,
         scatter=_scatter(run, test, answers),
         config={k: v for k, v in flatten(run.config).items() if not k.startswith("sweep.")},
@@ -53,6 +55,30 @@ def _curves(history: list[dict[str, float]], best_epoch: int) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False)
     return figure
+
+
+def _reliability(bins: Sequence[Mapping[str, float]]) -> Figure:
+    figure = Figure(figsize=(4.6, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
+    for one in bins:
+        point = one["confidence"], one["accuracy"]
+        axes.plot(*point, "o", color="C0")
+        axes.annotate(str(one["count"]), point, (0, 6), textcoords="offset points", ha="center")
+    axes.set(xlabel="confidence", ylabel="accuracy", ylim=(-0.05, 1.1))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _most_confused(
+    confusion: Int[np.ndarray, "classes classes"], classes: Sequence[str]
+) -> list[tuple[str, str, int, int]]:
+    """Returns pairs of classes, with how often the first was taken for the second, and back."""
+    both = np.triu(confusion + confusion.T, 1)
+    pairs = sorted(np.argwhere(both).tolist(), key=lambda pair: -both[tuple(pair)])[:PAIRS]
+    ordered = [(a, b) if confusion[a, b] >= confusion[b, a] else (b, a) for a, b in pairs]
+    return [(classes[a], classes[b], confusion[a, b], confusion[b, a]) for a, b in ordered]
 
 
 def _scatter(run: Run, test: Sequence[Example], answers: Answers) -> str | None:

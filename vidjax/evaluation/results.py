@@ -8,6 +8,7 @@ from typing import Any
 from vidjax import storage
 from vidjax.data.examples import Dataset, Example
 from vidjax.evaluation import baselines, metrics, report
+from vidjax.runs.ensemble import Ensemble
 from vidjax.runs.run import Answers, Run
 
 
@@ -27,6 +28,7 @@ def write_results(
             "nearest_thumbnail": baselines.nearest_thumbnail(train, test, run.sampler),
         },
         "best_epoch": best_epoch,
+        "temperature": run.temperature,
         "leaky": dataset.leaky,
         "train": {"count": len(train)},
         **{
@@ -38,7 +40,9 @@ def write_results(
     storage.write_json(run.folder.metrics, results)
 
 
-def write_predictions(path: Path, run: Run, examples: Sequence[Example], answers: Answers) -> None:
+def write_predictions(
+    path: Path, run: Run | Ensemble, examples: Sequence[Example], answers: Answers
+) -> None:
     header: list[object] = ["id", "path", "group", "label", "predicted", "correct"]
     header += [f"p({name})" for name in run.classes]
     rows: list[list[object]] = []

@@ -8,6 +8,7 @@ import numpy as np
 
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Frames
+from vidjax.errors import UserError
 from vidjax.features.extractor import Extractor, Job
 from vidjax.models import weights as weights_lib
 
@@ -42,13 +43,16 @@ class Pixels:
 Encoder = Extractor | Pixels
 
 
-def encoder(weights: weights_lib.Weights, frame_size: int) -> Encoder:
+def encoder(weights: weights_lib.Weights, frame_size: int, grid: int = 0) -> Encoder:
     size = input_size(weights.backbone, frame_size)
-    return Pixels(size) if weights is weights_lib.NONE else Extractor(weights, size)
+    return Pixels(size) if weights is weights_lib.NONE else Extractor(weights, size, grid)
 
 
 def input_size(backbone: str, frame_size: int) -> int:
     """Returns the pixels a side that the model sees: `frame_size`, or at 0 the model's own."""
     if backbone == weights_lib.NONE.backbone:
         return frame_size or DEFAULT_SIZE
-    return frame_size or weights_lib.outline(backbone).input_size
+    outline = weights_lib.outline(backbone)
+    if 0 < frame_size < outline.min_size:
+        raise UserError(f"For {backbone}, model.frame_size must be at least {outline.min_size}.")
+    return frame_size or outline.input_size

@@ -1,6 +1,7 @@
 """Features on disk: one file for each video and view, named after all that went into it."""
 
 import dataclasses
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from vidjax.data import arrays
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Frames, Inputs
 from vidjax.data.examples import Example
-from vidjax.data.survey import Sampler, check_unchanged
+from vidjax.data.sampler import Sampler
+from vidjax.data.survey import check_unchanged
+from vidjax.errors import UserError
 from vidjax.features.extractor import Job
 from vidjax.features.pixels import Encoder, Pixels
 
@@ -39,6 +42,11 @@ class FeatureStore:
         parts = arrays.load(self._path(example, view))
         return Frames(*parts) if isinstance(self.extractor, Pixels) else parts[0]
 
+    def load_frame(self, example: Example, frame: int, view: int = 0) -> Inputs:
+        """Returns one frame as a clip. Past the example's last frame, the count starts again."""
+        row = arrays.load_row(self._path(example, view), frame)[None]
+        return Frames(row, np.zeros(1, np.float32)) if isinstance(self.extractor, Pixels) else row
+
     def missing(self, examples: Iterable[Example], train_views: int = 0) -> list[Request]:
         """Returns what is not yet stored. Only training examples have augmented views."""
         requests: dict[str, Request] = {}
@@ -52,6 +60,7 @@ class FeatureStore:
         if not requests:
             return
         self._folder.mkdir(parents=True, exist_ok=True)
+        self._check_room(requests)
         # A second process waits here, and then finds done what it shares with the first.
         with filelock.FileLock(self._folder / f"lock-{jax.process_index()}"):
             requests = [
@@ -65,6 +74,18 @@ class FeatureStore:
             )
             for path, inputs in progress.bar(results, "Preparing clips", "clip", total=total):
                 arrays.save(path, *jax.tree.leaves(inputs))
+
+    def _check_room(self, requests: Sequence[Request]) -> None:
+        """Frames, unlike features, can take many times the room of their videos."""
+        if isinstance(self.extractor, Pixels):
+            frames = sum(1 if e.is_still else self.sampler.num_frames for e, _ in requests)
+            needed = frames * 3 * self.extractor.input_size**2
+            if needed > (free := shutil.disk_usage(self._folder).free):
+                raise UserError(
+                    f"The frames need up to {needed / 1e9:,.1f} GB in {cache.root()}, which has "
+                    f"{free / 1e9:,.1f} GB free. Set VIDJAX_CACHE to a larger disk, or lower "
+                    "data.num_frames or model.frame_size."
+                )
 
     def _jobs(self, requests: Sequence[Request]) -> Iterator[Job[Path]]:
         def decode(request: Request) -> list[Job[Path]]:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from vidjax.models.heads import HEADS, HeadSettings
 from vidjax.models.heads.base import Logits, Mask, Sequences, mean_over_time
 from vidjax.models.pixels import PIXEL_MODELS, PixelModel
+from vidjax.models.weights import NONE
 from vidjax.registry import look_up
 
 
@@ -51,9 +52,9 @@ class Classifier(nnx.Module):
 Model = Classifier | PixelModel
 
 
-def build_model(head: str, settings: HeadSettings, rngs: nnx.Rngs) -> Model:
-    if head in PIXEL_MODELS:
-        return PIXEL_MODELS[head](settings, rngs)
+def build_model(backbone: str, head: str, settings: HeadSettings, rngs: nnx.Rngs) -> Model:
+    if backbone == NONE.backbone:
+        return look_up(PIXEL_MODELS, head, "head")(settings, rngs)
     return Classifier(head, settings, rngs)
 
 

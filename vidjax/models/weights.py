@@ -4,21 +4,26 @@ import dataclasses
 import functools
 import hashlib
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
 import huggingface_hub
 import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, to read bfloat16)
 import numpy as np
-import safetensors
+import safetensors.numpy
 from flax import nnx
 
+from vidjax import storage
+from vidjax.data.examples import SPLITS, Dataset
 from vidjax.errors import UserError, bullets
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec, timm_names
 from vidjax.registry import look_up
 
 Tensors = dict[str, np.ndarray]  # named and laid out as in PyTorch
 
+FILE_IN_RUN = "backbone.safetensors"
+_USED_SPLITS = SPLITS[:2]
 _LEAF_NAMES = {
     "kernel": "weight",
     "scale": "weight",
@@ -36,6 +41,8 @@ class Weights:
     backbone: str
     source: str  # a hub repository, a file or "random"
     tensors: Tensors
+    # The marks of the examples that fine-tuning has used, by split. They travel in the file.
+    used: Mapping[str, frozenset[str]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -54,13 +61,36 @@ class Weights:
         ]
         return nnx.merge(graph, nnx.from_flat_state(state))
 
+    def updated(self, tuned: Backbone, dataset: Dataset) -> "Weights":
+        """Returns the weights of a backbone that began with these and trained on `dataset`."""
+        values = dict(nnx.to_flat_state(nnx.state(tuned)))
+        tensors = {
+            name: np.array(values[slot.path].get_value()).transpose(np.argsort(slot.axes)).copy()
+            for name, slot in _skeleton(BACKBONES[self.backbone])[1].items()
+        }
+        used = {
+            split: self.used.get(split, frozenset()).union(*(e.marks for e in dataset.split(split)))
+            for split in _USED_SPLITS
+        }
+        return dataclasses.replace(self, tensors=tensors, used=used)
+
+    def held_out_from(self, split: str) -> frozenset[str]:
+        """Returns the marks that no example of a split may have, in a run on these weights."""
+        earlier = _USED_SPLITS[: SPLITS.index(split)]
+        return frozenset().union(*(self.used.get(name, ()) for name in earlier))
+
+    def save(self, path: Path) -> None:
+        notes = {f"vidjax.{split}": " ".join(sorted(marks)) for split, marks in self.used.items()}
+        with storage.atomic(path) as scratch:
+            scratch.write_bytes(safetensors.numpy.save(self.tensors, notes or None))
+
 
 # For a model that reads the frames themselves.
 NONE = Weights("none", "none", {})
 
 
 def resolve(backbone: str, weights: str | Path = "imagenet") -> Weights:
-    """Returns the weights that `model.weights` names: "imagenet", "random" or a file."""
+    """Returns the weights that `model.weights` names: "imagenet", "random", a file or a run."""
     if backbone == NONE.backbone:
         return NONE
     spec = look_up(BACKBONES, backbone, "backbone")
@@ -68,8 +98,9 @@ def resolve(backbone: str, weights: str | Path = "imagenet") -> Weights:
     if weights == "random":
         return Weights(backbone, "random", {n: random_tensor(n, s) for n, s in shapes.items()})
     if weights == "imagenet":
-        return Weights(backbone, str(spec.repo), _read(download(backbone), backbone, shapes))
-    return Weights(backbone, str(weights), _read(Path(weights).expanduser(), backbone, shapes))
+        return _read(download(backbone), backbone, str(spec.repo), shapes)
+    path = Path(weights).expanduser()
+    return _read(path / FILE_IN_RUN if path.is_dir() else path, backbone, str(weights), shapes)
 
 
 def outline(backbone: str) -> Backbone:
@@ -117,9 +148,12 @@ def random_tensor(name: str, shape: tuple[int, ...]) -> np.ndarray:
     return values.astype(np.float32)
 
 
-def _read(path: Path, backbone: str, shapes: dict[str, tuple[int, ...]]) -> Tensors:
+def _read(path: Path, backbone: str, source: str, shapes: dict[str, tuple[int, ...]]) -> Weights:
     if not path.is_file():
-        raise UserError(f"model.weights is imagenet, random or a file, but {path} is not a file.")
+        raise UserError(
+            "model.weights is imagenet, random, a file, or a finished run with a backbone, "
+            f"but {path} is not a file."
+        )
     try:
         with safetensors.safe_open(path, "numpy") as file:
             found = {
@@ -128,9 +162,14 @@ def _read(path: Path, backbone: str, shapes: dict[str, tuple[int, ...]]) -> Tens
                 if name in shapes or not _is_unused(name)
             }
             if found == shapes:
-                return {
-                    name: file.get_tensor(name).astype(np.float32, copy=False) for name in found
+                tensors = {n: file.get_tensor(n).astype(np.float32, copy=False) for n in found}
+                notes = file.metadata() or {}
+                used = {
+                    split: frozenset(notes[key].split())
+                    for split in _USED_SPLITS
+                    if (key := f"vidjax.{split}") in notes
                 }
+                return Weights(backbone, source, tensors, used)
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is not a whole safetensors file ({error}).") from error
     faults = [

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors.numpy
-
 from vidjax import storage
 from vidjax.config.loading import differences
 from vidjax.data.examples import Dataset, Example, LeftOut
@@ -16,7 +14,7 @@ from vidjax.models import weights as weights_lib
 from vidjax.models.heads import HeadSettings
 from vidjax.runs import provenance
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks some fields, and reads unchanged.
 
 
 class RunFolder:
@@ -25,7 +23,7 @@ class RunFolder:
         self.config = self.path / "config.json"
         self.manifest = self.path / "run.json"
         self.data = self.path / "data.json"
-        self.backbone = self.path / "backbone.safetensors"
+        self.backbone = self.path / weights_lib.FILE_IN_RUN
         self.checkpoints = self.path / "checkpoints"
         self.calibration = self.path / "calibration.safetensors"
         self.history = self.path / "history.csv"
@@ -80,9 +78,8 @@ class RunFolder:
         else:
             storage.write_json(self.config, config)
             storage.write_json(self.data, dataclasses.asdict(dataset))
-            if weights.tensors:
-                with storage.atomic(self.backbone) as scratch:
-                    scratch.write_bytes(safetensors.numpy.save(weights.tensors))
+            if weights.tensors and not config["model"]["finetune_from"]:
+                weights.save(self.backbone)
             manifest = {
                 "format_version": FORMAT_VERSION,
                 "classes": dataset.classes,
@@ -100,6 +97,15 @@ class RunFolder:
         manifest["starts"].append(provenance.describe())
         storage.write_json(self.manifest, manifest)
 
+    def save_tuned(self, weights: weights_lib.Weights) -> None:
+        weights.save(self.backbone)
+        self.amend(weights=self.read_manifest()["weights"] | {"tuned_sha256": weights.digest})
+
+    def amend(self, **fields: Any) -> None:
+        """Adds what training has found to the manifest."""
+        manifest = self.read_manifest() | {"format_version": FORMAT_VERSION}
+        storage.write_json(self.manifest, manifest | fields)
+
     def read(self, file: Path) -> Any:
         try:
             return storage.read_json(file)
@@ -110,9 +116,9 @@ class RunFolder:
         if not self.manifest.is_file():
             raise UserError(f"{self.path} is not a run folder: it has no run.json.")
         manifest: dict[str, Any] = self.read(self.manifest)
-        if (version := manifest.get("format_version")) != FORMAT_VERSION:
+        if (version := manifest.get("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise UserError(
-                f"{self.path} has format version {version}, and this vidjax reads version "
+                f"{self.path} has format version {version}, and this vidjax reads up to "
                 f"{FORMAT_VERSION}. Upgrade vidjax."
             )
         return manifest
@@ -131,6 +137,6 @@ class RunFolder:
     def read_weights(self) -> weights_lib.Weights:
         expected = self.read_manifest()["weights"]
         weights = weights_lib.resolve(expected["backbone"], self.backbone)
-        if weights.digest != expected["sha256"]:
+        if weights.digest != expected.get("tuned_sha256", expected["sha256"]):
             raise UserError(f"{self.backbone} is not the file that this run was trained with.")
         return weights

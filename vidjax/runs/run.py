@@ -12,22 +12,26 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from vidjax import parallel
+from vidjax.config.loading import from_plain, to_plain
 from vidjax.data.batches import Inputs, collate
 from vidjax.data.examples import Dataset, Example
 from vidjax.data.quantity import Quantity
-from vidjax.data.survey import Sampler
+from vidjax.data.sampler import Sampler
 from vidjax.errors import UnreadableFileError, UserError
 from vidjax.features.extractor import Job
 from vidjax.features.pixels import Encoder, encoder
 from vidjax.features.store import FeatureStore
 from vidjax.models.classifier import Model, build_model
 from vidjax.models.heads import HeadSettings
+from vidjax.runs import temperature
 from vidjax.runs.calibration import Calibration, Embeddings, Estimates
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.runs.folder import RunFolder
 
 _CLIPS_AT_ONCE = 8
-_CLIPS_TO_CALIBRATE = 3000
+_CLIPS_TO_CALIBRATE, _CLIPS_TO_TIME = 3000, 64
+
+Scores = Float[np.ndarray, "clips outputs"]
 
 
 class Prediction(TypedDict):
@@ -48,8 +52,12 @@ class Run:
         self.folder, self.extractor = folder, extractor
         self.classes: list[str] = manifest["classes"]
         self.quantity = Quantity(**manifest["quantity"]) if manifest.get("quantity") else None
-        self.config = folder.read(folder.config)
+        self.config = to_plain(from_plain(folder.read(folder.config)))
         self.sampler = Sampler.of(manifest["preprocessing"])
+        self.views = self.sampler.views(self.config["test"]["clips"], self.config["test"]["crops"])
+        self.temperature: float = manifest.get("temperature", 1.0)
+        self.span: float | None = manifest.get("span")  # of a training clip, in seconds
+        self.model = model
         self._graph, state = nnx.split(model)
         self._state = jax.device_put(state)
 
@@ -66,42 +74,42 @@ class Run:
         """Yields a prediction for each file that reads, in order, then an error for each other."""
         failures: list[UnreadableFileError] = []
 
-        def decode(path: str | Path) -> Job[str] | UnreadableFileError:
+        def decode(path: str | Path) -> list[Job[str]] | UnreadableFileError:
             try:
-                clip = self.sampler.read(path, self.extractor.input_size)
+                clips = [view.read(path, self.extractor.input_size) for view in self.views]
             except UnreadableFileError as error:
                 return error
-            return Job(str(path), clip.frames, times=clip.times)
+            return [Job(str(path), clip.frames, times=clip.times) for clip in clips]
 
         def jobs() -> Iterator[Job[str]]:
-            for job in parallel.thread_map(decode, paths):
-                if isinstance(job, Job):
-                    yield job
+            for decoded in parallel.thread_map(decode, paths):
+                if isinstance(decoded, list):
+                    yield from decoded
                 else:
-                    failures.append(job)
+                    failures.append(decoded)
 
-        for path, inputs in self.extractor.stream(jobs()):
-            yield self._prediction(path, self.answer([inputs]))
+        for views in parallel.chunks(self.extractor.stream(jobs()), len(self.views)):
+            outputs = self.apply(inputs for _, inputs in views)
+            means = (part.mean(axis=0, keepdims=True) for part in outputs)
+            yield self._prediction(views[0][0], self.answer(*means))
         yield from failures
 
     def score(self, examples: Sequence[Example]) -> Answers:
         """Answers for examples with digests, through the feature cache."""
-        return self.answer(self._stored(examples))
+        return self.answer(*self._over_views(examples))
 
-    def answer(self, clips: Iterable[Inputs]) -> Answers:
-        scores, embeddings = self.apply(clips)
+    def answer(self, scores: Scores, embeddings: Embeddings) -> Answers:
+        """Turns what `apply` gives into calibrated probabilities, and estimates."""
         if self.quantity is None:
-            return Answers(scores)
+            return Answers(temperature.apply(scores, self.temperature))
         estimates = self._calibration.apply(self.quantity, scores, embeddings)
         return Answers(scores.reshape(len(scores), len(self.classes), -1).sum(axis=2), estimates)
 
-    def apply(
-        self, clips: Iterable[Inputs]
-    ) -> tuple[Float[np.ndarray, "clips outputs"], Embeddings]:
+    def apply(self, clips: Iterable[Inputs]) -> tuple[Scores, Embeddings]:
         """Returns the model's probabilities, and its embedding of each clip."""
-        parts, pairs = [], zip(clips, itertools.repeat(0))
+        parts = []
         whole = self.extractor.whole_clip(self.sampler.num_frames)
-        while chunk := list(itertools.islice(pairs, _CLIPS_AT_ONCE)):
+        for chunk in parallel.chunks(zip(clips, itertools.repeat(0)), _CLIPS_AT_ONCE):
             batch = collate(chunk, _CLIPS_AT_ONCE, whole)
             outputs = _apply(self._graph, self._state, batch.inputs, batch.mask)
             parts.append([np.asarray(output)[: len(chunk)] for output in outputs])
@@ -109,22 +117,34 @@ class Run:
         return scores, embeddings
 
     def calibrate(self, dataset: Dataset) -> None:
-        """Fits the intervals of the run's quantity, if it has one, on the validation split."""
+        """Fits the temperature, or a quantity's intervals, on the validation split."""
+        train, validation = dataset.split("train"), dataset.split("validation")
         if self.quantity is not None:
-            train, validation = dataset.split("train"), dataset.split("validation")
-            _, known = self.apply(self._stored(train[:: -(-len(train) // _CLIPS_TO_CALIBRATE)]))
-            bins, held_out = self.apply(self._stored(validation))
+            _, known = self._over_views(_some(train, _CLIPS_TO_CALIBRATE))
+            bins, held_out = self._over_views(validation)
             truth = self.quantity.position(self.quantity.of(validation))
             Calibration.fit(known, held_out, bins, truth).save(self.folder.calibration)
+        elif self.config["test"]["calibrate"]:
+            labels = np.array(dataset.targets("validation"))
+            self.temperature = temperature.fit(self._over_views(validation)[0], labels)
+        spans = [
+            0 if e.is_still else self.sampler.span(e.path) for e in _some(train, _CLIPS_TO_TIME)
+        ]
+        self.span = float(np.median(spans))
+        self.folder.amend(temperature=self.temperature, span=self.span)
 
     @functools.cached_property
     def _calibration(self) -> Calibration:
         return Calibration.load(self.folder.calibration)
 
-    def _stored(self, examples: Sequence[Example]) -> Iterator[Inputs]:
-        store = FeatureStore(self.extractor, self.sampler)
-        store.fill(store.missing(examples))
-        return map(store.load, examples)
+    def _over_views(self, examples: Sequence[Example]) -> tuple[Scores, Embeddings]:
+        each = []
+        for view in self.views:
+            store = FeatureStore(self.extractor, view)
+            store.fill(store.missing(examples))
+            each.append(self.apply(map(store.load, examples)))
+        scores, embeddings = (np.mean(parts, axis=0) for parts in zip(*each, strict=True))
+        return scores, embeddings
 
     def _prediction(self, path: str, answers: Answers) -> Prediction:
         (row,) = answers.probabilities
@@ -142,6 +162,10 @@ class Run:
         return found
 
 
+def _some(examples: Sequence[Example], most: int) -> Sequence[Example]:
+    return examples[:: -(-len(examples) // most)]
+
+
 @jax.jit
 def _apply(
     graph: nnx.GraphDef[Model], state: nnx.State, inputs: Inputs, mask: Array
@@ -155,14 +179,18 @@ def load_run(path: str | Path) -> Run:
     folder = RunFolder(path)
     manifest = folder.read_manifest()
     checkpoints, preprocessing = Checkpoints(folder.checkpoints), manifest["preprocessing"]
-    if not checkpoints.has_model() or (
-        manifest.get("quantity") and not folder.calibration.exists()
-    ):
+    calibrated = (
+        "temperature" in manifest
+        if manifest["format_version"] > 1
+        else folder.calibration.exists() or not manifest.get("quantity")
+    )
+    if not (checkpoints.has_model() and calibrated):
         raise UserError(f"{folder.path} has no trained model yet. Repeat its command to finish it.")
     name, settings = manifest["head"]["name"], HeadSettings(**manifest["head"]["settings"])
-    model = nnx.eval_shape(lambda: build_model(name, settings, nnx.Rngs(0)))
+    backbone = manifest["weights"]["backbone"]
+    model = nnx.eval_shape(lambda: build_model(backbone, name, settings, nnx.Rngs(0)))
     checkpoints.load_model(model)
-    extractor = encoder(folder.read_weights(), preprocessing["size"])
+    extractor = encoder(folder.read_weights(), preprocessing["size"], preprocessing.get("grid", 0))
     if any(preprocessing[key] != value for key, value in extractor.preprocessing.items()):
         raise UserError(
             f"{folder.path} was trained with {preprocessing}, but its backbone now "

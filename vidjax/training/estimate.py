@@ -2,6 +2,7 @@
 
 import logging
 import time
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +11,7 @@ from ml_collections import ConfigDict
 
 from vidjax.data.batches import collate
 from vidjax.features.extractor import Extractor
-from vidjax.features.pixels import Encoder
-from vidjax.models.classifier import Classifier, Model
+from vidjax.training.learner import Learner
 
 log = logging.getLogger(__name__)
 
@@ -21,24 +21,22 @@ _FEW_FRAMES, _FEW_OPERATIONS = 500, 1e12
 
 
 def announce(
-    config: ConfigDict,
-    extractor: Encoder,
-    model: Model,
-    clips_to_embed: int,
-    clips_to_train: int,
+    config: ConfigDict, learner: Learner, to_embed: int, to_train: int, frames_a_clip: int
 ) -> None:
-    frames = clips_to_embed * config.data.num_frames * isinstance(extractor, Extractor)
+    """`to_embed` and `to_train` count clips."""
+    extractor = learner.source if isinstance(learner.source, Extractor) else None
+    frames = to_embed * frames_a_clip if extractor else 0
     # Going back takes twice the operations of going forward.
-    forward = _operations(model, extractor, config.data.num_frames)
-    operations = 3 * forward * clips_to_train * config.train.epochs
+    forward = _operations(learner, frames_a_clip)
+    operations = 3 * forward * to_train * config.train.epochs
     if frames < _FEW_FRAMES and operations < _FEW_OPERATIONS:
         return
     features = 0.0
-    if frames and isinstance(extractor, Extractor):
+    if frames and extractor:
         features = frames / extractor.frames_per_second() / jax.process_count()
     training = operations / _operations_per_second()
     parts = [f"{duration(features)} for the features of up to {frames:,} frames"] * bool(frames)
-    parts.append(f"{duration(training)} of training")
+    parts.append(f"{duration(training)} of training" + " at most" * bool(config.train.patience))
     log.info("Estimate for this hardware: about %s.", ", and ".join(parts))
     if features + training > _HOURS:
         log.warning(
@@ -54,13 +52,14 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 2):.0f} seconds"
 
 
-def _operations(model: Model, extractor: Encoder, num_frames: int) -> float:
-    """Returns the multiplications and additions that a model spends on one clip."""
-    if isinstance(model, Classifier):
-        return 2 * num_frames * sum(x.size for x in jax.tree.leaves(nnx.state(model, nnx.Param)))
-    batch = collate([], 1, extractor.whole_clip(num_frames))
-    traced = jax.jit(lambda model, x, mask: model(x, mask)).trace(model, batch.inputs, batch.mask)
-    return float(traced.lower().compile().cost_analysis()["flops"])
+def _operations(learner: Learner, num_frames: int) -> float:
+    """Returns the multiplications and additions that the network spends on one clip."""
+    graph, state = nnx.split(learner.network)
+    if not learner.reads_pixels:
+        return 2 * num_frames * sum(x.size for x in jax.tree.leaves(state))
+    batch = collate([], 1, learner.source.whole_clip(num_frames))
+    forward: Any = jax.jit(lambda state, x, mask: nnx.merge(graph, state)(x, mask))
+    return float(forward.lower(state, batch.inputs, batch.mask).compile().cost_analysis()["flops"])
 
 
 def _operations_per_second() -> float:

@@ -1,36 +1,23 @@
 """One experiment, from its config to a finished run folder."""
 
 import contextlib
-import dataclasses
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
-import jax
-import optax
-from flax import nnx
 from ml_collections import ConfigDict
 
 from vidjax import cache, hosts, storage
-from vidjax.config.loading import to_plain
+from vidjax.config.loading import changes, to_plain
 from vidjax.data.augment import Augmentation
 from vidjax.data.builder import load_builder
-from vidjax.data.examples import SPLITS, Dataset
-from vidjax.data.survey import Sampler
-from vidjax.errors import UserError
-from vidjax.features.pixels import encoder
+from vidjax.data.examples import SPLITS, Dataset, most_frames
+from vidjax.data.sampler import Sampler
 from vidjax.features.store import FeatureStore
-from vidjax.models import weights as weights_lib
-from vidjax.models.classifier import Classifier, Model, build_model, head_settings
-from vidjax.models.heads import HEADS
-from vidjax.models.pixels import PIXEL_MODELS
-from vidjax.registry import look_up
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.run import Run
-from vidjax.training import estimate, history, loop, optimizers
-from vidjax.training.feed import Feed
-from vidjax.training.objectives import binned_cross_entropy, cross_entropy
+from vidjax.training import estimate, fitting, history, optimizers
+from vidjax.training.learner import Learner
 
 log = logging.getLogger(__name__)
 
@@ -56,21 +43,17 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
         # All that can fail quickly comes before anything slow.
         builder = load_builder(config.data.builder)
         listing = builder.listing(config.data)
-        _check_model(config)
-        weights = weights_lib.resolve(config.model.backbone, config.model.weights)
-        extractor = encoder(weights, config.model.frame_size)
-        optimizer = optimizers.chosen(config.train)
-        settings = head_settings(plain, extractor.features, listing.outputs)
-        model = jax.jit(lambda key: build_model(config.model.head, settings, nnx.Rngs(key)))(
-            jax.random.key(config.seed)
-        )
+        learner = Learner.of(config, listing.outputs)
+        weights = learner.extractor.weights
+        optimizers.chosen(config.train)
         folder = claim(workdir) if workdir else None
         if folder is None:
             storage.check_folder(DEFAULT_HOME)
 
-        views, sampler = config.augment.views, Sampler.of(config.data)
-        augmentation = Augmentation(**{k: v for k, v in config.augment.items() if k != "views"})
-        store = FeatureStore(extractor, sampler, augmentation, config.data.seed)
+        views, sampler = fitting.stored_views(config, learner), Sampler.of(config.data)
+        frames = most_frames(listing.examples, sampler.num_frames)
+        augmentation = Augmentation.of(config.augment)
+        store = FeatureStore(learner.source, sampler, augmentation, config.data.seed)
         # Where files are still to be simulated, the estimate cannot wait for the data.
         if generated := not config.data.path and not all(
             Path(e.path).exists() for e in listing.examples
@@ -81,12 +64,13 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
                 * (1 - config.data.validation_fraction)
             )
             to_embed = len(listing.examples) + views * to_train
-            estimate.announce(config, extractor, model, to_embed, to_train)
+            estimate.announce(config, learner, to_embed, to_train, frames)
 
         dataset = builder.build(config.data, listing)
-        key = cache.key(plain, dataset.identity, extractor.weights.digest)[:8]
+        learner.check_unseen(dataset)
+        key = cache.key(changes(config), dataset.identity, weights.digest)[:8]
         folder = folder or claim(DEFAULT_HOME / f"{name}-{key}")
-        folder.check_inputs(dataset, extractor.weights)
+        folder.check_inputs(dataset, weights)
         if folder.metrics.exists():
             log.info("%s is already finished.", folder.path)
             return folder
@@ -94,81 +78,41 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
         log.info("Run %s: %d training, %d validation and %d test examples.", folder.path, *counts)
         hosts.wait("checked")
         if hosts.is_leader():
-            preprocessing = dataclasses.asdict(sampler) | extractor.preprocessing
-            folder.begin(plain, dataset, extractor.weights, preprocessing, settings)
+            preprocessing = sampler.settings | learner.extractor.preprocessing
+            folder.begin(plain, dataset, weights, preprocessing, learner.settings)
 
-        missing = store.missing(dataset.examples, views)
+        # A fine-tuned backbone meets the test videos only once it is trained.
+        needed = [
+            e for e in dataset.examples if e.split != "test" or not config.model.finetune_from
+        ]
+        missing = store.missing(needed, views)
         if not generated:
-            estimate.announce(config, extractor, model, sum(len(v) for _, v in missing), counts[0])
-        store.fill(store.missing(hosts.share(dataset.examples), views))
+            estimate.announce(config, learner, sum(len(v) for _, v in missing), counts[0], frames)
+        store.fill(store.missing(hosts.share(needed), views))
         hosts.wait("features")
         store.fill(missing)  # Finds work only where hosts share no cache.
 
-        _fit_and_report(config, folder, dataset, store, model, optimizer)
+        _fit_and_report(config, folder, dataset, store, learner)
         return folder
 
 
-def _check_model(config: ConfigDict) -> None:
-    head, backbone = config.model.head, config.model.backbone
-    look_up(HEADS | PIXEL_MODELS, head, "head")
-    if (head in PIXEL_MODELS) != (backbone == weights_lib.NONE.backbone):
-        raise UserError(
-            f"model.head={head} does not go with model.backbone={backbone}. The backbone is none "
-            f"for the models that read pixels ({', '.join(PIXEL_MODELS)}), and for no other."
-        )
-    if head in PIXEL_MODELS and (config.augment.views or config.model.standardize):
-        raise UserError(
-            f"{head} augments and scales its frames itself. "
-            "Set augment.views to 0 and model.standardize to false."
-        )
-
-
 def _fit_and_report(
-    config: ConfigDict,
-    folder: RunFolder,
-    dataset: Dataset,
-    store: FeatureStore,
-    model: Model,
-    optimizer: Callable[[int], optax.GradientTransformation],
+    config: ConfigDict, folder: RunFolder, dataset: Dataset, store: FeatureStore, learner: Learner
 ) -> None:
-    training, validation = (
-        Feed(
-            dataset.split(split),
-            dataset.targets(split),
-            store.load,
-            store.extractor.whole_clip(config.data.num_frames),
-            config.train.batch_size,
-            config.augment.views * (split == "train"),
-        )
-        for split in ("train", "validation")
-    )
-    if config.model.standardize and isinstance(model, Classifier):
-        views = range(1 + config.augment.views)
-        model.standardize(
-            store.load(example, view) for example in training.examples for view in views
-        )
     checkpoints = Checkpoints(folder.checkpoints)
     with history.tensorboard(folder.tensorboard) as show:
-        epochs = loop.fit(
-            model,
-            optimizer(config.train.epochs * training.steps),
-            training,
-            validation,
-            epochs=config.train.epochs,
-            seed=config.seed,
-            checkpoints=checkpoints,
-            objective=binned_cross_entropy if dataset.quantity else cross_entropy,
-            on_epoch=show,
-        )
-        show(epochs)
+        show(epochs := fitting.fit(config, learner, dataset, store, checkpoints, show))
     if not hosts.on_any([checkpoints.has_model()])[0]:
-        checkpoints.save_model(model)
+        checkpoints.save_model(learner.model)
     if hosts.is_leader():
         # Imported late: scikit-learn and matplotlib would delay the first step by seconds.
         from vidjax.evaluation.results import write_results
 
         history.write_table(folder.history, epochs)
-        run = Run(folder, store.extractor, model)
+        extractor = learner.trained_extractor(dataset)
+        if config.model.finetune_from:
+            folder.save_tuned(extractor.weights)
+        run = Run(folder, extractor, learner.model)
         run.calibrate(dataset)
         write_results(run, dataset, history.rows(epochs), history.best_epoch(epochs))
         checkpoints.discard_progress()

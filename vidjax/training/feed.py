@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import grain
 import jax
@@ -12,10 +13,9 @@ from jaxtyping import Array, Int
 
 from vidjax import parallel
 from vidjax.data.batches import Batch, Inputs, collate
-from vidjax.data.examples import Example
 from vidjax.training import sharding
 
-# A batch, in parts that CPU cores work on side by side. An accelerator gets it in one.
+# A batch, in parts that CPU cores work on side by side, and an accelerator in turn.
 Slices = list[Batch]
 Choice = tuple[int, int]  # an example's place, and a view of it
 
@@ -28,12 +28,13 @@ _CPU_HOLDS_BYTES = 512 << 20
 class Feed:
     """Clips are held on the devices if they fit there, and otherwise stream from disk."""
 
-    examples: Sequence[Example]
+    examples: Sequence[Any]
     labels: Sequence[int]
-    load: Callable[[Example, int], Inputs]  # an example and a view, to its clip
+    load: Callable[[Any, int], Inputs]  # an example and a view, to its clip
     whole_clip: Inputs  # the shapes and types of a clip that lacks no frame
     batch_size: int
     views: int = 0
+    min_slices: int = 1
 
     @property
     def steps(self) -> int:
@@ -84,10 +85,9 @@ class Feed:
     @functools.cached_property
     def _slice_size(self) -> int:
         """Follows from the shapes alone, so that the number of cores never changes a result."""
-        if jax.default_backend() != "cpu":
-            return self.batch_size
         values = self.batch_size * sum(part.size for part in jax.tree.leaves(self.whole_clip))
-        slices = 2 ** int(math.log2(max(values / _SLICE_VALUES, 1)))
+        for_cpu = 2 ** int(math.log2(max(values / _SLICE_VALUES, 1)))
+        slices = max(for_cpu if jax.default_backend() == "cpu" else 1, self.min_slices)
         return -(-self.batch_size // slices)
 
     @functools.cached_property

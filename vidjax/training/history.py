@@ -23,6 +23,13 @@ def best_epoch(history: History) -> int:
     return int(np.lexsort((history[:, 2], -history[:, 3]))[0]) + 1
 
 
+def stalled(history: History, patience: int) -> bool:
+    """Says whether the last `patience` epochs have bettered neither validation score."""
+    if not 0 < patience < len(history):
+        return False
+    return int(max(history[:, 2].argmin(), history[:, 3].argmax())) < len(history) - patience
+
+
 def rows(history: History) -> list[dict[str, float]]:
     return [
         {"epoch": epoch, **dict(zip(COLUMNS, values, strict=True))}

@@ -18,7 +18,7 @@ from vidjax.errors import Interrupted, UserError
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.training import sharding, steps
 from vidjax.training.feed import Feed
-from vidjax.training.history import COLUMNS, History, best_epoch
+from vidjax.training.history import COLUMNS, History, best_epoch, stalled
 from vidjax.training.objectives import Objective, cross_entropy
 from vidjax.training.steps import State
 
@@ -44,11 +44,13 @@ def fit(
     epochs: int,
     seed: int,
     checkpoints: Checkpoints,
+    patience: int = 0,
     objective: Objective = cross_entropy,
+    trainable: Any = nnx.Param,
     on_epoch: Callable[[History], None] = lambda history: None,
 ) -> History:
     """Trains `model` from its last checkpoint on, and leaves it as it was at its best epoch."""
-    params = nnx.state(model, nnx.Param)
+    params = nnx.state(model, trainable)
     zero = jax.numpy.zeros(3)
     fresh = Progress(
         State(params, optimizer.init(params), zero), params, np.zeros((epochs, len(COLUMNS)))
@@ -58,12 +60,14 @@ def fit(
     if done:
         log.info("Resuming after step %d of %d.", done, epochs * train.steps)
 
-    batches = train.shuffled(seed, epochs, done)
+    epoch = done // train.steps
+    ended = stalled(history[:epoch], patience)
+    batches = () if ended else train.shuffled(seed, epochs, done)
     bar = progress.bar(None, "Training", "step", total=epochs * train.steps, initial=done)
     saved_at = time.monotonic()
     with (
         bar,
-        steps.compiled(model, optimizer, objective, seed) as run,
+        steps.compiled(model, optimizer, objective, trainable, seed) as run,
         _deferred_signals() as signals,
     ):
         for step, batch in enumerate(batches, done + 1):
@@ -79,22 +83,25 @@ def fit(
                 best = state.params if best_epoch(history[:epoch]) == epoch else best
                 bar.set_postfix_str(f"epoch {epoch}, validation {history[epoch - 1, 3]:.1%}", False)
                 on_epoch(history[:epoch])
+                ended = epoch == epochs or stalled(history[:epoch], patience)
             bar.update()
 
             stop, due = hosts.on_any(
                 [bool(signals), time.monotonic() - saved_at > SAVE_EVERY_SECONDS]
             )
-            if stop or due or step == epochs * train.steps:
+            if stop or due or ended:
                 _check_finite([state.params, state.totals], step)
                 checkpoints.save_progress(step, Progress(state, best, history))
                 memory.release_freed()
                 saved_at = time.monotonic()
             if stop:
                 raise Interrupted(signals[0] if signals else signal.SIGTERM)
+            if ended:
+                break
     if signals:
         raise Interrupted(signals[0])
     nnx.update(model, jax.device_get(best))
-    return history
+    return history[:epoch]
 
 
 def _means(totals: Any, step: int) -> tuple[float, float]:

@@ -34,9 +34,13 @@ class Steps(NamedTuple):
 
 @contextlib.contextmanager
 def compiled(
-    model: nnx.Module, optimizer: optax.GradientTransformation, objective: Objective, seed: int
+    model: nnx.Module,
+    optimizer: optax.GradientTransformation,
+    objective: Objective,
+    trainable: Any,
+    seed: int,
 ) -> Iterator[Steps]:
-    graph, _, *fixed = nnx.split(model, nnx.Param, ...)
+    graph, _, *fixed = nnx.split(model, trainable, ...)
     fixed, key = sharding.replicate((fixed, jax.random.PRNGKey(seed)))
 
     @jax.jit
@@ -61,9 +65,10 @@ def compiled(
     def score(params: Any, fixed: Any, batch: Batch) -> Totals:
         return objective(nnx.merge(graph, params, *fixed), batch, None)[1]
 
+    join = jax.jit(joined)
     # XLA spreads a head poorly over CPU cores, and a slice on each core keeps all busy. Several
     # devices take slices in turn, since two collectives under way at once can deadlock.
-    threads = parallel.cores() if jax.device_count() == 1 else 1
+    threads = parallel.cores() if (jax.default_backend(), jax.device_count()) == ("cpu", 1) else 1
     with ThreadPoolExecutor(threads) as pool:
 
         def train(state: State, slices: Slices, step: int) -> State:
@@ -72,8 +77,13 @@ def compiled(
 
             if len(slices) == 1:
                 return update(state, [work(0)])
-            parts = pool.map(lambda number: jax.block_until_ready(work(number)), range(len(slices)))
-            return update(state, list(parts))
+            parts: list[tuple[Any, Totals]] = []
+            for first in range(0, len(slices), threads):
+                numbers = range(len(slices))[first : first + threads]
+                for part in pool.map(lambda number: jax.block_until_ready(work(number)), numbers):
+                    # Joined as they come, many slices need no more memory than a few.
+                    parts = [*([join(parts)] if len(parts) == 2 else parts), part]
+            return update(state, parts)
 
         def measure(params: Any, batches: Iterable[Slices]) -> Float[np.ndarray, " 3"]:
             def work(batch: Batch) -> Float[np.ndarray, " 3"]:

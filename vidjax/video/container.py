@@ -20,7 +20,7 @@ from vidjax.video.picture import check_size
 
 # FFmpeg also "plays" text files, and playlists that name other files.
 _NOT_VIDEO = frozenset({"tty", "concat", "hls", "dash", "bin", "xbin", "idf", "adf"})
-_FALLBACK_RATE = 25
+FALLBACK_RATE = 25
 
 # Some demuxers skip a damaged stretch, and say so only in FFmpeg's log.
 av.logging.set_level(max(av.logging.get_level() or 0, av.logging.ERROR))
@@ -35,6 +35,10 @@ class Index:
     keyframe: Bool[np.ndarray, " packets"]
     shown: Bool[np.ndarray, " packets"]  # False where an edit list hides the frame
     pixels: int  # in one frame
+
+    @property
+    def shown_times(self) -> Float[np.ndarray, " frames"]:
+        return np.sort(self.times[self.shown])
 
 
 @contextlib.contextmanager
@@ -81,7 +85,7 @@ def scan(path: Path) -> Index:
     times, keyframe, shown, torn = array.array("d"), bytearray(), bytearray(), []
     with open_video(path) as (container, stream), av.logging.Capture() as messages:
         form, tick = container.format.name, float(stream.time_base or 1)
-        period = 1 / float(stream.guessed_rate or _FALLBACK_RATE)
+        period = 1 / float(stream.guessed_rate or FALLBACK_RATE)
         listed = sum(entry.size > 0 for entry in stream.index_entries) if form == "avi" else 0
         offset, latest = 0.0, -math.inf
         for number, packet in enumerate(packets(container, stream)):

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int, UInt8
 
 from vidjax.errors import UnreadableFileError, UserError
 from vidjax.video import container, picture, sample
-from vidjax.video.files import STILL_SUFFIXES
+from vidjax.video.files import check_file, is_still
 
 # Part of every cache key that depends on pixels: raise it when a file would decode otherwise.
 VERSION = 1
@@ -40,6 +40,8 @@ def read_video(
     *,
     stride: int | None = None,
     duration: float | None = None,
+    offset: float | None = None,
+    crop: float = 0.5,
     thorough: bool = False,
 ) -> Clip:
     """Reads a video, or a still as a clip of one frame.
@@ -51,6 +53,8 @@ def read_video(
         size: Scale the shorter side to this and crop the centre square.
         stride: Take every `stride`-th frame from the start, in place of spreading them.
         duration: Take frames from only so many seconds at the start.
+        offset: From 0 to 1, how late the frames lie among the places that they could.
+        crop: From 0 to 1, where the square lies along the longer side.
         thorough: Decode even a long video whole, to find damage between the frames taken.
 
     Raises:
@@ -62,34 +66,33 @@ def read_video(
             raise UserError(f"{name} must be at least 1, not {value}.")
     if duration is not None and not duration > 0:
         raise UserError(f"duration must be above 0, not {duration}.")
-    if not path.is_file():
-        raise UnreadableFileError(path, "is not a file" if path.exists() else "does not exist")
-    if not path.stat().st_size:
-        raise UnreadableFileError(path, "is empty")
-    if path.suffix.lower() in STILL_SUFFIXES:
+    if not (0 <= crop <= 1 and 0 <= (offset or 0) <= 1):
+        raise UserError(f"offset and crop must be from 0 to 1, not {offset} and {crop}.")
+    check_file(path)
+    if is_still(path):
         still = picture.read_still(path)
-        convert = picture.Converter(still, 1, size)
+        convert = picture.Converter(still, 1, size, crop)
         return Clip(convert(still)[None].copy(), np.zeros(1), 1, 0.0, convert.upright_size)
 
     index = container.scan(path)
     shown = np.flatnonzero(index.shown)
     shown = shown[np.argsort(index.times[shown], kind="stable")]
     times = index.times[shown]
-    wanted = sample.choose(times, num_frames, stride, duration)
+    wanted = sample.choose(times, num_frames, stride, duration, offset)
     taken = None
     if (
         not thorough
         and len(wanted) < len(times)
         and len(times) * index.pixels > WHOLE_DECODE_PIXELS
     ):
-        taken = _take(path, shown[wanted], size, _needed_packets(index, shown[wanted]))
+        taken = _take(path, shown[wanted], size, crop, _needed_packets(index, shown[wanted]))
     if taken is None or not taken.complete:
-        taken = _take(path, wanted, size)
+        taken = _take(path, wanted, size, crop)
         # Not every packet holds a frame, so the choice may have to be made again.
         times = np.sort(index.times[taken.packets])
-        guess, wanted = wanted, sample.choose(times, num_frames, stride, duration)
+        guess, wanted = wanted, sample.choose(times, num_frames, stride, duration, offset)
         if not np.array_equal(guess, wanted):
-            taken = _take(path, wanted, size)
+            taken = _take(path, wanted, size, crop)
     whole = sample.end_time(times) - float(times[0])
     return Clip(taken.frames, times[wanted] - times[0], len(times), whole, taken.source_size)
 
@@ -106,6 +109,7 @@ def _take(
     path: Path,
     wanted: Int[np.ndarray, " wanted"],
     size: int | None,
+    crop: float,
     needed: Bool[np.ndarray, " packets"] | None = None,
 ) -> _Taken:
     """Keeps the `wanted` of the `needed` packets; or without those, the `wanted` of all frames."""
@@ -114,9 +118,10 @@ def _take(
         slots.setdefault(number, []).append(slot)
     seen: list[int] = []
     with container.open_video(path) as (file, stream):
-        for packet, frame in _decode(path, stream, container.packets(file, stream), needed):
+        for packet, frame in decode_packets(path, stream, container.packets(file, stream), needed):
             if not seen:
-                convert = picture.Converter(frame, float(stream.sample_aspect_ratio or 1), size)
+                aspect = float(stream.sample_aspect_ratio or 1)
+                convert = picture.Converter(frame, aspect, size, crop)
                 if len(wanted) * convert.frame_bytes > MAX_CLIP_BYTES:
                     raise UserError(
                         f"{path}: {len(wanted):,} frames of this size are over the limit of "
@@ -131,11 +136,11 @@ def _take(
     return _Taken(frames, not slots, seen, convert.upright_size)
 
 
-def _decode(
+def decode_packets(
     path: Path,
     stream: VideoStream,
     packets: Iterable[av.Packet],
-    needed: Bool[np.ndarray, " packets"] | None,
+    needed: Bool[np.ndarray, " packets"] | None = None,
 ) -> Iterator[tuple[int, av.VideoFrame]]:
     """Yields frames in the order shown, each with the number of its packet."""
     codec = stream.codec_context

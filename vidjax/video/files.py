@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from vidjax.errors import UnreadableFileError
+
 STILL_SUFFIXES = frozenset(
     ".avif .bmp .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
 )
@@ -15,6 +17,17 @@ _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 
 def is_media(path: Path) -> bool:
     return path.suffix.lower() in STILL_SUFFIXES | VIDEO_SUFFIXES and not path.name.startswith(".")
+
+
+def is_still(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in STILL_SUFFIXES
+
+
+def check_file(path: Path) -> None:
+    if not path.is_file():
+        raise UnreadableFileError(path, "is not a file" if path.exists() else "does not exist")
+    if not path.stat().st_size:
+        raise UnreadableFileError(path, "is empty")
 
 
 def find_media(folder: Path, _above: frozenset[Path] = frozenset()) -> list[Path]:

@@ -29,13 +29,15 @@ def check_size(path: Path, width: int, height: int, limit: int = MAX_FRAME_PIXEL
 class Converter:
     """Converts the frames of one video, all to the shape that suits the first."""
 
-    def __init__(self, first: av.VideoFrame, pixel_aspect: float, size: int | None) -> None:
+    def __init__(
+        self, first: av.VideoFrame, pixel_aspect: float, size: int | None, crop: float = 0.5
+    ) -> None:
         self._transpose, self._row_step, self._column_step = _orientation(first)
         self._width, self._height = max(1, round(first.width * pixel_aspect)), first.height
         self.upright_size = (
             (self._height, self._width) if self._transpose else (self._width, self._height)
         )
-        self._size = size
+        self._size, self._crop = size, crop
         if size is not None:
             scale = size / min(self._width, self._height)
             self._width, self._height = round(self._width * scale), round(self._height * scale)
@@ -49,7 +51,7 @@ class Converter:
         rgb = rgb[:: self._row_step, :: self._column_step]
         if self._size is None:
             return rgb
-        top, left = ((extent - self._size) // 2 for extent in rgb.shape[:2])
+        top, left = (int((extent - self._size) * self._crop) for extent in rgb.shape[:2])
         return rgb[top : top + self._size, left : left + self._size]
 
 

@@ -1,6 +1,7 @@
 """What every head has in common."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +32,9 @@ class HeadSettings:
 
 class Head(nnx.Module):
     """Turns a clip's features into logits. Padding never changes its output."""
+
+    # If not 0, a frame's features are not pooled: they are so many cells a side, row by row.
+    grid: ClassVar[int] = 0
 
     def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
         raise NotImplementedError

@@ -1,5 +1,8 @@
-"""The simplest head, blind to the order of frames."""
+"""The simplest heads, blind to the order of frames."""
 
+import dataclasses
+
+import jax.numpy as jnp
 from flax import nnx
 
 from vidjax.models.heads.base import (
@@ -23,3 +26,23 @@ class MeanPooling(Head):
 
     def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
         return self.classify(dropout(mean_over_time(x, mask), self.rate, rngs))
+
+
+class Moments(MeanPooling):
+    """Sees each feature's mean over time and its deviation, which is how much it moves."""
+
+    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
+        super().__init__(dataclasses.replace(settings, features=2 * settings.features), rngs)
+
+    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+        mean = mean_over_time(x, mask)
+        deviation = jnp.sqrt(mean_over_time(jnp.square(x - mean[:, None]), mask) + 1e-4)
+        return self.classify(dropout(jnp.hstack([mean, deviation]), self.rate, rngs))
+
+
+class FrameByFrame(MeanPooling):
+    """Classifies each frame alone, and averages the probabilities. It trains on single frames."""
+
+    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+        each = nnx.log_softmax(self.classify(dropout(x, self.rate, rngs)))
+        return nnx.logsumexp(jnp.where(mask[..., None], each, -1e4), axis=1)

@@ -2,16 +2,16 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
 from vidjax.data.batches import Frames
 from vidjax.models.heads import HeadSettings
-from vidjax.models.heads.base import Logits, Mask, Sequences, dense, dropout, mean_over_time
+from vidjax.models.heads.base import Logits, Mask, dense, dropout, mean_over_time
+from vidjax.models.heads.volumes import Activation, Conv3D, Volumes
 from vidjax.models.pixels import maps
-from vidjax.models.pixels.base import Conv3D, PixelModel, Volumes
+from vidjax.models.pixels.base import PixelModel
 
 PATCH_FRAMES, PATCH_SIDE = 2, 4
 # Each layer's size and stride, in time and space, and its width as a multiple of the first's.
@@ -24,18 +24,6 @@ LAYERS = (
     ((3, 1), (1, 1), 3),
     ((3, 3), (2, 2), 4),
 )
-
-
-class Activation(nnx.Module):
-    """Scales a whole clip to unit power, then shifts and rectifies it. Padding stays zero."""
-
-    def __init__(self, width: int):
-        self.scale, self.shift = nnx.Param(jnp.ones(width)), nnx.Param(jnp.zeros(width))
-
-    def __call__(self, x: Volumes, mask: Mask) -> Volumes:
-        power = mean_over_time(jnp.square(x).mean(axis=(2, 3, 4))[..., None], mask)
-        x = x * jax.lax.rsqrt(power + 1e-5)[:, None, None, None] * self.scale[...] + self.shift[...]
-        return jnp.where(mask[..., None, None, None], nnx.relu(x), 0)
 
 
 class MotionNetwork(PixelModel):
@@ -65,21 +53,24 @@ class MotionNetwork(PixelModel):
             settings.hidden, settings.classes, kernel_init=nnx.initializers.zeros, rngs=rngs
         )
 
-    def __call__(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+    def volumes(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None = None) -> tuple[Volumes, Mask]:
+        return self._layers(x, mask, rngs)[-1]
+
+    def decide(self, x: Volumes, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
         # The moments stay apart: what a motion means depends on how long after the release it is.
-        last, _ = self._layers(x, mask, rngs)[-1]
-        joined = dropout(last.reshape(len(last), -1), self.rate, rngs)
+        joined = dropout(x.mean(axis=(2, 3)).reshape(len(x), -1), self.rate, rngs)
         joined = jnp.pad(joined, [(0, 0), (0, self.hidden.in_features - joined.shape[1])])
         return self.classify(nnx.relu(self.hidden(joined)))
 
     def embed(self, x: Frames, mask: Mask) -> Float[Array, "clips width"]:
-        means = jnp.hstack([mean_over_time(*layer) for layer in self._layers(x, mask, None)])
+        layers = self._layers(x, mask, None)
+        means = jnp.hstack([mean_over_time(y.mean(axis=(2, 3)), real) for y, real in layers])
         return jnp.sqrt(means)  # Rectified values have long tails, which would hide a stranger.
 
     def _layers(
         self, clip: Frames, mask: Mask, rngs: nnx.Rngs | None
-    ) -> list[tuple[Sequences, Mask]]:
-        """Returns each layer's mean over space, and which of its moments are real."""
+    ) -> list[tuple[Volumes, Mask]]:
+        """Returns each layer's output, and which of its moments are real."""
         seen = maps.motion_maps(clip, mask)
         if rngs is not None:
             seen = maps.mirror_and_shift(rngs.dropout(), seen)
@@ -88,13 +79,13 @@ class MotionNetwork(PixelModel):
         mask = mask[:, ::PATCH_FRAMES]
         x = self.from_patch(_patches(seen, PATCH_SIDE)) + self.from_times(clock)
         x = self.activations[0](x, mask)
-        pooled = [(x.mean(axis=(2, 3)), mask)]
+        outputs = [(x, mask)]
         for conv, activation in zip(self.convs, self.activations[1:], strict=True):
             mask = mask[:, :: conv.stride[0]]
             y = activation(conv(x), mask)
             x = x + y if x.shape == y.shape else y
-            pooled.append((x.mean(axis=(2, 3)), mask))
-        return pooled
+            outputs.append((x, mask))
+        return outputs
 
 
 def _patches(seen: maps.Maps, side: int) -> Volumes:

@@ -1,0 +1,55 @@
+import media
+import numpy as np
+import pytest
+from PIL import Image
+
+import vidjax
+
+
+def with_patch(path, colour, seed, left, top, frames=range(4)):
+    """Writes a noisy grey video, 96 x 64, where only a patch in some frames tells the class."""
+    pixels = np.random.RandomState(seed).randint(90, 160, (4, 8, 12, 1)).repeat(8, 1).repeat(8, 2)
+    pixels = pixels.repeat(3, 3).astype(np.uint8)
+    pixels[list(frames), top : top + 20, left : left + 20] = media.COLOURS[colour]
+    return media.encode(path, pixels)
+
+
+@pytest.fixture(scope="module")
+def patches(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("patches"), np.random.RandomState(0)
+    for number, colour in enumerate(list(media.COLOURS) * 12):
+        place = random.randint(16, 60), random.randint(0, 44)
+        with_patch(folder / colour / f"{number}.mp4", colour, number, *place)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        dict(model__backbone="twice"),
+        dict(
+            model__backbone="none",
+            model__head="lrcn",
+            model__standardize=False,
+            model__width=4,
+            model__hidden=16,
+            model__dropout=0,
+            train__learning_rate=0.003,
+            train__epochs=12,
+        ),
+    ],
+    ids=["backbone", "pixels"],
+)
+def test_explain_finds_the_place_and_the_frames_that_decide(patches, cli, tmp_path, model):
+    cli(*media.train_command(patches, tmp_path / "run", **model))
+    video = with_patch(tmp_path / "a.mp4", "red", 99, left=58, top=4, frames=[2, 3])
+    _, found, _ = cli("explain", tmp_path / "run", video, "--out", tmp_path, "--label=Red")
+    weights = [frame["weight"] for frame in found["frames"]]
+    assert sum(weights) == pytest.approx(1) and sum(weights[2:]) > 0.7
+    left, top, right, bottom = max(found["frames"], key=lambda frame: frame["weight"])["box"]
+    assert 54 < (left + right) / 2 < 82 and 0 < (top + bottom) / 2 < 28
+
+    heated = vidjax.read_video(tmp_path / "explain.mp4").frames[-1, :448, 448:].astype(int)
+    colourful = np.ptp(heated, axis=2)
+    assert colourful[28:168, 294:434].mean() > 3 * colourful[224:, :224].mean()
+    assert Image.open(tmp_path / "explain.png").width > 600

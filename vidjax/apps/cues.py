@@ -1,0 +1,50 @@
+"""Where an advertisement fits: at the end of a segment whose class has a category."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from vidjax import storage
+from vidjax.apps.segments import Segment
+from vidjax.data import sheets
+from vidjax.data.examples import find_class, loose
+from vidjax.errors import UserError
+
+_COLUMNS = {
+    "class": ["class", "classname", "label", "activity", "action"],
+    "category": ["category", "adcategory", "advertisingcategory", "ad", "advertisement"],
+}
+
+
+class Cue(TypedDict):
+    time: float
+    category: str
+    label: str
+    confidence: float
+
+
+def read_categories(path: Path, classes: Sequence[str]) -> dict[str, str]:
+    """Returns categories by the classes' loose names. An empty one stands for no advertisement."""
+    categories: dict[str, str] = {}
+    for line, cells in sheets.read(path, _COLUMNS):
+        name = find_class(cells["class"], classes, f"{path}, line {line}")
+        if categories.setdefault(loose(name), cells["category"]) != cells["category"]:
+            raise UserError(f"{path}, line {line}: {name} already has another category.")
+    return categories
+
+
+def place(segments: Iterable[Segment], categories: Mapping[str, str], spacing: float) -> list[Cue]:
+    cues, latest = [], -math.inf
+    for segment in sorted(segments, key=lambda segment: segment["end"]):
+        time, label = segment["end"], segment["label"]
+        if (category := categories.get(loose(label))) and round(time - latest, 3) >= spacing:
+            cues.append(
+                Cue(time=time, category=category, label=label, confidence=segment["confidence"])
+            )
+            latest = time
+    return cues
+
+
+def write_csv(path: Path, cues: Sequence[Cue]) -> None:
+    storage.write_csv(path, [list(Cue.__annotations__), *(list(cue.values()) for cue in cues)])

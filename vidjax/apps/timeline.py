@@ -1,0 +1,46 @@
+"""A picture of segments over time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from vidjax.apps.segments import UNKNOWN, Segment
+from vidjax.evaluation import pages
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds, 1), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    return (f"{hours}:{minutes:02d}" if hours else f"{minutes}") + f":{rest:04.1f}".removesuffix(
+        ".0"
+    )
+
+
+def draw(path: Path, tracks: Sequence[Sequence[Segment]], cues: Sequence[float] = ()) -> None:
+    """Gives each label a row, and each segment a bar as high as its confidence."""
+    rows = [
+        sorted(dict.fromkeys(s["label"] for s in track), key=lambda label: label == UNKNOWN)
+        for track in tracks
+    ]
+    heights = [len(labels) for labels in rows]
+    figure = Figure(figsize=(12, 1 + 0.35 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(tracks), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for axes, track, labels in zip(panels, tracks, rows, strict=True):
+        for row, label in enumerate(labels):
+            own = [segment for segment in track if segment["label"] == label]
+            axes.barh(
+                row,
+                [segment["end"] - segment["start"] for segment in own],
+                [0.9 * segment["confidence"] for segment in own],
+                [segment["start"] for segment in own],
+                color="0.7" if label == UNKNOWN else f"C{row % 7}",
+            )
+        axes.vlines(cues, -0.6, len(labels) - 0.4, "black", ":", linewidth=1)
+        axes.set_yticks(range(len(labels)), [label[:40] for label in labels], parse_math=False)
+        axes.set(xlim=(0, track[-1]["end"]), ylim=(len(labels) - 0.4, -0.6))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds)))
+    legend = "A bar's height is its confidence." + " Dotted lines are cue points." * bool(cues)
+    panels[-1].set_xlabel(legend)
+    pages.save_figure(path, figure)

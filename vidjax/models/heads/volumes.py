@@ -1,0 +1,109 @@
+"""3D convolutions: their layers, and a head made of them over a backbone's feature maps."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from vidjax.models.heads.base import (
+    Head,
+    HeadSettings,
+    Logits,
+    Mask,
+    Sequences,
+    dense,
+    dropout,
+    mean_over_time,
+)
+
+Volumes = Float[Array, "clips frames height width channels"]
+Pair = tuple[int, int]  # in time, and in space
+
+
+class Conv3D(nnx.Module):
+    """A convolution without a bias.
+
+    The kernel is stored as a matrix, which is the form that Muon orthogonalises.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: Pair, stride: Pair, rngs: nnx.Rngs):
+        self.size, self.stride = size, stride
+        shape = (size[0] * size[1] ** 2 * inputs, outputs)
+        self.kernel = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), shape))
+
+    def __call__(self, x: Volumes) -> Volumes:
+        # XLA's own 3D convolution trains ten times slower on a CPU than a 2D one over
+        # neighbouring frames stacked as channels.
+        (span, side), (step, stride), frames = self.size, self.stride, x.shape[1]
+        x = jnp.pad(x, [(0, 0), ((span - 1) // 2, span // 2), (0, 0), (0, 0), (0, 0)])
+        x = jnp.concatenate([x[:, at : at + frames : step] for at in range(span)], axis=-1)
+        if side == 1:
+            return x[:, :, ::stride, ::stride] @ self.kernel[...]
+        y = jax.lax.conv_general_dilated(
+            x.reshape(-1, *x.shape[2:]),
+            self.kernel[...].reshape(side, side, x.shape[-1], -1),
+            (stride, stride),
+            [((side - 1) // 2, side // 2)] * 2,
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+        return y.reshape(*x.shape[:2], *y.shape[1:])
+
+
+class Activation(nnx.Module):
+    """Scales a whole clip to unit power, then shifts and rectifies it. Padding stays zero."""
+
+    def __init__(self, width: int):
+        self.scale, self.shift = nnx.Param(jnp.ones(width)), nnx.Param(jnp.zeros(width))
+
+    def __call__(self, x: Volumes, mask: Mask) -> Volumes:
+        power = mean_over_time(jnp.square(x).mean(axis=(2, 3, 4))[..., None], mask)
+        x = x * jax.lax.rsqrt(power + 1e-5)[:, None, None, None] * self.scale[...] + self.shift[...]
+        return jnp.where(mask[..., None, None, None], nnx.relu(x), 0)
+
+
+class Block(nnx.Module):
+    """As in VGG: convolutions of one width, then the maximum over each `pool`."""
+
+    def __init__(self, widths: Sequence[int], size: Pair, stride: Pair, pool: Pair, rngs: nnx.Rngs):
+        self.convs = nnx.List(
+            [
+                Conv3D(widths[n], outputs, size, (1, 1) if n else stride, rngs)
+                for n, outputs in enumerate(widths[1:])
+            ]
+        )
+        self.activations, self.pool = nnx.List(list(map(Activation, widths[1:]))), pool
+
+    def __call__(self, x: Volumes, mask: Mask) -> tuple[Volumes, Mask]:
+        for conv, activation in zip(self.convs, self.activations, strict=True):
+            x = activation(conv(x), mask)
+        for axis, step in [(1, self.pool[0]), (2, self.pool[1]), (3, self.pool[1])]:
+            x = _larger_of_pairs(x, axis) if step == 2 else x
+        return x, mask[:, :: self.pool[0]]
+
+
+def _larger_of_pairs(x: Volumes, axis: int) -> Volumes:
+    """Halves an axis of rectified values. XLA's pooling has a slow gradient on the CPU."""
+    x = jnp.pad(x, [(0, x.shape[axis] % 2 * (n == axis)) for n in range(x.ndim)])
+    first, second = jnp.unstack(
+        x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :]), axis=axis + 1
+    )
+    return jnp.where(first > second, first, second)
+
+
+class ConvolutionHead(Head):
+    """Sees where in the picture each feature is, and how that changes."""
+
+    grid = 4
+
+    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
+        self.narrow = dense(settings.features // self.grid**2, settings.hidden, rngs)
+        widths = [settings.hidden] * (settings.depth + 1)
+        self.block = Block(widths, (3, 3), (1, 1), (1, 1), rngs)
+        self.classify, self.rate = dense(settings.hidden, settings.classes, rngs), settings.dropout
+
+    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+        x = self.narrow(x.reshape(*mask.shape, self.grid, self.grid, -1))
+        x, mask = self.block(jnp.where(mask[..., None, None, None], x, 0), mask)
+        return self.classify(dropout(mean_over_time(x.mean(axis=(2, 3)), mask), self.rate, rngs))

@@ -1,0 +1,91 @@
+"""Reading a video of any length, a frame at a time."""
+
+import collections
+import functools
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from vidjax.errors import UnreadableFileError
+from vidjax.video import container, decode, files, picture, sample
+
+Picture = UInt8[np.ndarray, "height width 3"]
+
+_MOST_REORDERED = 16  # frames, in H.264 and H.265
+
+
+class Frame(NamedTuple):
+    start: float  # in seconds since the video's first frame
+    end: float
+    rgb: Callable[[int | None], Picture]  # converts it, at a `size` as in `read_video`
+
+
+class Footage:
+    """Opening it checks the file's structure, and decodes nothing."""
+
+    def __init__(self, path: Path):
+        files.check_file(path)
+        if files.is_still(path):
+            raise UnreadableFileError(path, "is a still, not a video")
+        self.path, self._index = path, container.scan(path)
+        times = self._index.shown_times
+        self.origin = float(times[0])  # on the file's own clock
+        self.period = sample.end_time(times) - float(times[-1]) or 1 / container.FALLBACK_RATE
+        self.duration = float(times[-1]) + self.period - self.origin
+
+    def frames(self) -> Iterator[Frame]:
+        """Yields every frame. Together they cover the whole duration."""
+        start, shown = 0.0, None
+        for time, rgb in self._decoded():
+            if shown is not None:
+                yield Frame(start, time, shown)
+                start = time
+            shown = rgb
+        if shown is None:
+            raise UnreadableFileError(self.path, "is damaged: no frame decodes")
+        yield Frame(start, self.duration, shown)
+
+    def at(self, moments: Float[np.ndarray, " moments"]) -> Iterator[tuple[Frame, int]]:
+        """Yields the frames on screen at these sorted moments, each with how many it serves."""
+        served = 0
+        for frame in self.frames():
+            is_last = frame.end == self.duration
+            until = len(moments) if is_last else int(np.searchsorted(moments, frame.end - 1e-6))
+            if until > served:
+                yield frame, until - served
+            if (served := until) == len(moments):
+                return
+
+    def _decoded(self) -> Iterator[tuple[float, Callable[[int | None], Picture]]]:
+        with container.open_video(self.path) as (file, stream):
+            aspect = float(stream.sample_aspect_ratio or 1)
+            converters: dict[int | None, picture.Converter] = {}
+            first: av.VideoFrame | None = None
+
+            def rgb(frame: av.VideoFrame, size: int | None) -> Picture:
+                if size not in converters:
+                    converters[size] = picture.Converter(first or frame, aspect, size)
+                return converters[size](frame)
+
+            packets = container.packets(file, stream)
+            for time, frame in self._timed(decode.decode_packets(self.path, stream, packets)):
+                first = first or frame
+                yield time, functools.partial(rgb, frame)
+
+    def _timed(
+        self, decoded: Iterable[tuple[int, av.VideoFrame]]
+    ) -> Iterator[tuple[float, av.VideoFrame]]:
+        """AVI stamps its packets in decoding order, so times are sorted apart from frames."""
+        times: list[float] = []
+        waiting: collections.deque[av.VideoFrame] = collections.deque()
+        for packet, frame in decoded:
+            heapq.heappush(times, float(self._index.times[packet]) - self.origin)
+            waiting.append(frame)
+            if len(waiting) > _MOST_REORDERED:
+                yield heapq.heappop(times), waiting.popleft()
+        yield from zip(sorted(times), waiting, strict=True)
