@@ -5,6 +5,7 @@ from pathlib import Path
 import hypothesis
 import media
 import pytest
+import submitit  # noqa: F401  (Imported within a test, it would close the captured stderr.)
 import tiny_backbone  # noqa: F401  (registers itself)
 
 from vidjax.cli.main import main

@@ -93,7 +93,7 @@ def test_hours_of_work_are_announced_before_simulating(cli, monkeypatch, own_cac
 
 def test_every_config_key_is_documented():
     documented = set(re.findall(r"`([\w.]+)`", (DOCS / "configs.md").read_text()))
-    for name in ("cloth_vgg19_tf", "cloth_wild"):
+    for name in plugins.bundled("configs"):
         assert set(loading.flatten(loading.load(name))) <= documented
 
 

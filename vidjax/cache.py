@@ -11,7 +11,7 @@ import platformdirs
 
 from vidjax import storage
 
-SECTIONS = ("cloth", "datasets", "digests", "surveys", "features", "compiled")
+SECTIONS = ("cloth", "datasets", "digests", "stills", "surveys", "features", "compiled")
 
 # A file can change twice within one tick of its file system's clock, and FAT's tick is 2 s.
 _SETTLED_SECONDS = 2

@@ -14,7 +14,9 @@ from PIL import Image, ImageDraw
 from vidjax import storage
 from vidjax.apps import gradcam
 from vidjax.data.examples import find_class
+from vidjax.errors import UserError
 from vidjax.evaluation import pages
+from vidjax.features.extractor import Extractor
 from vidjax.runs.run import Run
 from vidjax.video import Clip, draw, sample, write_video
 from vidjax.video.footage import Picture
@@ -28,6 +30,8 @@ Weights = Float[np.ndarray, " frames"]
 
 def explain(run: Run, video: Path, out: Path, label: str | None = None) -> dict[str, Any]:
     """Writes FILES in `out`, and returns each sampled frame's weight and hottest point."""
+    if isinstance(run.extractor, Extractor) and not run.extractor.weights.tensors:
+        raise UserError(f"{run.folder.path} has no network whose feature maps could be explained.")
     label = label and find_class(label, run.classes, "--label")
     files = storage.outputs(out, FILES, [video])
     prediction = run.predict(video)

@@ -162,6 +162,26 @@ def explain(args: Namespace) -> Result:
     return Result(document, printing.explained(document))
 
 
+def summarize(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax.apps import summarize
+    from vidjax.runs.run import load_run
+
+    reel = args.classes, args.sequence, args.length
+    document = summarize.summarize(load_run(args.run), args.video, args.out, *reel)
+    return Result(document, printing.segmented(document))
+
+
+def keyframes(args: Namespace) -> Result:
+    from vidjax.apps import keyframes
+
+    document = keyframes.export(args.videos, args.out)
+    count = len(document["frames"])
+    return Result(
+        document, f"Wrote {count} key frames. Fill in their labels in {document['table']}"
+    )
+
+
 def features(args: Namespace) -> Result:
     _start_jax()
     import numpy as np

@@ -1,6 +1,7 @@
 """The commands' flags. Nothing heavy is imported here, so that --help answers at once."""
 
 import argparse
+import csv
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,6 +25,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             parser.error(f"{flag} needs a value, as in {flag}=VALUE")
         args.overrides[key] = value if equals else rest.pop(0)
     return args
+
+
+def _names(text: str) -> list[str]:
+    return [name for name in next(csv.reader([text], skipinitialspace=True), []) if name]
 
 
 def _optional(sub: argparse.ArgumentParser, *flags: tuple[str, type, str]) -> None:
@@ -131,6 +136,21 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = app("explain", "show where and when a run looked")
     sub.add_argument("--label", metavar="CLASS", help="explain this class, not the likeliest")
+
+    sub = app("summarize", "label every shot, and make a storyboard and a highlight reel")
+    either = sub.add_mutually_exclusive_group()
+    for flag, meaning in [
+        ("--classes", "put shots of these classes in the reel (default: all)"),
+        ("--sequence", "put in shots that follow in this order, as in bowling,batting,boundary"),
+    ]:
+        either.add_argument(flag, metavar="A,B", type=_names, default=(), help=meaning)
+    sub.add_argument(
+        "--length", type=float, default=180, help="the reel's most seconds (default: %(default)s)"
+    )
+
+    sub = command("keyframes", "export a still of every shot, with a table for their labels")
+    sub.add_argument("videos", metavar="VIDEO", nargs="+", type=Path)
+    sub.add_argument("--out", metavar="DIR", required=True, type=Path)
 
     sub = command("features", "export a video's features and their times")
     sub.add_argument("video", metavar="VIDEO")

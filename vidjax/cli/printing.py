@@ -39,9 +39,11 @@ def evaluated(found: Document) -> str:
 
 
 def trained(run: Document) -> str:
+    titles = {"test": "Test accuracy", "target": "Target", "target_unadapted": "Without adaptation"}
+    lines = "\n".join(scores(title, run[key]) for key, title in titles.items() if key in run)
     baselines = run["baselines"]
     return (
-        f"{scores('Test accuracy', run['test'])}\n"
+        f"{lines}\n"
         f"Baselines: majority class {baselines['majority']:.1%}, "
         f"nearest thumbnail {baselines['nearest_thumbnail']:.1%}\n"
         f"{LEAKY if run.get('leaky') else ''}Run:    {run['run']}\nReport: {run['report']}"

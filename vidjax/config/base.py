@@ -20,15 +20,19 @@ def default(builder: str = "folder") -> ConfigDict:
         folds=0,
         fold=0,
         group_pattern="auto",
+        near_duplicates=0,
         split=1,
         classes=(),
     )
     if builder == "cloth":
         config.data.update(protocol="settings", test_time_step=0.02)
+    if builder == "cricket":
+        config.data.only_scenes = True
     config.augment = dict(views=0, rotation=0.0, shift=0.0, zoom=0.0, flip=False)
     config.model = dict(
         backbone="resnet50",
         weights="imagenet",
+        inherit_head=False,
         finetune_from="",
         head="transformer",
         frame_size=0,
@@ -41,13 +45,15 @@ def default(builder: str = "folder") -> ConfigDict:
         key_size=0,
         mlp_width=4,
         attention_dropout=0.3,
+        finetune_codes=True,
     )
     config.train = dict(epochs=250, batch_size=32, learning_rate=1e-4, weight_decay=0.0)
     config.train.update(optimizer="adam", schedule="constant", patience=0)
     config.train.update(label_smoothing=0.0, balance_classes=False)
     config.train.update(backbone_rate=0.1, accumulation=1, precision="auto", remat=False)
+    config.adapt = dict(target_path="", weight=1.0)
     config.test = dict(clips=1, crops=1, calibrate=True)
-    config.sweep = dict(grid=(), random=(), samples=0, seeds=(), slurm="")
+    config.sweep = dict(grid=(), random=(), samples=0, seeds=(), depth="", slurm="")
     config.sweep.update(devices_per_trial=1, trials_per_device=1)
     return config
 

@@ -27,11 +27,12 @@ _RANGES: dict[tuple[float, float, str], str] = {
     (1, 32, "from 1 to 32"): "test.clips test.crops",
     (0, 1024, "from 0 to 1024"): "model.frame_size",
     (0, 1e9, "at least 0"): "data.stride data.duration data.folds data.fold augment.views "
-    "model.width model.key_size train.weight_decay train.patience sweep.samples",
+    "model.width model.key_size train.weight_decay train.patience adapt.weight sweep.samples",
     (_ABOVE_ZERO, 1e38, "above 0"): "train.learning_rate train.backbone_rate",
     (_ABOVE_ZERO, _BELOW_ONE, "above 0 and below 1"): "data.test_fraction data.validation_fraction",
     (0, _BELOW_ONE, "from 0 to below 1"): "model.dropout model.attention_dropout augment.shift "
     "augment.zoom train.label_smoothing",
+    (0, 32, "from 0 to 32 bits"): "data.near_duplicates",
     (0, 180, "from 0 to 180 degrees"): "augment.rotation",
     (1, 3, "1, 2 or 3"): "data.split",
 }
@@ -88,8 +89,8 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
             _set(config, key, _parse(key, value, current[key]) if isinstance(value, str) else value)
         except (ValueError, TypeError, SyntaxError) as error:
             raise UserError(f"{key} takes a value like {current[key]!r}, not {value!r}.") from error
-    if config.data.path:
-        config.data.path = os.path.abspath(os.path.expanduser(config.data.path))
+    for section, key in [(config.data, "path"), (config.adapt, "target_path")]:
+        section[key] = section[key] and os.path.abspath(os.path.expanduser(section[key]))
     if config.model.weights not in ("imagenet", "random"):
         config.model.weights = os.path.abspath(os.path.expanduser(config.model.weights))
     _check(config)

@@ -44,6 +44,11 @@ class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         """Returns the examples for the `data` part of a config, quickly."""
 
     @classmethod
+    def discover(cls, path: Path, data: ConfigDict) -> Listing:
+        """Returns the examples of other data, on which a run of this builder is to be scored."""
+        return layouts.discover(path, data.split)
+
+    @classmethod
     def create_files(cls, data: ConfigDict) -> None:
         """Makes the listed files that do not exist yet, if this data set is generated."""
 

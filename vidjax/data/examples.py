@@ -80,6 +80,7 @@ class Dataset:
     dropped: list[LeftOut]
     quantity: Quantity | None = None
     leaky: bool = False
+    target: list[Example] = dataclasses.field(default_factory=list)  # an unknown label is ""
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]
@@ -93,7 +94,7 @@ class Dataset:
     @property
     def identity(self) -> str:
         """Changes with any file's content, label, group or split, but not with its location."""
-        rows = [(e.id, e.digest, e.label, e.group, e.split) for e in self.examples]
+        rows = [(e.id, e.digest, e.label, e.group, e.split) for e in self.examples + self.target]
         return cache.key(self.classes, rows)
 
 

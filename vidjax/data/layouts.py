@@ -40,7 +40,7 @@ def discover(path: Path, ucf_split: int = 1) -> Listing:
     if media and all(grid.FILE_NAME.fullmatch(file.stem) for file in media):
         return cloth(path, media)
     in_folders = _class_folders(path, media)
-    if files := _label_tables(path):
+    if files := label_tables(path):
         examples = listed.from_tables(files)
         unlisted = sorted(set(map(str, media)) - {example.path for example in examples})
         if unlisted and len(in_folders.classes) > 1:
@@ -59,7 +59,7 @@ def discover(path: Path, ucf_split: int = 1) -> Listing:
     return in_folders
 
 
-def _label_tables(folder: Path) -> list[Path]:
+def label_tables(folder: Path) -> list[Path]:
     """Returns the label tables at the top of a folder, passing over notes."""
     found = []
     for file in sorted(folder.iterdir()):

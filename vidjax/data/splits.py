@@ -2,14 +2,16 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 from scipy.cluster.hierarchy import DisjointSet
 
 from vidjax import cache
+from vidjax.data import twins
 from vidjax.data.examples import SPLITS, Example, LeftOut
+from vidjax.data.sampler import Sampler
 from vidjax.errors import UserError, bullets
 
 
@@ -23,19 +25,28 @@ def split(
         sides = zip(ordered, split(strangers, data)[0], strict=True)
         return [dataclasses.replace(e, split=side.split) for e, side in sides], []
     kept, leaks = drop_leaks(ordered)
+    if data.near_duplicates:
+        alike = twins.grouped(kept, Sampler.of(data), data.near_duplicates)
+        found = {new.id: new.group for old, new in zip(kept, alike, strict=True) if not old.group}
+        kept, more = drop_leaks(alike, lambda e: found.get(e.id) or e.digest, "nearly identical")
+        leaks += more
     fractions = data.test_fraction, data.validation_fraction
     return assign(kept, data.seed, *fractions, data.folds, data.fold), leaks
 
 
-def drop_leaks(examples: Sequence[Example]) -> tuple[list[Example], list[LeftOut]]:
-    """Of identical files in different given splits, keeps those in the most held-out split."""
+def drop_leaks(
+    examples: Sequence[Example],
+    key: Callable[[Example], str] = lambda example: example.digest,
+    likeness: str = "identical",
+) -> tuple[list[Example], list[LeftOut]]:
+    """Of files with one `key` in different given splits, keeps those in the most held-out split."""
     rank = {"": 0} | {split: place for place, split in enumerate(SPLITS)}
-    keeper = {e.digest: e for e in sorted(examples, key=lambda example: rank[example.split])}
-    kept = [e for e in examples if e.split == keeper[e.digest].split]
+    keeper = {key(e): e for e in sorted(examples, key=lambda example: rank[example.split])}
+    kept = [e for e in examples if e.split == keeper[key(e)].split]
     dropped = [
-        LeftOut(e.path, f"is in {e.split}, and identical to {other.id} in {other.split}")
+        LeftOut(e.path, f"is in {e.split}, and {likeness} to {other.id} in {other.split}")
         for e in examples
-        if e.split != (other := keeper[e.digest]).split
+        if e.split != (other := keeper[key(e)]).split
     ]
     return kept, dropped
 

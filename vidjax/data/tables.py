@@ -17,7 +17,7 @@ COLUMNS: sheets.Columns = {
     ).split(),
     "label": "label class classname tag category labels".split(),
     "split": ["split", "subset", "set", "partition"],
-    "group": ["group", "groupid"],
+    "group": ["group", "groupid", "match", "matchid"],
 }
 
 

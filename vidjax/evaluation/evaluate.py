@@ -43,6 +43,11 @@ def evaluate(
     return side_by_side(ensembles, documents)
 
 
+def _is_bundled(builder: str) -> bool:
+    """Only a bundled builder may run: a run folder must not be able to name code."""
+    return builder in plugins.bundled("data_builders")
+
+
 def _test_split(run: Run) -> list[Example]:
     """Returns the test examples, having made sure that their features or files are at hand."""
     examples = run.folder.read_dataset().split("test")
@@ -58,8 +63,7 @@ def _test_split(run: Run) -> list[Example]:
             if not os.path.isfile(example.path) or cache.file_digest(example.path) != example.digest
         ]
 
-    # Only a bundled builder may run: a run folder must not be able to name code.
-    if lost() and not data.path and data.builder in plugins.bundled("data_builders"):
+    if lost() and not data.path and _is_bundled(data.builder):
         builder = load_builder(data.builder)
         builder.create_test_files(data)
         paths = {example.id: example.path for example in builder.list_examples(data).examples}
@@ -80,10 +84,10 @@ def _test_split(run: Run) -> list[Example]:
 
 def _listed(run: Run, data: str, known: Sequence[str]) -> tuple[list[Example], list[LeftOut]]:
     """Returns the readable examples of a run's classes, and the files left out."""
-    path, settings = layouts.existing(data), run.config["data"]
-    listing = layouts.with_groups(
-        layouts.discover(path, settings["split"]), settings["group_pattern"], strict=False
-    )
+    path, settings = layouts.existing(data), from_plain(run.config).data
+    builder = load_builder(settings.builder if _is_bundled(settings.builder) else "folder")
+    found = builder.discover(path, settings)
+    listing = layouts.with_groups(found, settings.group_pattern, strict=False)
     if unknown := [label for label in listing.classes if loose(label) not in map(loose, known)]:
         raise UserError(
             f"{path} has classes that the run does not know:{bullets(unknown)}\n"

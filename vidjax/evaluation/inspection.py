@@ -10,7 +10,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from vidjax import parallel, progress
+from vidjax import (
+    classical,  # noqa: F401  (registers itself)
+    parallel,
+    progress,
+)
 from vidjax.data import splits
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import Example, LeftOut

@@ -9,7 +9,7 @@ from vidjax import storage
 from vidjax.data.examples import Dataset, Example
 from vidjax.evaluation import baselines, metrics, report
 from vidjax.runs.ensemble import Ensemble
-from vidjax.runs.run import Answers, Run
+from vidjax.runs.run import Answers, Run, load_run
 
 
 def write_results(
@@ -22,6 +22,14 @@ def write_results(
         results[split] = metrics.summarize(examples, answers.probabilities, run.classes)
         results[split] |= metrics.summarize_estimates(examples, answers.estimates, run.quantity)
         write_predictions(table, run, examples, answers)
+    if dataset.target:
+        write_predictions(run.folder.target, run, dataset.target, run.score(dataset.target))
+    tuned_on = run.extractor.weights.held_out_from("test")
+    if labelled := [e for e in dataset.target if e.label and not e.marks & tuned_on]:
+        for name, one in [("target", run), ("target_unadapted", load_run(run.folder.unadapted))]:
+            results[name] = metrics.summarize(
+                labelled, one.score(labelled).probabilities, run.classes
+            )
     results |= {
         "baselines": {
             "majority": baselines.majority(train, test),
@@ -49,7 +57,8 @@ def write_predictions(
     for example, row in zip(examples, answers.probabilities, strict=True):
         predicted = run.classes[row.argmax()]
         facts = [example.id, example.path, example.group, example.label]
-        rows.append([*facts, predicted, int(predicted == example.label), *row])
+        correct = int(predicted == example.label) if example.label else ""
+        rows.append([*facts, predicted, correct, *row])
     if run.quantity is not None and answers.estimates is not None:
         header += [run.quantity.name, "estimate", "low", "high", "novelty"]
         for cells, example, *numbers in zip(rows, examples, *answers.estimates, strict=True):

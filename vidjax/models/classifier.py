@@ -10,7 +10,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from vidjax.models.heads import HEADS, HeadSettings
-from vidjax.models.heads.base import Logits, Mask, Sequences, mean_over_time
+from vidjax.models.heads.base import Logits, Mask, Sequences, Vectors, mean_over_time
 from vidjax.models.pixels import PIXEL_MODELS, PixelModel
 from vidjax.models.weights import NONE
 from vidjax.registry import look_up
@@ -27,11 +27,17 @@ class Classifier(nnx.Module):
     def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
         return self.head(self._standardized(x, mask), mask, rngs)
 
+    def dense_outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> list[Vectors]:
+        return self.head.dense_outputs(self._standardized(x, mask), mask, rngs)
+
     def embed(self, x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
         return mean_over_time(self._standardized(x, mask), mask)
 
+    def scaled(self, x: Float[Any, "... features"]) -> Float[Array, "... features"]:
+        return (x - self.centre[...]) / self.spread[...]
+
     def _standardized(self, x: Sequences, mask: Mask) -> Sequences:
-        return jnp.where(mask[..., None], (x - self.centre[...]) / self.spread[...], 0)
+        return jnp.where(mask[..., None], self.scaled(x), 0)
 
     def standardize(self, clips: Iterable[Float[np.ndarray, "frames features"]]) -> None:
         """Gives the features of these training clips zero mean and about unit variance."""

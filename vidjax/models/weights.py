@@ -95,6 +95,8 @@ def resolve(backbone: str, weights: str | Path = "imagenet") -> Weights:
         return NONE
     spec = look_up(BACKBONES, backbone, "backbone")
     shapes = {name: slot.pytorch_shape for name, slot in _skeleton(spec)[1].items()}
+    if not shapes:
+        return Weights(backbone, "none", {})
     if weights == "random":
         return Weights(backbone, "random", {n: random_tensor(n, s) for n, s in shapes.items()})
     if weights == "imagenet":

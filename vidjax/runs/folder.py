@@ -30,6 +30,8 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.predictions = self.path / "predictions.csv"
         self.validation = self.path / "validation.csv"
+        self.target = self.path / "target.csv"
+        self.unadapted = self.path / "unadapted"
         self.report = self.path / "report.html"
         self.metrics = self.path / "metrics.json"  # written last: a run that has it is finished
 
@@ -55,7 +57,7 @@ class RunFolder:
             raise UserError(f"{self.path} holds a run on other weights. Choose another --workdir.")
         if manifest["data"]["identity"] != dataset.identity:
             old, new = (
-                {(e.id, e.digest, e.label, e.group) for e in data.examples}
+                {(e.id, e.digest, e.label, e.group) for e in data.examples + data.target}
                 for data in (self.read_dataset(), dataset)
             )
             changed = sorted({name for name, *_ in old ^ new})
@@ -90,6 +92,9 @@ class RunFolder:
                     "backbone": weights.backbone,
                     "source": weights.source,
                     "sha256": weights.digest,
+                    "stages": list(weights_lib.outline(weights.backbone).stages())
+                    if weights.tensors
+                    else [],
                 },
                 "data": {"identity": dataset.identity},
                 "starts": [],
@@ -132,6 +137,7 @@ class RunFolder:
             [LeftOut(**fields) for fields in stored["dropped"]],
             quantity=Quantity(**stored["quantity"]) if stored.get("quantity") else None,
             leaky=stored.get("leaky", False),
+            target=[Example(**fields) for fields in stored.get("target", [])],
         )
 
     def read_weights(self) -> weights_lib.Weights:

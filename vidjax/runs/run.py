@@ -11,7 +11,10 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vidjax import parallel
+from vidjax import (
+    classical,  # noqa: F401  (registers itself)
+    parallel,
+)
 from vidjax.config.loading import from_plain, to_plain
 from vidjax.data.batches import Inputs, collate
 from vidjax.data.examples import Dataset, Example

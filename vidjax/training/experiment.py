@@ -7,7 +7,8 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from vidjax import cache, hosts, storage
-from vidjax.config.loading import changes, to_plain
+from vidjax.config.loading import changes, from_plain, override, to_plain
+from vidjax.data import target
 from vidjax.data.augment import Augmentation
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import SPLITS, Dataset, most_frames
@@ -43,6 +44,9 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
         # All that can fail quickly comes before anything slow.
         builder = load_builder(config.data.builder)
         listing = builder.listing(config.data)
+        elsewhere = config.adapt.target_path and target.listed(
+            config.adapt.target_path, listing.classes, config.data.group_pattern
+        )
         learner = Learner.of(config, listing.outputs)
         weights = learner.extractor.weights
         optimizers.chosen(config.train)
@@ -51,7 +55,7 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
             storage.check_folder(DEFAULT_HOME)
 
         views, sampler = fitting.stored_views(config, learner), Sampler.of(config.data)
-        frames = most_frames(listing.examples, sampler.num_frames)
+        frames = most_frames([*listing.examples, *elsewhere], sampler.num_frames)
         augmentation = Augmentation.of(config.augment)
         store = FeatureStore(learner.source, sampler, augmentation, config.data.seed)
         # Where files are still to be simulated, the estimate cannot wait for the data.
@@ -67,7 +71,10 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
             estimate.announce(config, learner, to_embed, to_train, frames)
 
         dataset = builder.build(config.data, listing)
+        dataset = target.added(dataset, elsewhere, sampler) if elsewhere else dataset
         learner.check_unseen(dataset)
+        if config.model.inherit_head:
+            learner.inherit_head(RunFolder(config.model.weights), dataset, config.model.head)
         key = cache.key(changes(config), dataset.identity, weights.digest)[:8]
         folder = folder or claim(DEFAULT_HOME / f"{name}-{key}")
         folder.check_inputs(dataset, weights)
@@ -85,6 +92,7 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
         needed = [
             e for e in dataset.examples if e.split != "test" or not config.model.finetune_from
         ]
+        needed += dataset.target
         missing = store.missing(needed, views)
         if not generated:
             estimate.announce(config, learner, sum(len(v) for _, v in missing), counts[0], frames)
@@ -92,6 +100,8 @@ def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "ru
         hosts.wait("features")
         store.fill(missing)  # Finds work only where hosts share no cache.
 
+        if any(example.label for example in dataset.target):
+            train(override(from_plain(plain), {"adapt.target_path": ""}), folder.unadapted)
         _fit_and_report(config, folder, dataset, store, learner)
         return folder
 

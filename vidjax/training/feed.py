@@ -35,6 +35,7 @@ class Feed:
     batch_size: int
     views: int = 0
     min_slices: int = 1
+    min_rows: int = 1  # in a slice
 
     @property
     def steps(self) -> int:
@@ -47,13 +48,21 @@ class Feed:
 
     def shuffled(self, seed: int, epochs: int, first_step: int) -> Iterator[Slices]:
         """Yields every example once an epoch, in a view drawn anew from the seed."""
-        choices = (
+        batches = self._choices(seed).batch(self.batch_size, batch_fn=list)
+        return self._read(batches.repeat(epochs)[first_step:])
+
+    def full_batches(self, seed: int, steps: int, first_step: int) -> Iterator[Slices]:
+        """The same, in batches that run across the ends of epochs."""
+        choices = self._choices(seed).repeat(-(-steps * self.batch_size // len(self.examples)))
+        return self._read(choices.batch(self.batch_size, batch_fn=list)[first_step:steps])
+
+    def _choices(self, seed: int) -> grain.MapDataset:
+        return (
             grain.MapDataset.range(len(self.examples))
             .seed(seed)
             .shuffle()
             .random_map(lambda place, random: (place, int(random.integers(1 + self.views))))
         )
-        return self._read(choices.batch(self.batch_size, batch_fn=list).repeat(epochs)[first_step:])
 
     def _read(self, batches: grain.MapDataset) -> Iterator[Slices]:
         rows = sharding.local_rows(self._slice_size)
@@ -88,7 +97,7 @@ class Feed:
         values = self.batch_size * sum(part.size for part in jax.tree.leaves(self.whole_clip))
         for_cpu = 2 ** int(math.log2(max(values / _SLICE_VALUES, 1)))
         slices = max(for_cpu if jax.default_backend() == "cpu" else 1, self.min_slices)
-        return -(-self.batch_size // slices)
+        return max(-(-self.batch_size // slices), min(self.min_rows, self.batch_size))
 
     @functools.cached_property
     def _held(self) -> Batch | None:

@@ -14,7 +14,7 @@ from vidjax.features.extractor import Extractor
 from vidjax.features.frozen import freeze
 from vidjax.models.backbones import Backbone
 from vidjax.models.classifier import Classifier
-from vidjax.models.heads.base import Logits, Mask, Sequences
+from vidjax.models.heads.base import Logits, Mask, Sequences, Vectors
 from vidjax.registry import look_up
 
 
@@ -45,6 +45,9 @@ class FineTuned(nnx.Module):
 
     def __call__(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
         return self.classifier(self._features(x), mask, rngs)
+
+    def dense_outputs(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None) -> list[Vectors]:
+        return self.classifier.dense_outputs(self._features(x), mask, rngs)
 
     def _features(self, clips: Frames) -> Sequences:
         frozen, backbone = self._cast(self.frozen), self._cast(self.backbone)

@@ -7,6 +7,7 @@ import jax
 from flax import nnx
 from ml_collections import ConfigDict
 
+from vidjax import classical  # noqa: F401  (registers itself)
 from vidjax.config.loading import to_plain
 from vidjax.data.examples import SPLITS, Dataset
 from vidjax.errors import UserError, bullets
@@ -17,6 +18,8 @@ from vidjax.models.classifier import Classifier, Model, build_model, head_settin
 from vidjax.models.heads import HEADS, HeadSettings
 from vidjax.models.pixels import PIXEL_MODELS
 from vidjax.registry import look_up
+from vidjax.runs.checkpoints import Checkpoints
+from vidjax.runs.folder import RunFolder
 from vidjax.training.finetune import FineTuned
 
 
@@ -66,6 +69,14 @@ class Learner:
                 f"the same data.seed, data.split and data.fold.{bullets(leaked, 5)}"
             )
 
+    def inherit_head(self, source: RunFolder, dataset: Dataset, head: str) -> None:
+        """Starts from another run's trained head."""
+        manifest = source.read_manifest()
+        wanted = {"name": head, "settings": dataclasses.asdict(self.settings)}
+        if (manifest["head"], manifest["data"]["identity"]) != (wanted, dataset.identity):
+            raise UserError(f"model.inherit_head needs the head and the data of {source.path}.")
+        Checkpoints(source.checkpoints).load_model(self.model)
+
     def trained_extractor(self, dataset: Dataset) -> Encoder:
         """Returns the extractor that goes with the trained model."""
         if not (isinstance(self.network, FineTuned) and isinstance(self.extractor, Extractor)):
@@ -83,6 +94,8 @@ def _check(config: ConfigDict) -> None:
             f"model.head={head} does not go with model.backbone={backbone}. The backbone is none "
             f"for the models that read pixels ({', '.join(PIXEL_MODELS)}), and for no other."
         )
+    if head == "rbm" and config.model.finetune_from:
+        raise UserError("The rbm head codes fixed features. Set model.finetune_from to nothing.")
     if from_scratch and (
         config.augment.views or config.model.standardize or config.model.finetune_from
     ):

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +17,7 @@ from vidjax import hosts, memory, progress
 from vidjax.errors import Interrupted, UserError
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.training import sharding, steps
+from vidjax.training.adaptation import PairedFeed
 from vidjax.training.feed import Feed
 from vidjax.training.history import COLUMNS, History, best_epoch, stalled
 from vidjax.training.objectives import Objective, cross_entropy
@@ -38,7 +39,7 @@ class Progress(NamedTuple):
 def fit(
     model: nnx.Module,
     optimizer: optax.GradientTransformation,
-    train: Feed,
+    train: Feed | PairedFeed,
     validation: Feed,
     *,
     epochs: int,
@@ -62,7 +63,7 @@ def fit(
 
     epoch = done // train.steps
     ended = stalled(history[:epoch], patience)
-    batches = () if ended else train.shuffled(seed, epochs, done)
+    batches: Iterable[Any] = () if ended else train.shuffled(seed, epochs, done)
     bar = progress.bar(None, "Training", "step", total=epochs * train.steps, initial=done)
     saved_at = time.monotonic()
     with (

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Batch
@@ -76,11 +76,18 @@ def balanced(labels: Sequence[int], classes: int) -> ClassWeights:
 def augmented(objective: Objective, augmentation: Augmentation) -> Objective:
     """Returns `objective` on frames that change anew in every training step, alike in a clip."""
 
-    def changed(model: Any, batch: Batch, rngs: nnx.Rngs | None) -> Outcome:
-        if rngs is not None:
-            keys = jax.random.split(rngs.dropout(), len(batch.labels))
-            pixels = jax.vmap(jax.vmap(augmentation, (None, 0)))(keys, batch.inputs.pixels)
-            batch = batch._replace(inputs=batch.inputs._replace(pixels=pixels))
-        return objective(model, batch, rngs)
+    def change(batch: Batch, key: PRNGKeyArray) -> Batch:
+        keys = jax.random.split(key, len(batch.labels))
+        pixels = jax.vmap(jax.vmap(augmentation, (None, 0)))(keys, batch.inputs.pixels)
+        return batch._replace(inputs=batch.inputs._replace(pixels=pixels))
+
+    def changed(model: Any, batches: Any, rngs: nnx.Rngs | None) -> Outcome:
+        if rngs is not None:  # In adaptation there is a pair of batches.
+            batches = jax.tree.map(
+                lambda batch: change(batch, rngs.dropout()),
+                batches,
+                is_leaf=lambda node: isinstance(node, Batch),
+            )
+        return objective(model, batches, rngs)
 
     return changed

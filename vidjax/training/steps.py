@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ class State(NamedTuple):
 
 
 class Steps(NamedTuple):
-    train: Callable[[State, Slices, int], State]
+    train: Callable[[State, Sequence[Any], int], State]  # on the slices that the objective takes
     measure: Callable[[Any, Iterable[Slices]], Float[np.ndarray, " 3"]]
 
 
@@ -71,7 +71,7 @@ def compiled(
     threads = parallel.cores() if (jax.default_backend(), jax.device_count()) == ("cpu", 1) else 1
     with ThreadPoolExecutor(threads) as pool:
 
-        def train(state: State, slices: Slices, step: int) -> State:
+        def train(state: State, slices: Sequence[Any], step: int) -> State:
             def work(number: int) -> tuple[Any, Totals]:
                 return gradient(state.params, fixed, slices[number], key, step, np.uint32(number))
 

@@ -9,6 +9,7 @@ from av.video.reformatter import Interpolation
 from jaxtyping import UInt8
 from PIL import Image, ImageOps
 
+from vidjax import storage
 from vidjax.errors import UnreadableFileError
 
 MAX_FRAME_PIXELS = 16384 * 8192
@@ -82,3 +83,8 @@ def read_still(path: Path) -> av.VideoFrame:
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return av.VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")
+
+
+def write_still(path: Path, pixels: UInt8[np.ndarray, "height width 3"]) -> None:
+    with storage.atomic(path) as scratch:
+        Image.fromarray(pixels).save(scratch, quality=95)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 Sequences = Float[Array, "clips frames features"]
 Mask = Bool[Array, "clips frames"]  # True on real frames, which come before the padding
+Vectors = Float[Array, "clips width"]
 Logits = Float[Array, "clips classes"]
 
 
@@ -28,6 +29,7 @@ class HeadSettings:
     key_size: int = 0
     mlp_width: int = 4
     attention_dropout: float = 0.3
+    finetune_codes: bool = True
 
 
 class Head(nnx.Module):
@@ -42,6 +44,10 @@ class Head(nnx.Module):
     def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
         """`rngs` is given in training only."""
         raise NotImplementedError
+
+    def dense_outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> list[Vectors]:
+        """Returns the outputs that adaptation aligns. The last is the logits."""
+        return [self(x, mask, rngs)]
 
 
 def dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:

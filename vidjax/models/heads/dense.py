@@ -1,10 +1,10 @@
 """Heads made of dense layers alone."""
 
+import dataclasses
 import itertools
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
 from vidjax.models.heads.base import (
     Head,
@@ -12,48 +12,42 @@ from vidjax.models.heads.base import (
     Logits,
     Mask,
     Sequences,
+    Vectors,
     dense,
     dropout,
     mean_over_time,
 )
 
-Vectors = Float[Array, "clips width"]
 
+class FullyConnected(Head):
+    """`depth` ReLU layers of `hidden` units on the mean of the frames, and then the classes."""
 
-class Layers(nnx.Module):
-    """`depth` ReLU layers of `hidden` units, each with dropout, and then the classes."""
-
-    def __init__(self, inputs: int, settings: HeadSettings, rngs: nnx.Rngs):
-        widths = [inputs] + [settings.hidden] * settings.depth
+    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
+        widths = [settings.features] + [settings.hidden] * settings.depth
         self.hidden = nnx.List([dense(*shape, rngs) for shape in itertools.pairwise(widths)])
         self.classify, self.rate = dense(widths[-1], settings.classes, rngs), settings.dropout
 
-    def __call__(self, x: Vectors, rngs: nnx.Rngs | None) -> list[Vectors]:
-        """Returns every layer's output. The last is the logits."""
-        outputs = []
+    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+        return self.dense_outputs(x, mask, rngs)[-1]
+
+    def dense_outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> list[Vectors]:
+        x, outputs = self.gather(x, mask), []
         for layer in self.hidden:
             outputs.append(nnx.relu(layer(x)))
             x = dropout(outputs[-1], self.rate, rngs)
         return [*outputs, self.classify(x)]
 
-
-class FullyConnected(Head):
-    """Dense layers on the mean of the frames."""
-
-    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
-        self.layers = Layers(settings.features, settings, rngs)
-
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
-        return self.layers(mean_over_time(x, mask), rngs)[-1]
+    def gather(self, x: Sequences, mask: Mask) -> Vectors:
+        return mean_over_time(x, mask)
 
 
-class Concatenated(Head):
-    """Dense layers on all the frames side by side, with zeros for those that a clip lacks."""
+class Concatenated(FullyConnected):
+    """The same on all the frames side by side, with zeros for those that a clip lacks."""
 
     def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
-        self.inputs = settings.num_frames * settings.features
-        self.layers = Layers(self.inputs, settings, rngs)
+        features = settings.num_frames * settings.features
+        super().__init__(dataclasses.replace(settings, features=features), rngs)
 
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+    def gather(self, x: Sequences, mask: Mask) -> Vectors:
         x = jnp.where(mask[..., None], x, 0).reshape(len(x), -1)
-        return self.layers(jnp.pad(x, [(0, 0), (0, self.inputs - x.shape[1])]), rngs)[-1]
+        return jnp.pad(x, [(0, 0), (0, self.hidden[0].in_features - x.shape[1])])

@@ -4,7 +4,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from vidjax.data.batches import Frames
-from vidjax.models.heads.base import Logits, Mask, mean_over_time
+from vidjax.models.heads.base import Logits, Mask, Vectors, mean_over_time
 from vidjax.models.heads.volumes import Volumes
 
 
@@ -14,6 +14,10 @@ class PixelModel(nnx.Module):
     def __call__(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
         """`rngs` is given in training only."""
         return self.decide(*self.volumes(x, mask, rngs), rngs)
+
+    def dense_outputs(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None) -> list[Vectors]:
+        """Returns the outputs that adaptation aligns. The last is the logits."""
+        return [self(x, mask, rngs)]
 
     def volumes(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None = None) -> tuple[Volumes, Mask]:
         """Returns the last convolution's output, and which of its moments are real."""

@@ -15,12 +15,15 @@ from vidjax import storage
 from vidjax.data.examples import Example
 from vidjax.data.splits import join_groups
 from vidjax.evaluation import metrics, pages
+from vidjax.training.sweeps import depth
 from vidjax.training.sweeps.plan import Trial
 
 _PLOTTED = 50
 
 
-def write(workdir: Path, trials: Sequence[Trial], errors: Mapping[str, str]) -> dict[str, Any]:
+def write(
+    workdir: Path, trials: Sequence[Trial], errors: Mapping[str, str], depths: list[dict[str, Any]]
+) -> dict[str, Any]:
     rows = [_row(workdir, trial, errors.get(trial.name)) for trial in trials]
     by_setting = collections.defaultdict(list)
     for trial, row in zip(trials, rows, strict=True):
@@ -52,11 +55,13 @@ def write(workdir: Path, trials: Sequence[Trial], errors: Mapping[str, str]) -> 
         name=workdir.name,
         settings=settings,
         trials=rows,
+        depths=pages.figure_url(depth.plot(depths)) if depths else None,
         several_sets=len(leaders) > 1,
         plot=pages.figure_url(_plot(settings[:_PLOTTED])) if settings else None,
     )
     storage.write_text(report := workdir / "report.html", page)
-    return {"results": str(table), "report": str(report), "settings": settings, "trials": rows}
+    document = {"results": str(table), "report": str(report), "settings": settings, "trials": rows}
+    return document | ({"depths": depths} if depths else {})
 
 
 def _row(workdir: Path, trial: Trial, error: str | None) -> dict[str, Any]:
@@ -78,6 +83,11 @@ def _row(workdir: Path, trial: Trial, error: str | None) -> dict[str, Any]:
         **results["baselines"],
         "best_epoch": results["best_epoch"],
         **{f"test_{name}": score for name, score in test.get("estimate", {}).items()},
+        **{
+            f"{n}_accuracy": results[n]["accuracy"]
+            for n in ("target", "target_unadapted")
+            if n in results
+        },
         "leaky": results.get("leaky", False),
         "error": None,
     }
@@ -89,7 +99,10 @@ def _setting(setting: dict[str, Any], rows: Sequence[dict[str, Any]]) -> dict[st
         deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
         return {"mean": float(np.mean(values)), "deviation": deviation, "values": values}
 
-    name = ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in setting.items())
+    name = ", ".join(
+        f"{key.rpartition('.')[2]}={value if value != '' else 'none'}"
+        for key, value in setting.items()
+    )
     return {
         "name": (name or "base") + " (leaky)" * rows[0]["leaky"],
         "setting": setting,

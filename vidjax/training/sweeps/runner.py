@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ml_collections import ConfigDict
+
 from vidjax import cache, progress, storage
 from vidjax.config import loading
 from vidjax.errors import UserError, bullets
-from vidjax.training.sweeps import compare, launch, plan
+from vidjax.training.sweeps import compare, depth, launch, plan
 
 log = logging.getLogger(__name__)
 
@@ -19,43 +21,61 @@ FORMAT_VERSION = 1
 def sweep(spec: str, overrides: Mapping[str, Any], workdir: Path) -> dict[str, Any]:
     """Runs the trials that are not finished, and returns the comparison of them all."""
     config = loading.load(spec, overrides)
-    trials, workdir = plan.trials(config), workdir.expanduser().absolute()
-    if swept := [key for key in overrides if key in trials[0].setting]:
+    planned, workdir = plan.trials(config), workdir.expanduser().absolute()
+    if swept := [key for key in overrides if key in planned[0].setting]:
         raise UserError(
             f"{swept[0]} is swept, so it cannot also be set. Change sweep.grid or sweep.random."
         )
     slurm = launch.slurm_options(config.sweep.slurm) if config.sweep.slurm.strip() else None
+    if config.sweep.depth and depth.KEY in overrides:
+        raise UserError(f"sweep.depth chooses {depth.KEY}, so it cannot also be set.")
     with storage.sole_writer(workdir):
-        _claim(workdir, trials)
-        tasks = [
-            launch.Task(
-                workdir / "configs" / f"{t.name}.json",
-                workdir / t.name,
-                workdir / "logs" / f"{t.name}.log",
+        tried: set[str] = set()
+        # Only a depth search goes round again, since its results call for further trials.
+        while True:
+            searches = config.sweep.depth and depth.searches(planned, config.sweep.depth, workdir)
+            trials = (
+                [t for s in searches.values() for lv in s for t in lv.trials]
+                if searches
+                else planned
             )
-            for t in trials
-        ]
-        for trial, task in zip(trials, tasks, strict=True):
-            storage.write_json(task.config, trial.config)
-        _check_inputs(trials, tasks)
-        to_do = [task for task in tasks if not _is_finished(task)]
-        log.info(
-            "%d trials, %d of them to run. Their logs are in %s.",
-            len(tasks),
-            len(to_do),
-            workdir / "logs",
-        )
-        if slurm and to_do:
-            ended = launch.on_slurm(to_do, workdir / "slurm", slurm, config.sweep.devices_per_trial)
-        else:
-            slots = launch.slots(config.sweep.devices_per_trial, config.sweep.trials_per_device)
-            ended = launch.locally(to_do, slots)
-        with contextlib.closing(ended):
-            for task in progress.bar(ended, "Trials", "trial", total=len(to_do)):
-                if not _is_finished(task):
-                    log.warning("%s failed. The others go on.", task.workdir.name)
+            if not (new := [trial for trial in trials if trial.name not in tried]):
+                break
+            _claim(workdir, trials)
+            _run(new, workdir, config.sweep, slurm)
+            tried.update(trial.name for trial in new)
+        tasks = [_task(workdir, trial) for trial in trials]
         errors = {task.workdir.name: _failure(task) for task in tasks if not _is_finished(task)}
-        return compare.write(workdir, trials, errors)
+        return compare.write(workdir, trials, errors, depth.summary(searches or {}))
+
+
+def _task(workdir: Path, trial: plan.Trial) -> launch.Task:
+    name = trial.name
+    return launch.Task(
+        workdir / f"configs/{name}.json", workdir / name, workdir / f"logs/{name}.log"
+    )
+
+
+def _run(
+    trials: Sequence[plan.Trial], workdir: Path, sweep: ConfigDict, slurm: dict[str, Any] | None
+) -> None:
+    tasks = [_task(workdir, trial) for trial in trials]
+    for trial, task in zip(trials, tasks, strict=True):
+        storage.write_json(task.config, trial.config)
+    _check_inputs(trials, tasks)
+    to_do = [task for task in tasks if not _is_finished(task)]
+    logs = workdir / "logs"
+    log.info("%d trials, %d of them to run. Their logs are in %s.", len(tasks), len(to_do), logs)
+    if slurm and to_do:
+        ended = launch.on_slurm(to_do, workdir / "slurm", slurm, sweep.devices_per_trial)
+    else:
+        ended = launch.locally(
+            to_do, launch.slots(sweep.devices_per_trial, sweep.trials_per_device)
+        )
+    with contextlib.closing(ended):
+        for task in progress.bar(ended, "Trials", "trial", total=len(to_do)):
+            if not _is_finished(task):
+                log.warning("%s failed. The others go on.", task.workdir.name)
 
 
 def _claim(workdir: Path, trials: Sequence[plan.Trial]) -> None:
@@ -93,8 +113,10 @@ def _check_inputs(trials: Sequence[plan.Trial], tasks: Sequence[launch.Task]) ->
     samples = {}
     for trial, task in zip(trials, tasks, strict=True):
         data, model = trial.config["data"], trial.config["model"]
-        if _is_finished(task) and (data["path"] or Path(model["weights"]).is_absolute()):
-            samples[cache.key(data | {"fold": 0}, model["weights"])] = task
+        weights = "" if model["inherit_head"] else model["weights"]  # Those are the sweep's own.
+        target = trial.config["adapt"]["target_path"]
+        if _is_finished(task) and (data["path"] or target or Path(weights).is_absolute()):
+            samples[cache.key(data | {"fold": 0}, weights, target)] = task
     for task in samples.values():
         # Starting a finished run again only compares its inputs with those it recorded.
         with task.start(JAX_PLATFORMS="cpu") as process:

@@ -1,0 +1,143 @@
+"""The cricket builder, near-duplicate stills, key frames and summaries."""
+
+import csv
+from pathlib import Path
+
+import media
+import numpy as np
+import pytest
+from media import document
+from PIL import Image
+from test_runs import Page
+
+import vidjax
+from vidjax.apps import highlights
+from vidjax.config import loading
+from vidjax.data.builder import load_builder
+
+SCENES = ["bowling", "batting", "boundary", "close-up", "crowd"]
+MATCH = [("red", 2), ("blue", 1.5), ("green", 1), ("red", 1), ("blue", 3), ("red", 1.2)]
+
+
+def listing(path, preset=""):
+    data = loading.load(f"cricket_resnet152_fc{preset}", {"data.path": str(path)}).data
+    return load_builder("cricket").listing(data), data
+
+
+def still(path, seed, change=0):
+    cells = np.random.RandomState(seed).randint(0, 220, (10, 10, 3), np.uint8)
+    picture = np.asarray(Image.fromarray(cells).resize((160, 160)))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.roll(picture, change, axis=1) + np.uint8(10 * change)).save(path)
+
+
+def test_numbers_and_spellings_name_the_five_scenes(tmp_path):
+    labels = ["4", "3.0", "Close_Up", "2", "batting", "0"]
+    for number in range(6):
+        still(tmp_path / f"{number}.jpg", number)
+    rows = "".join(f"{n}.jpg,{label},m{n % 2}\n" for n, label in enumerate(labels))
+    (tmp_path / "labels.csv").write_text("name,label,match\n" + rows)
+    found, _ = listing(tmp_path)
+    assert found.classes == SCENES and {e.group for e in found.examples} == {"m0", "m1"}
+    assert [SCENES.index(e.label) for e in found.examples] == [4, 3, 3, 2, 1, 0]
+    (tmp_path / "labels.csv").write_text("name,label\n0.jpg,0\n1.jpg,5\n")
+    with pytest.raises(vidjax.UserError, match="line 3: '5' is not one of the scenes"):
+        listing(tmp_path)
+    assert listing(tmp_path, ":small")[0].classes == ["0", "5"]
+
+
+def test_near_twins_stay_on_one_side(tmp_path):
+    for shot in range(20):
+        for frame in range(2):
+            still(tmp_path / "a" / SCENES[shot % 2] / f"{shot}-{frame}.jpg", shot, frame)
+    found, data = listing(tmp_path / "a")
+    examples = load_builder("cricket").build(data, found).examples
+    sides = {(Path(e.id).stem.split("-")[0], e.group, e.split) for e in examples}
+    assert len(sides) == len({group for _, group, _ in sides}) == 20
+
+    for number in range(12):
+        still(tmp_path / "b/train" / SCENES[number % 2] / f"{number}.jpg", number)
+    still(tmp_path / "b/test/bowling/twin.jpg", 4, 1)
+    found, data = listing(tmp_path / "b")
+    (dropped,) = load_builder("cricket").build(data, found).dropped
+    assert str(dropped).endswith(
+        "4.jpg: is in train, and nearly identical to test/bowling/twin.jpg in test"
+    )
+
+
+def test_segments_become_stills_grouped_by_shot_or_by_match(tmp_path):
+    table = "Start;End;Label\n0;2;0\n0:02;3,5;Batting\n0:00:04.5;5.5;bowling\n"
+    for number, expected in enumerate([3, 6, 3]):
+        media.joined(tmp_path / f"m{number}.mp4", MATCH + [("green", 1)] * number)
+        (tmp_path / f"m{number}.csv").write_text(table)
+        examples = listing(tmp_path)[0].examples
+        assert len({example.group for example in examples}) == expected
+    assert len(examples) == 15
+    for example in examples:
+        colour = media.COLOURS["red" if example.label == "bowling" else "blue"]
+        assert vidjax.read_video(example.path).frames[0, 9, 9].tolist() == pytest.approx(
+            colour, abs=6
+        )
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1.9,3,crowd", "line 3: the segment overlaps that of .*line 2"),
+        ("8,12,crowd", "line 3: the segment ends at 12 s, but match.mp4 lasts 9.70 s"),
+        ("4,3,crowd", "line 3: the segment ends at 3 s, not after its start"),
+        ("-1,0,crowd", "line 3: '-1' is not a time"),
+        ("3,4,umpire", "line 3: 'umpire' is not one of the scenes"),
+        ("3,4,", "line 3: the label is empty"),
+    ],
+)
+def test_a_faulty_segment_is_named_by_its_row(tmp_path, row, message):
+    media.joined(tmp_path / "match.mp4", MATCH)
+    (tmp_path / "segments.csv").write_text(f"start,end,label\n0,2,bowling\n{row}\n")
+    with pytest.raises(vidjax.UserError, match=message):
+        listing(tmp_path)
+
+
+def test_key_frames_once_labelled_are_a_data_set_and_are_never_overwritten(cli, tmp_path):
+    command = ["keyframes", media.joined(tmp_path / "m.mp4", MATCH), "--out", tmp_path / "out"]
+    assert [frame["time"] for frame in cli(*command)[1]["frames"]] == [1, 2.75, 4, 5, 7, 9.1]
+    rows = media.table(table := tmp_path / "out/labels.csv")
+    with table.open("w", newline="") as file:
+        (writer := csv.DictWriter(file, rows[0])).writeheader()
+        writer.writerows(row | {"label": number % 5} for number, row in enumerate(rows))
+    found, _ = listing(tmp_path / "out")
+    assert found.classes == SCENES and len({example.group for example in found.examples}) == 6
+    assert "may hold your labels" in cli(*command)[2]
+
+
+def test_summarize_gives_a_segment_a_shot_and_a_reel_with_sound(trained, cli, tmp_path):
+    video = media.joined(tmp_path / "<i>.mp4", MATCH, tone=4.5)
+    command = ["summarize", trained, video, "--out", out := tmp_path / "out"]
+    _, found, _ = cli(*command, "--sequence", "Red, blue")
+    assert [s["label"] for s in found["segments"]] == [colour for colour, _ in MATCH]
+    assert [s["end"] for s in found["segments"]] == pytest.approx(np.cumsum([s for _, s in MATCH]))
+    assert document(out / "segments.json")["highlights"] == found["highlights"]
+    reel = vidjax.read_video(out / "highlights.mp4")
+    assert reel.frames[:, 9, 9].argmax(axis=1).tolist() == [0] * 20 + [2] * 15 + [0] * 10 + [2] * 30
+    times, loud = media.loudness(out / "highlights.mp4")
+    assert times[loud > 0.1][0] == pytest.approx(3.5, abs=0.06)
+    page = Page(out / "storyboard.html")
+    pictures = [attrs["src"] for tag, attrs in page.tags if tag == "img"]
+    assert len(pictures) == 7 and all((out / name).exists() for name in pictures)
+    assert "<i>.mp4" in page.text
+
+    assert "no highlight reel" in cli(*command, "--sequence=green,blue,green")[2]
+    assert not (out / "highlights.mp4").exists()
+    assert "--classes: there is no class 'pink'" in cli(*command, "--classes=pink")[2]
+
+
+def test_a_reel_takes_the_surest_whole_plays_that_fit():
+    labels = "a a x b a b a x x x b".split()
+    shots = [
+        dict(start=4 * n, end=4 * n + 4, label=c, confidence=n / 20) for n, c in enumerate(labels)
+    ]
+    plays = highlights.of_sequence(shots, "ab")
+    assert [[shot["start"] for shot in play] for play in plays] == [[0, 4, 12], [16, 20]]
+    assert highlights.within(plays, 15) == [(16, 20), (20, 24)]
+    assert highlights.within(plays, 5) == [(16, 20), (20, 21)]
+    assert highlights.within(highlights.of_classes(shots, "b"), 9) == [(20, 24), (40, 44)]

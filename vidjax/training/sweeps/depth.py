@@ -1,0 +1,101 @@
+"""Searching for how much of a backbone to fine-tune: one more stage while validation rises."""
+
+import collections
+import dataclasses
+import json
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from vidjax import storage
+from vidjax.errors import UserError
+from vidjax.training.sweeps.plan import Trial
+
+KEY = "model.finetune_from"
+MODES = ("restart", "continue")
+
+
+@dataclasses.dataclass(frozen=True)
+class Level:
+    """One setting's seeds and folds at one depth."""
+
+    stage: str  # the first that trains; "" for none
+    trials: list[Trial]
+    accuracy: float | None  # their mean on validation, once all are finished
+
+
+def searches(trials: Sequence[Trial], mode: str, workdir: Path) -> dict[str, list[Level]]:
+    """Returns, for each setting, the depths that the finished trials call for."""
+    if mode not in MODES:
+        raise UserError(f"sweep.depth is {' or '.join(MODES)}, or empty, not {mode!r}.")
+    if any(KEY in trial.setting for trial in trials):
+        raise UserError(f"sweep.depth chooses {KEY}, so it cannot also be swept.")
+    settings = collections.defaultdict(list)
+    for trial in trials:
+        settings[json.dumps(trial.setting)].append(trial)
+    return {name: list(_levels(own, mode, workdir)) for name, own in settings.items()}
+
+
+def _levels(trials: list[Trial], mode: str, workdir: Path) -> Iterator[Level]:
+    yield (level := _level(trials, "", None, workdir))
+    if level.accuracy is None:
+        return
+    stages = storage.read_json(workdir / level.trials[0].name / "run.json")["weights"]["stages"]
+    for stage in reversed(stages):
+        before, level = level, _level(trials, stage, level if mode == "continue" else None, workdir)
+        yield level
+        if level.accuracy is None or level.accuracy <= (before.accuracy or 0):
+            return
+
+
+def _level(plain: list[Trial], stage: str, start: Level | None, workdir: Path) -> Level:
+    trials = []
+    for place, trial in enumerate(plain):
+        model = trial.config["model"] | {"finetune_from": stage}
+        if start is not None:
+            model |= {"weights": str(workdir / start.trials[place].name), "inherit_head": True}
+        trials.append(
+            dataclasses.replace(
+                trial,
+                name=f"{trial.name}-{stage or 'frozen'}",
+                setting=trial.setting | {KEY: stage},
+                config=trial.config | {"model": model},
+            )
+        )
+    results = [workdir / trial.name / "metrics.json" for trial in trials]
+    if not all(map(Path.exists, results)):
+        return Level(stage, trials, None)
+    accuracies = [storage.read_json(file)["validation"]["accuracy"] for file in results]
+    return Level(stage, trials, statistics.fmean(accuracies))
+
+
+def summary(found: dict[str, list[Level]]) -> list[dict[str, Any]]:
+    """Returns each setting's validation accuracy by depth, and the stage to fine-tune from."""
+    curves = []
+    for setting, levels in found.items():
+        if scores := {lv.stage: lv.accuracy for lv in levels if lv.accuracy is not None}:
+            best = max(scores, key=scores.__getitem__)
+            curves.append({"setting": json.loads(setting), "accuracies": scores, "best": best})
+    return curves
+
+
+def plot(curves: Sequence[dict[str, Any]]) -> Figure:
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    for curve in curves:
+        name = ", ".join(str(value)[-40:] for value in curve["setting"].values()) or "base"
+        axes.plot(list(curve["accuracies"].values()), "o-", label=name.replace("$", r"\$"))
+        for depth, (stage, accuracy) in enumerate(curve["accuracies"].items()):
+            weight = "bold" if stage == curve["best"] else "normal"
+            style: Any = {"textcoords": "offset points", "ha": "center", "weight": weight}
+            axes.annotate(stage or "frozen", (depth, accuracy), (0, 7), **style)
+    axes.set(xlabel="stages fine-tuned", ylabel="validation accuracy")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.margins(0.08, 0.15)
+    axes.legend(frameon=False)
+    return figure
