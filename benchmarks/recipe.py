@@ -8,7 +8,13 @@ from typing import Any
 
 from benchmarks.training import train, write_table
 
-PLAIN = {"model.backbone": "dinov2-small", "model.head": "moments", "train.label_smoothing": 0.0}
+PLAIN = {
+    "data.num_frames": 8,
+    "model.backbone": "dinov2-small",
+    "model.frame_size": 224,
+    "model.head": "moments",
+    "train.label_smoothing": 0.0,
+}
 CANDIDATES: dict[str, dict[str, Any]] = {
     "ResNet-50, `mean`": {"model.backbone": "resnet50", "model.head": "mean"},
     "ResNet-50, `moments`": {"model.backbone": "resnet50"},
@@ -20,6 +26,11 @@ CANDIDATES: dict[str, dict[str, Any]] = {
         "model.width": 256,
         "model.key_size": 64,
         "train.learning_rate": 3e-4,
+    },
+    "DINOv2, `moments`, smoothing 0.1, 4 frames of 336 px": {
+        "train.label_smoothing": 0.1,
+        "data.num_frames": 4,
+        "model.frame_size": 336,
     },
 }
 FOLDS = 4

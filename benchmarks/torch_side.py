@@ -64,7 +64,7 @@ def conv3d(size: str, _: Path) -> worker.Setup:
         conv = nn.Conv3d(inputs, outputs, 3, (1, stride, stride), 1, bias=False)
         return [conv, nn.GroupNorm(1, outputs), nn.ReLU(inplace=True)]
 
-    layers = layer(3, width, stride=2)
+    layers = layer(6, width, stride=2)
     for inputs in (width, 2 * width, 4 * width):
         for place in range(depth):
             layers += layer(2 * inputs if place else inputs, 2 * inputs)
@@ -82,7 +82,10 @@ def conv3d(size: str, _: Path) -> worker.Setup:
     def train(layout: torch.memory_format) -> int:
         network.to(memory_format=layout)
         for _ in range(worker.STEPS_A_ROUND[size]):
-            x = (pixels.permute(0, 4, 1, 2, 3) / 64 - 1.8).contiguous(memory_format=layout)
+            x = pixels.permute(0, 4, 1, 2, 3) / 64 - 1.8
+            change = x - x.mean(2, keepdim=True)
+            change *= (change.square().mean((1, 2, 3, 4), keepdim=True) + 1e-3).rsqrt()
+            x = torch.cat([x, change], 1).contiguous(memory_format=layout)
             optimizer.zero_grad()
             nn.functional.cross_entropy(network(x), torch.zeros(clips, dtype=torch.long)).backward()
             optimizer.step()

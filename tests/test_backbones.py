@@ -24,7 +24,7 @@ def assert_matches(features, name, source):
 @pytest.mark.parametrize("name", [*reference.PRETRAINED, "dinov2-small"])
 def test_pretrained_features_match_the_reference(name):
     embed = vidjax.load_backbone(name)
-    features = embed(reference.pictures(embed.input_size))
+    features = embed(reference.pictures(reference.size_for(name, "imagenet")))
     assert features.dtype == np.float32
     assert_matches(features, name, "imagenet")
 

@@ -51,7 +51,7 @@ def default(builder: str = "folder") -> ConfigDict:
     config.train.update(optimizer="adam", schedule="constant", patience=0)
     config.train.update(label_smoothing=0.0, balance_classes=False)
     config.train.update(backbone_rate=0.1, accumulation=1, precision="auto", remat=False)
-    config.adapt = dict(target_path="", weight=1.0)
+    config.adapt = dict(target_path="", weight=3.0)
     config.test = dict(clips=1, crops=1, calibrate=True)
     config.sweep = dict(grid=(), random=(), samples=0, seeds=(), depth="", slurm="")
     config.sweep.update(devices_per_trial=1, trials_per_device=1)

@@ -85,6 +85,8 @@ class Block(nnx.Module):
 
 
 class DINOv2(Backbone):
+    input_size = 336  # better than 224 on validation: see docs/results.md
+
     def __init__(self, width: int, depth: int, gated: bool, rngs: nnx.Rngs):
         self.patches = Patches(width, rngs)
         self.blocks = nnx.List([Block(width, gated, n == depth - 1, rngs) for n in range(depth)])

@@ -18,20 +18,32 @@ MULTIPLES = (1, 2, 4, 8)  # of the first block's width
 GRID = 5  # cells a side in the last maps, at 80 pixels
 
 
+def colours_and_changes(clip: Frames, mask: Mask) -> Volumes:
+    """Returns each frame beside its difference from the clip's mean.
+
+    From colours alone, a network that starts from scratch learns the background and not the motion.
+    """
+    real = mask[..., None, None, None]
+    x = jnp.where(real, clip.pixels / 64 - 1.8, 0)
+    mean = x.sum(axis=1, keepdims=True) / jnp.maximum(real.sum(axis=1, keepdims=True), 1)
+    change = jnp.where(real, x - mean, 0)
+    power = mean_over_time(jnp.square(change).mean(axis=(2, 3, 4))[..., None], mask)
+    return jnp.concatenate([x, change * jax.lax.rsqrt(power + 1e-3)[:, None, None, None]], axis=-1)
+
+
 class Blocks(nnx.Module):
     """Four blocks that each halve the picture. With a `span` over 1, the later ones halve time."""
 
     def __init__(self, settings: HeadSettings, span: int, rngs: nnx.Rngs):
         widths = [(settings.width or 32) * multiple for multiple in MULTIPLES]
         # A stride in place of the first pooling spares the layer with the largest maps.
-        self.blocks = nnx.List([Block([3, widths[0]], (span, 3), (1, 2), (1, 1), rngs)])
+        self.blocks = nnx.List([Block([6, widths[0]], (span, 3), (1, 2), (1, 1), rngs)])
         for inputs, width in itertools.pairwise(widths):
             layers = [inputs] + [width] * settings.depth
             self.blocks.append(Block(layers, (span, 3), (1, 1), (min(span, 2), 2), rngs))
         self.outputs = widths[-1]
 
-    def __call__(self, pixels: Volumes, mask: Mask) -> tuple[Volumes, Mask]:
-        x = jnp.where(mask[..., None, None, None], pixels / 64 - 1.8, 0)
+    def __call__(self, x: Volumes, mask: Mask) -> tuple[Volumes, Mask]:
         for block in self.blocks:
             x, mask = block(x, mask)
         return x, mask
@@ -49,7 +61,8 @@ class LRCN(PixelModel):
         )
 
     def volumes(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None = None) -> tuple[Volumes, Mask]:
-        alone, _ = self.blocks(x.pixels.reshape(-1, 1, *x.pixels.shape[2:]), mask.reshape(-1, 1))
+        seen = colours_and_changes(x, mask)
+        alone, _ = self.blocks(seen.reshape(-1, 1, *seen.shape[2:]), mask.reshape(-1, 1))
         return alone.reshape(*mask.shape, *alone.shape[2:]), mask
 
     def decide(self, x: Volumes, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
@@ -66,7 +79,7 @@ class Network3D(PixelModel):
         self.classify = dense(settings.hidden, settings.classes, rngs)
 
     def volumes(self, x: Frames, mask: Mask, rngs: nnx.Rngs | None = None) -> tuple[Volumes, Mask]:
-        return self.blocks(x.pixels, mask)
+        return self.blocks(colours_and_changes(x, mask), mask)
 
     def decide(self, x: Volumes, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
         x = nnx.relu(self.hidden(mean_over_time(x.mean(axis=(2, 3)), mask)))
