@@ -65,6 +65,20 @@ def dinov2():
     return features
 
 
+def detr():
+    """Returns DETR's probabilities of a person and its boxes, on a picture that is not square."""
+    import torch
+    from transformers import DetrForObjectDetection
+
+    model = DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50").eval()
+    x = (pictures(200)[:1, :130] / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    with torch.inference_mode():
+        found = model(torch.from_numpy(x).float().permute(0, 3, 1, 2))
+    centre, size = found.pred_boxes[0].split(2, 1)
+    boxes = torch.cat([centre - size / 2, centre + size / 2], 1)
+    return {"detr-people": found.logits[0].softmax(1)[:, 1].numpy(), "detr-boxes": boxes.numpy()}
+
+
 def main():
     import timm
     import torch
@@ -83,7 +97,7 @@ def main():
         with torch.inference_mode():
             maps = model.eval().forward_features(x.permute(0, 3, 1, 2))
         features[f"{name}-{weights}"] = maps.mean((2, 3)).numpy()
-    np.savez_compressed(FILE, **features, **dinov2())
+    np.savez_compressed(FILE, **features, **dinov2(), **detr())
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ def test_help_loads_nothing_heavy():
     ("flags", "message"),
     [
         (["--config=nothing"], "neither a Python file nor one of the configs"),
+        (["--config=garments"], "a config for another command"),
         (["--config=folder:tiny"], "no preset :tiny"),
         (["--config=folder"], "--config.data.path=PATH"),
         (["--config=folder", "--config.data.path=nowhere"], "nowhere does not exist"),
@@ -42,7 +43,9 @@ def test_a_mistake_is_one_message(cli, flags, message):
     assert message in printed and printed.count("\n") == 1
 
 
-@pytest.mark.parametrize("name", plugins.bundled("configs"))
+@pytest.mark.parametrize(
+    "name", [name for name in plugins.bundled("configs") if name != "garments"]
+)
 def test_every_config_is_locked_and_has_a_smaller_preset(name):
     full, small = loading.load(name), loading.load(f"{name}:small")
     assert small.data.num_frames < full.data.num_frames
@@ -92,9 +95,10 @@ def test_hours_of_work_are_announced_before_simulating(cli, monkeypatch, own_cac
 
 
 def test_every_config_key_is_documented():
-    documented = set(re.findall(r"`([\w.]+)`", (DOCS / "configs.md").read_text()))
     for name in plugins.bundled("configs"):
-        assert set(loading.flatten(loading.load(name))) <= documented
+        page, kind = ("garments.md", "garment") if name == "garments" else ("configs.md", "train")
+        documented = set(re.findall(r"`([\w.]+)`", (DOCS / page).read_text()))
+        assert set(loading.flatten(loading.load(name, kind=kind))) <= documented
 
 
 def test_the_examples_of_extending_run(cli, colours, tmp_path, monkeypatch):

@@ -195,21 +195,34 @@ def test_a_harmed_run_gets_a_message(trained, tmp_path, harm, message):
 
 
 @pytest.fixture(scope="module")
-def version_1(tmp_path_factory):
-    with tarfile.open(FIXTURES / "format-1.tar.xz") as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp("format-1"), filter="data")
+def stored(tmp_path_factory):
+    """What earlier commits wrote, in each format version. It must never be made again."""
+    folder = tmp_path_factory.mktemp("formats")
+    for version in (1, 2):
+        with tarfile.open(FIXTURES / f"format-{version}.tar.xz") as archive:
+            archive.extractall(folder / str(version), filter="data")
     return folder
 
 
-@pytest.mark.parametrize("head", ["rnn", "gru", "lstm", "transformer", "mean"])
-def test_version_1_runs_still_give_their_numbers(version_1, head):
-    """The archive is a sweep that format version 1 wrote. It must never be made again."""
-    (folder,) = version_1.glob(f"sweep/{head}-*")
+@pytest.mark.parametrize(
+    ("version", "pattern"),
+    [(1, f"sweep/{head}-*") for head in "rnn gru lstm transformer mean".split()]
+    + [(2, name) for name in "frames moments fc mlp maps lrcn conv3d rbm".split()],
+)
+def test_stored_runs_still_give_their_numbers(stored, version, pattern):
+    (folder,) = (stored / str(version)).glob(pattern)
     run = vidjax.load_run(folder)
     rows = table(folder / "predictions.csv")
     assert len(rows) == len(run.folder.read_dataset().split("test")) == 3
+    assert run.folder.read_manifest()["format_version"] == version
     for row in rows:
         expected = {name: float(row[f"p({name})"]) for name in run.classes}
-        assert run.predict(version_1 / "data" / row["id"])["probabilities"] == pytest.approx(
-            expected, abs=2e-3
-        )
+        found = run.predict(stored / str(version) / "data" / row["id"])["probabilities"]
+        assert found == pytest.approx(expected, abs=2e-3)
+
+
+def test_a_run_of_version_1_annotates(stored, cli, tmp_path):
+    (folder,) = (stored / "1").glob("sweep/mean-*")
+    video = media.joined(tmp_path / "a.mp4", [("red", 5)])
+    _, found, message = cli("annotate", folder, video, "--out", tmp_path, "--threshold=0")
+    assert [s["label"] for s in found["segments"]] == ["red"] and "Assuming 4 s" in message

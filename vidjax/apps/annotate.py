@@ -107,8 +107,7 @@ def _drawn(
         height = max(map(len, panels))
         return np.hstack([np.pad(p, [(0, height - len(p)), (0, 0), (0, 0)]) for p in panels])
 
-    total = round(footage.duration / footage.period)
-    for frame in progress.bar(footage.frames(), "Drawing", "frame", total=total):
+    for frame in progress.bar(footage.frames(), "Drawing", "frame", total=footage.count):
         pixels = frame.rgb(None)
         number = min(int(frame.start / step + 1e-6), len(tracks[0].probabilities) - 1)
         size = draw.text_size(pixels.shape[0], pixels.shape[1], len(tracks))

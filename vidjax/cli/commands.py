@@ -182,6 +182,17 @@ def keyframes(args: Namespace) -> Result:
     )
 
 
+def garments(args: Namespace) -> Result:
+    from vidjax.config import loading
+
+    config = loading.load(args.config, args.overrides, kind="garment")
+    _start_jax()
+    from vidjax.apps.garments.find import find_garments
+
+    document = find_garments(args.videos, args.out, config, truth=args.truth, boxes=args.json)
+    return Result(document, printing.garments(document))
+
+
 def features(args: Namespace) -> Result:
     _start_jax()
     import numpy as np

@@ -8,7 +8,7 @@ from pathlib import Path
 import vidjax
 from vidjax import plugins
 
-_OVERRIDES = "Any config key can be set with --config.KEY=VALUE, as in --config.train.epochs=10."
+_OVERRIDES = "Any config key can be set with --config.KEY=VALUE."
 _SEVERAL = "a run; several are averaged if their classes are the same, and else put side by side"
 
 
@@ -151,6 +151,11 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("keyframes", "export a still of every shot, with a table for their labels")
     sub.add_argument("videos", metavar="VIDEO", nargs="+", type=Path)
     sub.add_argument("--out", metavar="DIR", required=True, type=Path)
+
+    sub = command("garments", "find the garments that customers look at in CCTV", config="garments")
+    sub.add_argument("videos", metavar="VIDEO", nargs="+", type=Path, help="from a fixed camera")
+    sub.add_argument("--out", metavar="DIR", required=True, type=Path)
+    sub.add_argument("--truth", metavar="FILE.json", type=Path, help="COCO boxes to score against")
 
     sub = command("features", "export a video's features and their times")
     sub.add_argument("video", metavar="VIDEO")

@@ -29,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"{error.filename}: {error.strerror}." if error.filename else error.strerror or error
         )
     except KeyboardInterrupt as stop:
-        print("\nStopped. The same command goes on from here.", file=sys.stderr)
+        resumes = args.command in ("train", "sweep")
+        print("\nStopped." + " The same command goes on from here." * resumes, file=sys.stderr)
         return 128 + (stop.signal if isinstance(stop, Interrupted) else signal.SIGINT)
     text = json.dumps(result.document, indent=2) if args.json else result.text
     if text:

@@ -101,6 +101,26 @@ def explained(found: Document) -> str:
     )
 
 
+def garments(found: Document) -> str:
+    ranked = sorted(found["garments"], key=lambda garment: -garment["attention"])
+    rows = [
+        (
+            g["id"],
+            " ".join(g["colours"]),
+            *(f"{g[key]:.1f}" for key in ("start", "end", "attention")),
+        )
+        for g in ranked[:_ROWS]
+    ]
+    lines = [f"Garments: {len(ranked)}"]
+    lines += [table([("id", "colours", "start", "end", "attention"), *rows])] * bool(rows)
+    if "scores" in found:
+        scored = (
+            "At IoU {iou}: precision {precision:.3f}, recall {recall:.3f}. Mean IoU {mean_iou:.3f}"
+        )
+        lines.append(scored.format(**found["scores"]))
+    return "\n".join([*lines, _files(found)])
+
+
 def _files(found: Document) -> str:
     return table([(f"{kind.capitalize()}:", path) for kind, path in found["files"].items()])
 

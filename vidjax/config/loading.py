@@ -28,8 +28,12 @@ _RANGES: dict[tuple[float, float, str], str] = {
     (0, 1024, "from 0 to 1024"): "model.frame_size",
     (0, 1e9, "at least 0"): "data.stride data.duration data.folds data.fold augment.views "
     "model.width model.key_size train.weight_decay train.patience adapt.weight sweep.samples",
-    (_ABOVE_ZERO, 1e38, "above 0"): "train.learning_rate train.backbone_rate",
-    (_ABOVE_ZERO, _BELOW_ONE, "above 0 and below 1"): "data.test_fraction data.validation_fraction",
+    (_ABOVE_ZERO, 1e38, "above 0"): "train.learning_rate train.backbone_rate background.memory "
+    "background.threshold people.near garment.forget",
+    (0.04, 5, "from 0.04 to 5 seconds"): "background.warm_up people.interval garment.confirm",
+    (64, 1333, "from 64 to 1333"): "people.size",
+    (_ABOVE_ZERO, _BELOW_ONE, "above 0 and below 1"): "data.test_fraction data.validation_fraction "
+    "background.shadow people.threshold garment.min_area garment.gap",
     (0, _BELOW_ONE, "from 0 to below 1"): "model.dropout model.attention_dropout augment.shift "
     "augment.zoom train.label_smoothing",
     (0, 32, "from 0 to 32 bits"): "data.near_duplicates",
@@ -38,16 +42,21 @@ _RANGES: dict[tuple[float, float, str], str] = {
 }
 
 
-def load(spec: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """Returns the config that NAME[:PRESET] names, with `overrides` by dotted key."""
+def load(spec: str, overrides: Mapping[str, Any] | None = None, kind: str = "train") -> ConfigDict:
+    """Returns the config that NAME[:PRESET] names, with `overrides` by dotted key.
+
+    `kind` is a section that it must have: "train", or "garment" for `vidjax garments`.
+    """
     name, preset = _split(spec)
-    if name.endswith(".json") and not preset:
+    if name.endswith(".json") and not preset and kind == "train":
         return override(_read(Path(name)), overrides or {})
     path = plugins.locate(name, "configs")
     module = plugins.load(path)
     if not hasattr(module, "get_config"):
         raise UserError(f"{path} has no get_config(preset) function.")
     config = module.get_config(preset)
+    if kind not in config:
+        raise UserError(f"{path} is a config for another command: it has no `{kind}` keys.")
     return override(config.lock(), overrides or {})
 
 
@@ -89,11 +98,12 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
             _set(config, key, _parse(key, value, current[key]) if isinstance(value, str) else value)
         except (ValueError, TypeError, SyntaxError) as error:
             raise UserError(f"{key} takes a value like {current[key]!r}, not {value!r}.") from error
-    for section, key in [(config.data, "path"), (config.adapt, "target_path")]:
-        section[key] = section[key] and os.path.abspath(os.path.expanduser(section[key]))
-    if config.model.weights not in ("imagenet", "random"):
-        config.model.weights = os.path.abspath(os.path.expanduser(config.model.weights))
-    _check(config)
+    for (low, high, wording), keys in _RANGES.items():
+        for key in filter(current.__contains__, keys.split()):
+            if not low <= config[key] <= high:
+                raise UserError(f"{key} must be {wording}, not {config[key]}.")
+    if "train" in config:
+        _settle_training(config)
     return config
 
 
@@ -114,17 +124,17 @@ def _parse(key: str, text: str, like: object) -> object:
             return type(like)(text)
     if text.lstrip().startswith(("(", "[")):
         return tuple(ast.literal_eval(text))
-    kind = (
-        int if key == "sweep.seeds" else type(like[0]) if isinstance(like, list) and like else str
-    )
+    numbers = {"sweep.seeds": int, "areas.counter": float, "areas.staff": float}
+    kind = numbers.get(key) or (type(like[0]) if isinstance(like, list) and like else str)
     return tuple(map(kind, flags.ListParser().parse(text)))
 
 
-def _check(config: ConfigDict) -> None:
-    for (low, high, wording), keys in _RANGES.items():
-        for key in keys.split():
-            if not low <= config[key] <= high:
-                raise UserError(f"{key} must be {wording}, not {config[key]}.")
+def _settle_training(config: ConfigDict) -> None:
+    """Makes paths absolute, and checks what no range can."""
+    for section, key in [(config.data, "path"), (config.adapt, "target_path")]:
+        section[key] = section[key] and os.path.abspath(os.path.expanduser(section[key]))
+    if config.model.weights not in ("imagenet", "random"):
+        config.model.weights = os.path.abspath(os.path.expanduser(config.model.weights))
     if 0 < config.model.frame_size < 32:
         raise UserError("model.frame_size must be at least 32, or 0 for the model's own.")
     if config.data.folds == 1 or config.data.fold >= max(config.data.folds, 1):

@@ -1,7 +1,7 @@
 """Rewriting a backbone whose weights are fixed into one that computes the same, faster."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -9,13 +9,15 @@ from flax import nnx
 from jaxtyping import Float
 
 from vidjax.features import winograd
-from vidjax.models.backbones.base import Backbone, ConvNorm, Maps, Stage
+from vidjax.models.backbones.base import ConvNorm, Maps, Stage
+
+Network = TypeVar("Network", bound=nnx.Module)
 
 _CHUNK_PIXELS = 2048  # in the maps that a stage puts out
 _WINOGRAD = ((3, 3), 1, ((1, 1), (1, 1)))  # size, stride and padding
 
 
-def freeze(backbone: Backbone, for_cpu: bool) -> Backbone:
+def freeze(backbone: Network, for_cpu: bool) -> Network:
     def fold(_: Any, node: Any) -> Any:
         return FrozenConv(node.conv, node.norm, for_cpu) if isinstance(node, ConvNorm) else node
 

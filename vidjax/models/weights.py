@@ -27,6 +27,7 @@ _USED_SPLITS = SPLITS[:2]
 _LEAF_NAMES = {
     "kernel": "weight",
     "scale": "weight",
+    "embedding": "weight",
     "bias": "bias",
     "mean": "running_mean",
     "var": "running_var",
@@ -54,12 +55,7 @@ class Weights:
 
     def build(self) -> Backbone:
         """Returns the backbone with these weights in it, still in host memory."""
-        graph, slots = _skeleton(BACKBONES[self.backbone])
-        state = [
-            (slot.path, slot.variable.replace(self.tensors[name].transpose(slot.axes)))
-            for name, slot in slots.items()
-        ]
-        return nnx.merge(graph, nnx.from_flat_state(state))
+        return _filled(BACKBONES[self.backbone], self.tensors)
 
     def updated(self, tuned: Backbone, dataset: Dataset) -> "Weights":
         """Returns the weights of a backbone that began with these and trained on `dataset`."""
@@ -94,7 +90,7 @@ def resolve(backbone: str, weights: str | Path = "imagenet") -> Weights:
     if backbone == NONE.backbone:
         return NONE
     spec = look_up(BACKBONES, backbone, "backbone")
-    shapes = {name: slot.pytorch_shape for name, slot in _skeleton(spec)[1].items()}
+    shapes = _shapes(spec)
     if not shapes:
         return Weights(backbone, "none", {})
     if weights == "random":
@@ -105,6 +101,14 @@ def resolve(backbone: str, weights: str | Path = "imagenet") -> Weights:
     return _read(path / FILE_IN_RUN if path.is_dir() else path, backbone, str(weights), shapes)
 
 
+def load(name: str, spec: BackboneSpec, file: str | None, advice: str) -> Any:
+    """Returns a network that is no backbone, with the weights of a file or else of the hub."""
+    path = Path(file).expanduser() if file else _fetch(name, spec.repo, advice)
+    if not path.is_file():
+        raise UserError(f"{path}, which should hold the {name} weights, is not a file.")
+    return _filled(spec, _read(path, name, str(path), _shapes(spec)).tensors)
+
+
 def outline(backbone: str) -> Backbone:
     """Returns a backbone with shapes in place of values."""
     return _outline(look_up(BACKBONES, backbone, "backbone"))
@@ -112,30 +116,32 @@ def outline(backbone: str) -> Backbone:
 
 def download(backbone: str) -> Path:
     """Returns the file with a backbone's ImageNet weights, fetching it the first time."""
-    repo = look_up(BACKBONES, backbone, "backbone").repo
-    problem = f"{backbone} has no ImageNet weights."
-    if repo is not None:
-        if isinstance(
-            held := huggingface_hub.try_to_load_from_cache(repo, "model.safetensors"), str
-        ):
-            return Path(held)
-        try:
-            # A download retries for minutes when the network is down. This request asks once.
-            url = huggingface_hub.hf_hub_url(repo, "model.safetensors")
-            huggingface_hub.get_hf_file_metadata(url, timeout=5)
-            return Path(huggingface_hub.hf_hub_download(repo, "model.safetensors"))
-        except Exception as error:  # The hub passes on errors of its HTTP client, which varies.
-            problem = (
-                f"Cannot download the {backbone} weights, model.safetensors of "
-                f"https://huggingface.co/{repo} ({str(error).strip().partition(chr(10))[0]})."
-            )
-    others = ", ".join(name for name in BACKBONES if name != backbone)
-    raise UserError(
-        f"{problem}\n"
-        "  To supply the file:       --config.model.weights=PATH/model.safetensors\n"
+    others = ", ".join(name for name, spec in BACKBONES.items() if spec.repo and name != backbone)
+    return _fetch(
+        backbone,
+        look_up(BACKBONES, backbone, "backbone").repo,
+        "To supply the file:       --config.model.weights=PATH/model.safetensors\n"
         f"  To use another backbone:  --config.model.backbone=NAME  ({others})\n"
-        "  To run untrained:         --config.model.weights=random"
+        "  To run untrained:         --config.model.weights=random",
     )
+
+
+def _fetch(name: str, repo: str | None, advice: str) -> Path:
+    if repo is None:
+        raise UserError(f"{name} has no ImageNet weights.\n  {advice}")
+    if isinstance(held := huggingface_hub.try_to_load_from_cache(repo, "model.safetensors"), str):
+        return Path(held)
+    try:
+        # A download retries for minutes when the network is down. This request asks once.
+        url = huggingface_hub.hf_hub_url(repo, "model.safetensors")
+        huggingface_hub.get_hf_file_metadata(url, timeout=5)
+        return Path(huggingface_hub.hf_hub_download(repo, "model.safetensors"))
+    except Exception as error:  # The hub passes on errors of its HTTP client, which varies.
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"Cannot download the {name} weights, model.safetensors of "
+            f"https://huggingface.co/{repo} ({cause}).\n  {advice}"
+        ) from error
 
 
 def random_tensor(name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -180,6 +186,19 @@ def _read(path: Path, backbone: str, source: str, shapes: dict[str, tuple[int, .
         if found.get(name) != shapes.get(name)
     ]
     raise UserError(f"{path} does not hold {backbone} weights:{bullets(faults, 5)}")
+
+
+def _shapes(spec: BackboneSpec) -> dict[str, tuple[int, ...]]:
+    return {name: slot.pytorch_shape for name, slot in _skeleton(spec)[1].items()}
+
+
+def _filled(spec: BackboneSpec, tensors: Tensors) -> Any:
+    graph, slots = _skeleton(spec)
+    state = [
+        (slot.path, slot.variable.replace(tensors[name].transpose(slot.axes)))
+        for name, slot in slots.items()
+    ]
+    return nnx.merge(graph, nnx.from_flat_state(state))
 
 
 def _is_unused(name: str) -> bool:

@@ -13,12 +13,15 @@ from vidjax.video.footage import Footage, Frame, Picture
 _TICK = Fraction(1, 90_000)
 
 
-def write_edit(path: Path, footage: Footage, frames: Iterable[tuple[Frame, Picture]]) -> None:
+def write_edit(
+    path: Path, footage: Footage, frames: Iterable[tuple[Frame, Picture]], silent: bool = False
+) -> None:
     """Writes each picture for as long as its frame lasts, with its sound, as H.264 and AAC.
 
     The frames must be in order, and may leave gaps, which are cut.
     """
-    track, rate = sound.Soundtrack.of(footage), Fraction(1 / footage.period).limit_denominator(1001)
+    track = None if silent else sound.Soundtrack.of(footage)
+    rate = Fraction(1 / footage.period).limit_denominator(1001)
     with encode.h264(path, rate, crf="21", preset="superfast") as (file, video):
         video.codec_context.time_base = video.time_base = _TICK
         audio = track and file.add_stream("aac", sound.RATE, layout="stereo")

@@ -34,6 +34,7 @@ class Footage:
             raise UnreadableFileError(path, "is a still, not a video")
         self.path, self._index = path, container.scan(path)
         times = self._index.shown_times
+        self.count = len(times)  # of packets, of which a few may hold no frame
         self.origin = float(times[0])  # on the file's own clock
         self.period = sample.end_time(times) - float(times[-1]) or 1 / container.FALLBACK_RATE
         self.duration = float(times[-1]) + self.period - self.origin

@@ -28,8 +28,9 @@ def find_shots(footage: Footage) -> list[Shot]:
     detector = AdaptiveDetector(min_scene_len=max(round(SHORTEST / footage.period), 1))
     starts: list[float] = []  # of the latest frames, among which a cut is reported
     cuts = [0.0]
-    total = round(footage.duration / footage.period)
-    for number, frame in enumerate(progress.bar(footage.frames(), "Cuts", "frame", total=total)):
+    for number, frame in enumerate(
+        progress.bar(footage.frames(), "Cuts", "frame", total=footage.count)
+    ):
         starts = [*starts[-detector.event_buffer_length :], frame.start]
         now, bgr = FrameTimecode(number, 1 / footage.period), frame.rgb(_SIZE)[..., ::-1].copy()
         cuts += [starts[cut.frame_num - number - 1] for cut in detector.process_frame(now, bgr)]

@@ -137,7 +137,7 @@ class Shoot:
             light=-camera.axes(take.azimuth + dice.uniform(-80, 80), dice.uniform(10, 70))[2],
             ambient=dice.uniform(0.15, 0.5),
             colours=np.array([_colour(dice), _colour(dice)]),
-            pattern=jax.tree_util.Partial(_printed, pattern),
+            pattern=jax.tree_util.Partial(printed, pattern),
         )
         first, second = (np.array(_colour(dice), np.float32)[:, None, None] for _ in range(2))
         background = first + (second - first) * textures.paint(take.background, self.size, dice)
@@ -149,7 +149,7 @@ def _colour(dice: random.Random) -> tuple[float, float, float]:
     return colorsys.hsv_to_rgb(dice.random(), dice.uniform(0, 0.9), dice.uniform(0.2, 1))
 
 
-def _printed(pattern: Float[Array, "size size"], u: Array, v: Array) -> Array:
+def printed(pattern: Float[Array, "size size"], u: Array, v: Array) -> Array:
     row, column = (jnp.clip(x * len(pattern), 0, len(pattern) - 1).astype(int) for x in (v, u))
     return jnp.take(pattern.ravel(), row * len(pattern) + column, mode="clip")
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from flax import nnx
 
@@ -21,7 +22,7 @@ __all__ = ["BACKBONES", "Backbone", "BackboneSpec"]
 class BackboneSpec:
     """How to build a backbone, and where its pretrained weights are."""
 
-    build: Callable[[nnx.Rngs], Backbone]
+    build: Callable[[nnx.Rngs], Any]  # gives a Backbone, or DETR
     repo: str | None = None  # on the Hugging Face hub
     layer_name: Callable[[timm_names.LayerPath], str] = timm_names.own
 

@@ -3,15 +3,13 @@
 import math
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from vidjax.models.attention import Attention, Tokens
 from vidjax.models.backbones.base import Backbone, Maps, Stage
-
-Tokens = Float[Array, "images tokens width"]  # the class token, then the patches row by row
 
 PATCH, TRAINED_GRID, HEAD_SIZE = 14, 37, 64
 
@@ -19,6 +17,8 @@ _norm = partial(nnx.LayerNorm, epsilon=1e-6)
 
 
 class Patches(nnx.Module):
+    """Gives the class token, and then the patches row by row."""
+
     def __init__(self, width: int, rngs: nnx.Rngs):
         self.project = nnx.Conv(3, width, (PATCH, PATCH), PATCH, padding="VALID", rngs=rngs)
         self.cls_token = nnx.Param(jnp.zeros((1, 1, width)))
@@ -56,9 +56,7 @@ class Block(nnx.Module):
 
     def __init__(self, width: int, gated: bool, last: bool, rngs: nnx.Rngs):
         self.norm1, self.norm2 = _norm(width, rngs=rngs), _norm(width, rngs=rngs)
-        self.query, self.key, self.value, self.output = (
-            nnx.Linear(width, width, rngs=rngs) for _ in range(4)
-        )
+        self.attention = Attention(width, width // HEAD_SIZE, rngs)
         self.gated, hidden = gated, -(-width // 3) * 8 if gated else 4 * width
         self.expand = nnx.Linear(width, hidden * (2 if gated else 1), rngs=rngs)
         self.contract = nnx.Linear(hidden, width, rngs=rngs)
@@ -66,16 +64,10 @@ class Block(nnx.Module):
         self.final_norm = _norm(width, rngs=rngs) if last else None
 
     def __call__(self, x: Tokens) -> Tokens:
-        x += self.scale1(self._attend(self.norm1(x)))
+        y = self.norm1(x)
+        x += self.scale1(self.attention(y, y, y))
         x += self.scale2(self._feed_forward(self.norm2(x)))
         return x if self.final_norm is None else self.final_norm(x)
-
-    def _attend(self, x: Tokens) -> Tokens:
-        query, key, value = (
-            project(x).reshape(*x.shape[:2], -1, HEAD_SIZE)
-            for project in (self.query, self.key, self.value)
-        )
-        return self.output(jax.nn.dot_product_attention(query, key, value).reshape(x.shape))
 
     def _feed_forward(self, x: Tokens) -> Tokens:
         if not self.gated:

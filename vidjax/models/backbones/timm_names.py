@@ -74,9 +74,11 @@ def dinov2(gated: bool, path: LayerPath) -> str:
             return "embeddings.patch_embeddings.projection"
         case ("blocks", _, "final_norm"):
             return "layernorm"
+        case ("blocks", block, "attention", part):
+            inner = "output.dense" if part == "output" else f"attention.{part}"
+            return f"encoder.layer.{block}.attention.{inner}"
         case ("blocks", block, str(part)):
-            names = {name: f"attention.attention.{name}" for name in ("query", "key", "value")} | {
-                "output": "attention.output.dense",
+            names = {
                 "expand": "mlp.weights_in" if gated else "mlp.fc1",
                 "contract": "mlp.weights_out" if gated else "mlp.fc2",
                 "scale1": "layer_scale1",

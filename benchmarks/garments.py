@@ -1,0 +1,98 @@
+"""How well garments are found: python -m benchmarks.garments PART CCTV WORKDIR"""
+
+import argparse
+import hashlib
+from pathlib import Path
+
+import cv2
+import numpy as np
+from ml_collections import ConfigDict
+from PIL import Image
+
+from benchmarks import shop
+from vidjax.apps.garments import coco, watch
+from vidjax.apps.garments.detector import Detector, load_detr
+from vidjax.apps.garments.geometry import Boxes
+from vidjax.config import loading
+from vidjax.data import arrays
+from vidjax.video import write_video
+from vidjax.video.footage import Footage, Picture
+
+SEEDS = {"tune": range(6), "test": range(102, 111)}
+
+
+def remembering(config: ConfigDict, folder: Path) -> Detector:
+    """Returns DETR with its answers kept, since both methods ask it about the same frames."""
+    people = config.people
+    detect = load_detr(people.weights, people.size, people.threshold)
+
+    def ask(frame: Picture) -> Boxes:
+        name = hashlib.sha256(frame.tobytes()).hexdigest()
+        if not (path := folder / f"{people.size}-{people.threshold}" / name).exists():
+            arrays.save(path, detect(frame))
+        return arrays.load(path)[0]
+
+    return ask
+
+
+def watched(video: Path, detect: Detector, config: ConfigDict) -> list[watch.Record]:
+    records: list[watch.Record] = []
+    watch.records(Footage(video), detect, config, lambda record, _: records.append(record))
+    return records
+
+
+def synthetic(episodes: list[tuple[Path, Path]], detect: Detector, config: ConfigDict) -> str:
+    pairs = []
+    for video, file in episodes:
+        truth = coco.read_truth(file, shop.SECONDS * shop.RATE)
+        pairs += [(record, truth[record["frame"]]) for record in watched(video, detect, config)]
+    return "{precision:.3f} | {recall:.3f} | {mean_iou:.3f}".format(**coco.score(pairs))
+
+
+def real(data: Path, folder: Path, detect: Detector, config: ConfigDict) -> str:
+    """Returns each video's share of frames with a detection, and the foreground's F-measure."""
+    if not (front := folder / "shop-front.mp4").exists():
+        stills = sorted(data.glob("shop-front/input/*.jpg"))
+        write_video(front, (np.asarray(Image.open(still)) for still in stills), 25, compression=1)
+    shares = [
+        np.mean([bool(record["garments"]) for record in watched(video, detect, config)])
+        for video in (data / "one-by-one-person-detection.mp4", front)
+    ]
+    shared = total = 0
+    files = sorted(data.glob("shop-front/groundtruth/*.png"))
+    for file, (view, _, finding) in zip(
+        files, watch.findings(Footage(front), detect, config), strict=True
+    ):
+        if view.frame.start >= config.background.warm_up:
+            marks = np.asarray(Image.open(file).convert("L"))
+            found = cv2.resize(finding.foreground.view(np.uint8), marks.shape[::-1]) * (
+                marks != 170
+            )
+            shared, total = (
+                shared + found[marks == 255].sum(),
+                total + found.sum() + np.sum(marks == 255),
+            )
+    return f"{shares[0]:.1%} | {shares[1]:.1%} | {2 * shared / total:.2f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=[*SEEDS, "real"])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("workdir", type=Path)
+    parser.add_argument("--methods", nargs="+", default=list(watch.METHODS))
+    args = parser.parse_args()
+    detect = remembering(loading.load("garments", kind="garment"), args.workdir / "people")
+    episodes = [shop.make(args.data, seed, args.workdir) for seed in SEEDS.get(args.part, ())]
+    for method in args.methods:
+        config = loading.load("garments", {"method": method}, kind="garment")
+        row = (
+            synthetic(episodes, detect, config)
+            if episodes
+            else real(args.data, args.workdir, detect, config)
+        )
+        print(f"| {method} | {row} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,200 @@
+import json
+import tracemalloc
+
+import cv2
+import jax
+import make_reference as reference
+import media
+import numpy as np
+import pytest
+from media import document, table
+from test_runs import Page
+
+import vidjax
+from vidjax.apps.garments import coco, geometry, watch
+from vidjax.apps.garments.detector import load_detr
+from vidjax.config import loading
+from vidjax.features.frozen import freeze
+from vidjax.models import detr, weights
+from vidjax.video.footage import Footage
+
+RATE, SKIN = 10, (255, 0, 255)
+ROOM = cv2.resize(np.random.RandomState(0).randint(110, 170, (18, 30, 3), np.uint8), (480, 192))
+STRIPES = np.tile(np.uint8([(200, 20, 20)] * 5 + [(20, 40, 210)] * 5), (36, 4, 1))
+
+
+def garment_box(time):
+    """It comes in from the left at 4 s, lies from 5 s, and leaves at 29 s."""
+    left = round(np.interp(time, [4, 5, 29, 30], [-40, 120, 120, -40]))
+    return np.array([max(left, 0), 100, left + 40, 136])
+
+
+def shop(path, seconds=32, pan=0, rate=RATE):
+    """A customer walks in, stands partly before the garment from 10 to 14 s, and goes on."""
+    frames, random = [], np.random.RandomState(0)
+    for time in np.arange(seconds * rate) / rate:
+        frame = ROOM[:, round(pan * time) :][:, :320].copy()
+        left, top, right, bottom = garment_box(time)
+        if right > 0:
+            frame[top:bottom, left:right] = STRIPES[:, left - right :]
+        x = round(np.interp(time, [7, 10, 14, 17], [330, 148, 148, 330]))
+        frame[40:170, x : x + 36] = (30, 140, 40)
+        frame[40:70, x : x + 36] = SKIN
+        frame[46:64:4, x + 6 : x + 30] = 0
+        light = (0.7 if time > 20 else 1) * random.uniform(0.96, 1.04)
+        frames.append(np.uint8(np.clip(frame * light + random.normal(0, 4, frame.shape), 0, 255)))
+    return media.encode(path, frames, rate=rate, options={"preset": "ultrafast"})
+
+
+def by_skin(frame):
+    face = (frame[..., 0] > 150) & (frame[..., 1] < 50) & (frame[..., 2] > 150)
+    left, top, right, _ = geometry.bounds(face)
+    return [[left, top, right, top + 130]] if face.sum() > 40 else []
+
+
+def config(**changes):
+    keys = {key.replace("__", "."): value for key, value in changes.items()}
+    return loading.load("garments", keys, kind="garment")
+
+
+@pytest.fixture(scope="module")
+def video(tmp_path_factory):
+    return shop(tmp_path_factory.mktemp("shop") / "<i>.mp4")
+
+
+@pytest.fixture(scope="module")
+def found(video):
+    boxes = {n: garment_box(n / RATE).tolist() for n in range(32 * RATE)}
+    truth = {
+        "images": [{"id": n + 1, "file_name": f"frame_{n:06d}.png"} for n in boxes],
+        "annotations": [
+            {"image_id": n + 1, "bbox": [left, top, right - left, bottom - top]}
+            for n, (left, top, right, bottom) in boxes.items()
+            if right > 0
+        ],
+    }
+    (file := video.with_name("truth.json")).write_text(json.dumps(truth))
+    return vidjax.find_garments(video, video.parent / "out", detector=by_skin, truth=file)
+
+
+def test_detr_matches_the_reference_within_a_pixel():
+    model, expected = weights.load("DETR", detr.SPEC, None, ""), np.load(reference.FILE)
+    picture = reference.pictures(200)[:1, :130]
+    (scores,), (boxes,) = jax.jit(lambda m, x: m(x))(freeze(model, for_cpu=True), picture)
+    assert np.abs(boxes - expected["detr-boxes"]).max() * 200 < 0.1
+    np.testing.assert_allclose(scores[:, detr.PERSON], expected["detr-people"], atol=1e-4)
+
+
+def test_detr_finds_a_real_person(real_data):
+    footage = Footage(real_data / "cctv/one-by-one-person-detection.mp4")
+    empty, standing = (frame.rgb(None) for frame, _ in footage.at(np.array([1.0, 13.0])))
+    detect = load_detr("coco", 448, 0.6)
+    assert len(detect(empty)) == 0
+    assert geometry.iou(detect(standing), np.array([405, 15, 520, 390])).item() > 0.7
+
+
+def test_a_striped_garment_is_one_through_rest_occlusion_and_a_change_of_light(found):
+    (garment,) = found["garments"]
+    assert sorted(garment["colours"]) == ["blue", "red"]
+    assert (garment["start"], garment["end"]) == pytest.approx((4.1, 29.9), abs=0.35)
+    times = np.array([box["time"] for box in garment["boxes"]])
+    assert np.diff(times).max() < 0.11
+    assert min(found["scores"]["precision"], found["scores"]["recall"]) > 0.97
+    assert (garment["customers"], garment["staff"]) == (1, 0) and 5 < garment["attention"] < 7
+
+
+def test_a_frame_a_second_is_enough(tmp_path):
+    (garment,) = vidjax.find_garments(shop(tmp_path / "a.mp4", rate=1), tmp_path, None, by_skin)[
+        "garments"
+    ]
+    assert [box["time"] for box in garment["boxes"]] == list(range(5, 30))
+
+
+def test_the_papers_method_loses_a_garment_that_lies_still(video):
+    records = []
+    watch.records(Footage(video), by_skin, config(method="paper"), lambda r, _: records.append(r))
+    (seen,) = records[55]["garments"]
+    assert geometry.iou(np.array(seen["box"]), garment_box(5.5)).item() > 0.7
+    assert not records[190]["garments"]
+
+
+def test_the_files_agree_and_show_no_face(found, video):
+    out, (garment,) = video.parent / "out", found["garments"]
+    detections = document(out / "detections.json")
+    assert len(detections["images"]) == 320
+    left, top, width, height = detections["annotations"][50]["bbox"]
+    assert [left, top, left + width, top + height] == pytest.approx(garment["boxes"][50]["box"])
+    (row,) = table(out / "garments.csv")
+    assert float(row["attention"]) == garment["attention"]
+    page = Page(out / "report.html")
+    assert "<i>.mp4" in page.text and "True positives" in page.text
+    assert (out / "thumbnails/00001.jpg").exists()
+    face = np.s_[120, 46:64, 156:176, 0]
+    before, after = (vidjax.read_video(v).frames[face] for v in (video, out / "annotated.mp4"))
+    detail = [np.abs(np.diff(one.astype(int), axis=0)).mean() for one in (before, after)]
+    assert detail[1] < 0.15 * detail[0]
+
+
+def test_areas_and_several_videos(tmp_path):
+    videos = [shop(tmp_path / name, 13) for name in ("a.mp4", "b.mp4")]
+    staff = config(areas__staff="100,150,320,192")
+    garments = vidjax.find_garments(videos, tmp_path, staff, by_skin)["garments"]
+    assert [(g["attention"], g["customers"], g["staff"]) for g in garments] == [(0, 0, 1)] * 2
+    assert [row["video"] for row in table(tmp_path / "garments.csv")] == list(map(str, videos))
+    page = Page(tmp_path / "report.html")
+    sources = [attrs["src"] for tag, attrs in page.tags if tag == "img"]
+    assert sum((tmp_path / source).exists() for source in sources if source[0] == ".") == 2
+    elsewhere = config(areas__counter="200,0,320,192")
+    assert not vidjax.find_garments(videos[0], tmp_path / "c", elsewhere, by_skin)["garments"]
+
+
+def test_an_interrupted_run_keeps_what_it_had_found(video, tmp_path):
+    def tiring(frame):
+        if boxes := by_skin(frame):
+            raise KeyboardInterrupt
+        return boxes
+
+    with pytest.raises(KeyboardInterrupt):
+        vidjax.find_garments(video, tmp_path, detector=tiring)
+    (row,) = table(tmp_path / "garments.csv")
+    assert 6.5 < float(row["end"]) < 8 and document(tmp_path / "detections.json")["annotations"]
+    assert "stopped before the end" in (tmp_path / "report.html").read_text()
+
+
+def test_memory_does_not_grow_with_length(video):
+    held = []
+
+    def keep(record, _):
+        if record["frame"] in (30, 230):
+            held.append(tracemalloc.get_traced_memory()[0])
+
+    tracemalloc.start()
+    watch.records(Footage(video), by_skin, config(), keep)
+    tracemalloc.stop()
+    assert held[1] - held[0] < 200 * 256 * 256 / 8  # a bit for each pixel of the further frames
+
+
+@pytest.mark.parametrize(
+    ("made", "flags", "message"),
+    [
+        (dict(seconds=5, pan=12), [], "the camera moves at about 0 s"),
+        (dict(seconds=2), [], "lasts 2.0 s, which is shorter than the warm-up of 3 s"),
+        (dict(seconds=4), ["--config.areas.staff=0,0,0.5,1"], "areas.staff must be left,top"),
+        (dict(seconds=4), ["--config.background.warm_up=9"], "from 0.04 to 5 seconds"),
+        (dict(seconds=4), [f"--truth={__file__}"], "is not COCO JSON"),
+    ],
+)
+def test_what_cannot_work_gets_a_message(cli, tmp_path, monkeypatch, made, flags, message):
+    monkeypatch.setattr("vidjax.apps.garments.find.load_detr", lambda *_: by_skin)
+    status, _, printed = cli(
+        "garments", shop(tmp_path / "a.mp4", **made), "--out", tmp_path, *flags
+    )
+    assert status == 1 and message in printed
+
+
+def test_boxes_are_matched_one_to_one():
+    record = {"garments": [{"box": box} for box in ([0, 0, 10, 10], [0, 0, 10, 8], [50, 0, 60, 5])]}
+    scores = coco.score([(record, np.array([[0, 0, 10, 10], [50, 0, 60, 10], [90, 0, 99, 9]]))])
+    counts = [scores[key] for key in ("true_positives", "false_positives", "false_negatives")]
+    assert (counts, scores["mean_iou"]) == ([1, 2, 2], 0.75)
+    assert [point["recall"] for point in scores["curve"] if point["iou"] == 0.5] == [2 / 3]

@@ -1,0 +1,1 @@
+"""`vidjax garments`: the garments that customers look at, in a shop's CCTV."""

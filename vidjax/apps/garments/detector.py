@@ -1,0 +1,36 @@
+"""Finding people with DETR."""
+
+from collections.abc import Callable
+
+import cv2
+import jax
+import numpy as np
+from flax import nnx
+
+from vidjax.apps.garments.geometry import Boxes
+from vidjax.features.frozen import freeze
+from vidjax.models import detr
+from vidjax.models import weights as weights_lib
+from vidjax.video.footage import Picture
+
+Detector = Callable[[Picture], Boxes]  # from an RGB frame to its people, in its pixels
+
+
+def load_detr(weights: str, size: int, threshold: float) -> Detector:
+    """Returns a detector that reduces a frame's longer side to `size`."""
+    advice = "To supply the file: --config.people.weights=PATH/model.safetensors"
+    model = weights_lib.load("DETR", detr.SPEC, None if weights == "coco" else weights, advice)
+    graph, state = nnx.split(freeze(model, jax.default_backend() == "cpu"))
+    leaves, structure = jax.tree.flatten(jax.device_put(state))
+    forward = jax.jit(
+        lambda leaves, x: nnx.merge(graph, jax.tree.unflatten(structure, leaves))(x[None])
+    )
+
+    def detect(frame: Picture) -> Boxes:
+        sides = np.array(frame.shape[1::-1])
+        reduced = np.maximum(np.round(sides * size / sides.max()), 32).astype(int).tolist()
+        pixels = cv2.resize(frame, reduced, interpolation=cv2.INTER_AREA)
+        (probabilities,), (boxes,) = jax.device_get(forward(leaves, pixels))
+        return boxes[probabilities[:, detr.PERSON] > threshold].clip(0, 1) * np.tile(sides, 2)
+
+    return detect

@@ -1,0 +1,108 @@
+"""Following people: the detector looks now and then, and their boxes glide in between."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from ml_collections import ConfigDict
+from scipy.optimize import linear_sum_assignment
+
+from vidjax import parallel
+from vidjax.apps.garments import geometry
+from vidjax.apps.garments.detector import Detector
+from vidjax.apps.garments.geometry import Box, Boxes, View
+
+_LONGEST_WAIT, _HELD, _REMEMBERED = 4.0, 1.0, 3.0  # seconds
+# The detector looks again once this share of the frame has changed by so many levels.
+_CHANGED_SHARE, _CHANGED_LEVELS = 0.001, 25
+
+
+class Person(NamedTuple):
+    id: int  # tells people apart while they are in view, and nothing more
+    box: Box
+    staff: bool
+
+
+@dataclasses.dataclass
+class _Track:
+    id: int
+    before: Box  # at the look before the latest
+    box: Box
+    seen: float
+    staff_votes: int = 0
+
+
+def follow(
+    views: Iterable[View], detect: Detector, config: ConfigDict
+) -> Iterator[tuple[View, list[Person]]]:
+    def look(job: tuple[list[View], bool]) -> tuple[list[View], Boxes | None]:
+        stretch, needed = job
+        if not needed:
+            return stretch, None
+        found = np.asarray(detect(stretch[-1].frame.rgb(None)), float)
+        return stretch, found.reshape(-1, 4) / stretch[-1].scale
+
+    tracks: list[_Track] = []
+    ids, boxes = itertools.count(1), np.empty((0, 4))
+    for stretch, found in parallel.thread_map(look, _stretches(views, config.people.interval), 1):
+        now, boxes = stretch[-1].frame.start, boxes if found is None else found
+        tracks = _matched([t for t in tracks if now - t.seen <= _REMEMBERED], boxes, now, ids)
+        for track in tracks:
+            track.staff_votes += (
+                1 if _stands_in(track.box * stretch[-1].scale, config.areas.staff) else -1
+            )
+        # Someone whom the detector has just missed is most likely still there.
+        present = [
+            track for track in tracks if now - track.seen <= max(_HELD, config.people.interval)
+        ]
+        for place, view in enumerate(stretch, 1):
+            share = place / len(stretch)
+            yield (
+                view,
+                [
+                    Person(t.id, t.before + share * (t.box - t.before), t.staff_votes > 0)
+                    for t in present
+                ],
+            )
+
+
+def _stretches(views: Iterable[View], interval: float) -> Iterator[tuple[list[View], bool]]:
+    """Yields the views of each interval, and whether the last needs looking at."""
+    looked = -np.inf
+    reference: np.ndarray = np.zeros(1)
+    for _, group in itertools.groupby(views, lambda view: np.ceil(view.frame.start / interval)):
+        last = (stretch := list(group))[-1]
+        grey = cv2.blur(cv2.cvtColor(last.pixels, cv2.COLOR_RGB2GRAY), (3, 3))
+        grey = grey * (128 / max(float(np.median(grey)), 1))
+        changed = np.mean(np.abs(grey - reference) > _CHANGED_LEVELS) > _CHANGED_SHARE
+        if needed := bool(changed or last.frame.start - looked >= _LONGEST_WAIT):
+            looked, reference = last.frame.start, grey
+        yield stretch, needed
+
+
+def _matched(tracks: list[_Track], boxes: Boxes, now: float, ids: Iterator[int]) -> list[_Track]:
+    """Gives each box to the nearest track within a person's height, or to a new one."""
+    apart = np.array(
+        [
+            [np.abs(track.box - box).mean() / max(box[3] - box[1], 1) for box in boxes]
+            for track in tracks
+        ]
+    ).reshape(len(tracks), len(boxes))
+    owners = {
+        b: tracks[t] for t, b in zip(*linear_sum_assignment(apart), strict=True) if apart[t, b] < 1
+    }
+    for track in tracks:
+        track.before = track.box
+    for place, track in owners.items():
+        track.box, track.seen = boxes[place], now
+    return tracks + [
+        _Track(next(ids), box, box, now) for n, box in enumerate(boxes) if n not in owners
+    ]
+
+
+def _stands_in(box: Box, area: tuple[float, ...]) -> bool:
+    feet = np.array([geometry.centre(box)[0], box[3]] * 2)
+    return bool(area) and geometry.gap(feet, np.array(area)) < 1

@@ -1,0 +1,183 @@
+"""The default method: things are followed over time, and must earn the name of garment."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from ml_collections import ConfigDict
+
+from vidjax.apps.garments import background, blobs, colours, geometry
+from vidjax.apps.garments.blobs import Blob
+from vidjax.apps.garments.geometry import SIDE, Box, Mask, View
+from vidjax.apps.garments.people import Person
+from vidjax.apps.garments.tracks import Finding, Rest, Track, WarmUp
+from vidjax.video.footage import Picture
+
+_PERSON_MARGIN = 0.04  # of their height
+_TO_ABSORB = 0.25  # of the background's memory
+_SETTLES, _DOUBTED = 0.5, 0.4  # seconds: still, to be at rest; unseen, to be dropped unconfirmed
+_LEAST_VISIBLE, _MOST_BARE, _ALIKE = 0.25, 0.12, 0.6
+
+
+class TrackedMethod:
+    def __init__(self, warm_up: WarmUp, counter: Mask, config: ConfigDict):
+        self.background = background.Steady([pixels for pixels, _ in warm_up], config.background)
+        # Where someone stood during the warm-up, the room has yet to be seen for so long.
+        hidden = np.mean([_worn(people, counter) for _, people in warm_up], axis=0) > 0.4
+        self._unseen = hidden * (_TO_ABSORB * config.background.memory)
+        self._counter, self._config = counter, config.garment
+        self._least = config.garment.min_area * SIDE**2
+        self._tracks: list[Track] = []
+        self._before = 0.0  # the previous frame's time, which at a low rate is long ago
+
+    def step(self, view: View, people: Sequence[Person]) -> Finding:
+        now, seconds = view.frame.start, view.frame.end - view.frame.start
+        relit = self.background.relit(view.pixels)
+        foreground = self.background.foreground(relit)
+        worn = _worn(people, foreground)
+
+        found, lying = self._at_rest(relit, foreground, now)
+        free = foreground & self._counter & ~lying
+        for track in found:
+            free &= ~_uncover(track, relit, free)
+        barred, gap = worn | (self._unseen > 0), self._config.gap * SIDE
+        things = blobs.find(free, barred, lying, relit, self.background.room, gap, self._least)
+        pairs = self._assigned(things, now)
+        free &= ~np.any([blob.mask for blob in pairs.values()], axis=0)
+        for track in self._tracks:
+            if track not in pairs and (blob := self._among_people(track, free, people, relit, now)):
+                pairs[track] = blob
+        kept = lying.copy()
+        for track, blob in pairs.items():
+            self._update(track, blob, view, relit, foreground)
+            if track.evidence or not track.confirmed:
+                found[track] = blob.box
+            kept |= blob.mask & (blob.solid or (track.confirmed and track.evidence > 0))
+        for track in self._tracks:
+            kept |= track.rest.mask if track.rest else False
+        kept = worn | geometry.morphed(kept, cv2.MORPH_DILATE, 5)
+        self._unseen -= seconds * ~kept
+        self.background.learn(relit, foreground, kept, seconds)
+        self._before = now
+        return Finding(found, foreground)
+
+    def _at_rest(
+        self, relit: Picture, foreground: Mask, now: float
+    ) -> tuple[dict[Track, Box], Mask]:
+        """Returns the garments that show where they lay, and wakes those where the room shows."""
+        found, lying = {}, np.zeros_like(foreground)
+        for track in self._tracks:
+            if (rest := track.rest) is None:
+                continue
+            whole = np.count_nonzero(rest.mask)
+            if np.count_nonzero(rest.mask & ~foreground) > _MOST_BARE * whole:
+                track.rest = track.anchor = None
+                continue
+            visible, track.seen = rest.visible(relit), now
+            lying |= geometry.morphed(visible, cv2.MORPH_DILATE, 5)
+            if np.count_nonzero(visible) >= max(_LEAST_VISIBLE * whole, 1):
+                found[track] = geometry.bounds(visible)
+        return found, lying
+
+    def _assigned(self, things: Sequence[Blob], now: float) -> dict[Track, Blob]:
+        """Pairs blobs with moving tracks, likeliest first. One left over starts a track."""
+        self._tracks = [
+            track
+            for track in self._tracks
+            if track.seen == self._before
+            or now - track.seen <= (self._config.forget if track.confirmed else _DOUBTED)
+        ]
+        offers = [
+            (score, track, place)
+            for track in self._tracks
+            for place, blob in enumerate(things)
+            if not track.rest and (score := _affinity(track, blob, now)) > 0
+        ]
+        pairs: dict[int, Track] = {}
+        for _, track, place in sorted(offers, key=lambda offer: -offer[0]):
+            if place not in pairs and track not in pairs.values():
+                pairs[place] = track
+        for place, blob in enumerate(things):
+            if place not in pairs:
+                pairs[place] = Track(blob.box, now, blob.signature)
+                self._tracks.append(pairs[place])
+        return {track: things[place] for place, track in pairs.items()}
+
+    def _among_people(
+        self, track: Track, free: Mask, people: Sequence[Person], relit: Picture, now: float
+    ) -> Blob | None:
+        """Finds by its colours a thing that was seen whole, and has gone into someone's box."""
+        if track.rest or track.sample is None or track.evidence < _DOUBTED / 2:
+            return None
+        reach = geometry.grown(track.box, SIDE * _reach(now - track.seen) + 10)
+        near = geometry.filled([reach], free)
+        alike = colours.likelier(relit, track.sample, relit[free & ~near]) & free & near
+        closed = geometry.morphed(blobs.mostly(alike), cv2.MORPH_CLOSE, 5)
+        if not (found := geometry.parts(closed, self._least / 2)):
+            return None
+        box = geometry.bounds(mask := max(found, key=np.count_nonzero))
+        hosts = [geometry.area(p.box) for p in people if geometry.gap(p.box, box) == 0]
+        signature = colours.signature(relit[mask])
+        # What fills much of a person's box is the person.
+        if geometry.area(box) < 0.35 * max(hosts, default=0) and signature @ track.signature > 0.8:
+            return Blob(mask, box, signature, solid=True, whole=False)
+        return None
+
+    def _update(
+        self, track: Track, blob: Blob, view: View, relit: Picture, foreground: Mask
+    ) -> None:
+        now, seconds = view.frame.start, view.frame.end - view.frame.start
+        if now > track.seen:
+            moved = (geometry.centre(blob.box) - geometry.centre(track.box)) / (now - track.seen)
+            track.velocity += min(4 * seconds, 1) * (moved - track.velocity)
+        track.box, track.seen = blob.box, now
+        evidence = track.evidence + min(seconds, _DOUBTED) * (1 if blob.solid else -1)
+        track.evidence = min(max(evidence, 0), self._config.confirm)
+        track.confirmed |= blob.solid and track.evidence >= self._config.confirm
+        if blob.solid:
+            track.signature = blob.signature
+            track.sample = relit[blob.mask] if blob.whole else track.sample
+        if track.anchor is None or np.abs(track.anchor[0] - blob.box).max() > 2:
+            track.anchor = blob.box, now
+        if track.confirmed:
+            if now - track.anchor[1] >= _SETTLES and blob.solid:
+                track.rest, track.velocity = Rest(blob.mask & foreground, relit.copy()), np.zeros(2)
+            track.picture(view, relit, blob.mask)
+
+
+def _worn(people: Sequence[Person], like: Mask) -> Mask:
+    margins = [1 + _PERSON_MARGIN * (person.box[3] - person.box[1]) for person in people]
+    return geometry.filled(map(geometry.grown, [person.box for person in people], margins), like)
+
+
+def _reach(seconds: float) -> float:
+    """Returns how far a garment may go in that time, as a share of the frame."""
+    return 0.02 + 0.4 * seconds
+
+
+def _uncover(track: Track, relit: Picture, free: Mask) -> Mask:
+    """Adds to a garment at rest what was hidden when it was laid down, and returns that."""
+    rest = track.rest
+    assert rest is not None
+    if not (geometry.morphed(rest.mask, cv2.MORPH_DILATE, 9) & free).any():
+        return np.zeros_like(free)
+    seam = geometry.morphed(rest.mask, cv2.MORPH_DILATE, 5)
+    pixels = np.where(rest.mask[..., None], rest.pixels, relit)
+    more = blobs.continued(rest.mask, free | seam, pixels) & ~rest.mask
+    if np.count_nonzero(more & free) < 0.1 * np.count_nonzero(rest.mask):
+        return np.zeros_like(free)
+    rest.mask[more], rest.pixels[more] = True, relit[more]
+    track.box = geometry.bounds(rest.mask)
+    return more
+
+
+def _affinity(track: Track, blob: Blob, now: float) -> float:
+    """Is above 0 if the blob can be the track: where it should be, or near and of its colours."""
+    away = now - track.seen
+    expected = track.box + np.tile(track.velocity * min(away, 0.5), 2)
+    overlap = geometry.iou(expected, blob.box).item()
+    likeness = float(track.signature @ blob.signature)
+    reachable = geometry.gap(track.box, blob.box) < SIDE * _reach(away)
+    if overlap > 0.5 or (reachable and likeness > (_ALIKE if away < _DOUBTED else 0.8)):
+        return overlap + likeness + track.confirmed
+    return 0
