@@ -98,6 +98,7 @@ def test_a_label_stays_text_in_subtitles(tmp_path):
     [
         ("class,category\nred,a\npink,b\n", "line 3: there is no class 'pink'"),
         ("class,category\nred,a\nRed,b\n", "line 3: red already has another category"),
+        ("class,category\n#1 hit,a\n", "line 2: there is no class '#1 hit'"),
         ("red,a\n", "needs a header that names its columns: class,category"),
     ],
 )

@@ -87,6 +87,7 @@ def test_segments_become_stills_grouped_by_shot_or_by_match(tmp_path):
         ("8,12,crowd", "line 3: the segment ends at 12 s, but match.mp4 lasts 9.70 s"),
         ("4,3,crowd", "line 3: the segment ends at 3 s, not after its start"),
         ("-1,0,crowd", "line 3: '-1' is not a time"),
+        ("#VALUE!,4,crowd", "line 3: '#VALUE!' is not a time"),
         ("3,4,umpire", "line 3: 'umpire' is not one of the scenes"),
         ("3,4,", "line 3: the label is empty"),
     ],

@@ -11,12 +11,12 @@ from media import document, table
 from test_runs import Page
 
 import vidjax
-from vidjax.apps.garments import coco, geometry, watch
+from vidjax.apps.garments import coco, geometry, steadiness, watch
 from vidjax.apps.garments.detector import load_detr
 from vidjax.config import loading
 from vidjax.features.frozen import freeze
 from vidjax.models import detr, weights
-from vidjax.video.footage import Footage
+from vidjax.video.footage import Footage, Frame
 
 RATE, SKIN = 10, (255, 0, 255)
 ROOM = cv2.resize(np.random.RandomState(0).randint(110, 170, (18, 30, 3), np.uint8), (480, 192))
@@ -190,6 +190,18 @@ def test_what_cannot_work_gets_a_message(cli, tmp_path, monkeypatch, made, flags
         "garments", shop(tmp_path / "a.mp4", **made), "--out", tmp_path, *flags
     )
     assert status == 1 and message in printed
+
+
+def test_a_large_moving_thing_with_all_the_corners_is_not_a_moving_camera():
+    wall = np.tile(np.uint8([120] * 6 + [135] * 6), (192, 27))[:, :320, None].repeat(3, 2)
+    thing = (
+        np.random.RandomState(0).randint(0, 255, (24, 18, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    )
+    views = []
+    for step in range(6):
+        (pixels := wall.copy())[:, 40 + 5 * step :][:, :144] = thing
+        views.append(geometry.View(Frame(step, step + 1, None), pixels, None))
+    assert len(list(steadiness.checked(views, "a"))) == 6
 
 
 def test_boxes_are_matched_one_to_one():

@@ -225,4 +225,6 @@ def test_a_run_of_version_1_annotates(stored, cli, tmp_path):
     (folder,) = (stored / "1").glob("sweep/mean-*")
     video = media.joined(tmp_path / "a.mp4", [("red", 5)])
     _, found, message = cli("annotate", folder, video, "--out", tmp_path, "--threshold=0")
-    assert [s["label"] for s in found["segments"]] == ["red"] and "Assuming 4 s" in message
+    (segment,), expected = found["segments"], vidjax.load_run(folder).predict(video)
+    assert segment["confidence"] == pytest.approx(max(expected["probabilities"].values()), abs=0.01)
+    assert "Assuming 4 s" in message

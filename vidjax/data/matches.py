@@ -73,7 +73,7 @@ def listing(tables: Sequence[Path], name: Namer) -> Listing:
 
 
 def _seconds(text: str, where: str) -> float:
-    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|\.\d+)", text):
+    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|\.\d+)([eE][+-]?\d\d?)?", text):
         raise UserError(f"{where}: {text!r} is not a time, such as 83.5, 1:23.5 or 0:01:23.")
     parts = reversed(text.replace(",", ".").split(":"))
     return sum(float(part) * 60**power for power, part in enumerate(parts))

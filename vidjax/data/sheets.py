@@ -17,6 +17,8 @@ Columns = Mapping[str, Sequence[str]]
 Record = tuple[int, dict[str, str]]  # a row's line, and its cells by kind
 
 MAX_BYTES = 1 << 30
+# No comments, though they start like one: a numbered name, and spreadsheets' errors.
+_VALUE = re.compile(r"#(\d|N/A$|[A-Z/0]+[!?]$)")
 # Left by copy and paste.
 UNSEEN = str.maketrans("\N{NO-BREAK SPACE}", " ", "\0\N{ZERO WIDTH SPACE}")
 
@@ -80,7 +82,8 @@ def below_header(
                     return [
                         (line, _cells(f"{path}, line {line}", cells, len(names), places))
                         for line, cells in rows
-                        if header(cells) != found and not is_comment(cells[0])
+                        if header(cells) != found
+                        and (_VALUE.match(cells[0]) or not is_comment(cells[0]))
                     ]
         except csv.Error as error:
             raise NotATableError(f"{path} is not a table: {error}.") from error

@@ -6,7 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
 from vidjax.apps.garments.geometry import View
 from vidjax.errors import UserError
@@ -14,7 +14,12 @@ from vidjax.errors import UserError
 Grey = UInt8[np.ndarray, "height width"]
 
 _EVERY, _ANCHOR_LASTS = 0.5, 30.0  # seconds
-_CELLS, _LEAST_CELLS, _SHIFT = 5, 9, 2.0  # cells a side; how many must move; by how many pixels
+_SHIFT = 2.0  # pixels of the reduced frame
+_CELLS, _LEAST_CELLS, _CLEAR_GAIN = (
+    5,
+    9,
+    0.15,
+)  # a side; that must fit the motion better; by how much
 
 
 def checked(views: Iterable[View], path: Path) -> Iterator[View]:
@@ -37,15 +42,30 @@ def checked(views: Iterable[View], path: Path) -> Iterator[View]:
 
 
 def _has_shifted(before: Grey, after: Grey) -> bool:
-    """Corners vote by where they lie, so that one large moving thing cannot outvote the room."""
-    corners = cv2.goodFeaturesToTrack(before, 300, 0.02, 6)
-    if corners is None:
+    """Corners propose a motion, and the picture's cells vote, so that no one person decides."""
+    corners = cv2.goodFeaturesToTrack(before, 300, 0.01, 6)
+    if corners is None or len(corners) < _LEAST_CELLS:
         return False
     flow: Any = cv2.calcOpticalFlowPyrLK
-    there, found, _ = flow(before, after, corners, None)
-    back, found_back, _ = flow(after, before, there, None)
-    sure = ((found & found_back)[:, 0] == 1) & (np.abs(back - corners).max(axis=(1, 2)) < 0.5)
-    cells = (corners[sure, 0] / before.shape[::-1] * _CELLS).astype(int) @ [1, _CELLS]
-    shifts = np.linalg.norm(there - corners, axis=2)[sure, 0]
-    moved = np.array([np.median(shifts[cells == cell]) > _SHIFT for cell in np.unique(cells)])
-    return bool(moved.sum() >= _LEAST_CELLS and moved.mean() > 0.7)
+    motion, _ = cv2.estimateAffinePartial2D(corners, flow(before, after, corners, None)[0])
+    height, width = before.shape
+    frame = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
+    if motion is None or np.abs(motion @ frame - frame[:2]).max() < _SHIFT:
+        return False
+    moved = cv2.warpAffine(before, motion, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    gain = _likeness(moved, after) - _likeness(before, after)
+    ayes, noes = np.argwhere(gain > _CLEAR_GAIN), np.argwhere(gain < -_CLEAR_GAIN)
+    if len(ayes) < max(_LEAST_CELLS, 3 * len(noes)):
+        return False
+    rows, columns = np.ptp(ayes, axis=0) + 1
+    return bool(rows >= 2 and columns >= _CELLS - 1)  # wider than any one thing on a bare wall
+
+
+def _likeness(first: Any, second: Any) -> Float[np.ndarray, "cells cells"]:
+    """Returns the correlation of two pictures' fine detail in each cell."""
+    a, b = (np.float32(grey) - cv2.blur(grey, (7, 7)) for grey in (first, second))
+    shared, of_a, of_b = (
+        cv2.resize(product, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
+        for product in (a * b, a * a, b * b)
+    )
+    return shared / np.sqrt(of_a * of_b + 1)
