@@ -11,12 +11,17 @@ from vidjax.apps import cues, segments, windows
 from vidjax.features.extractor import Extractor
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage
+from vidjax.video.shots import Shot, find_shots
 
 PARTS = [("red", 4), ("blue", 3), ("green", 3.5)]
 
 
 def spans(found):
     return [(segment["start"], segment["end"], segment["label"]) for segment in found]
+
+
+def slide(run, footage, **times):
+    return windows.slide(run, footage, [Shot(0, footage.duration)], **times)
 
 
 def test_annotate_labels_draws_and_keeps_the_sound(trained, cli, tmp_path):
@@ -49,16 +54,23 @@ def test_each_sampled_frame_meets_the_backbone_once(trained, tmp_path, monkeypat
     footage = Footage(media.encode(tmp_path / "a.mp4", media.numbered(100, 32, 32), rate=10))
     run = vidjax.load_run(trained)
     assert run.span == pytest.approx(0.2, abs=0.05)
-    assert windows.slide(run, footage, step=1, span=4).shape == (10, 3)
+    assert slide(run, footage, step=1, span=4).shape == (10, 3)
     assert seen == list(range(5, 100, 10))
     seen.clear()
-    windows.slide(run, footage, step=1, span=0.2)  # finer than the video's frames
+    slide(run, footage, step=1, span=0.2)  # finer than the video's frames
     assert len(seen) == len(set(seen)) <= 30
+
+
+def test_a_window_never_crosses_a_cut(trained, tmp_path):
+    footage = Footage(media.joined(tmp_path / "a.mp4", PARTS))
+    found = windows.slide(vidjax.load_run(trained), footage, find_shots(footage), step=1, span=8)
+    np.testing.assert_allclose(found, found[[0, 5, 9]].repeat([4, 3, 4], axis=0), atol=1e-3)
+    assert found[[0, 5, 9]].argmax(axis=1).tolist() == [2, 0, 1]
 
 
 def test_a_window_as_long_as_the_video_gives_what_predict_does(trained, tmp_path):
     video, run = media.colour_video(tmp_path / "a.mp4", "red", 1, 25), vidjax.load_run(trained)
-    (row,) = windows.slide(run, Footage(video), step=1, span=9)
+    (row,) = slide(run, Footage(video), step=1, span=1.5)
     assert row == pytest.approx(list(run.predict(video)["probabilities"].values()), abs=1e-6)
 
 
@@ -66,7 +78,7 @@ def test_memory_does_not_grow_with_length(trained, tmp_path):
     def peak(seconds):
         footage = Footage(media.joined(tmp_path / "a.mp4", [("red", seconds)], rate=4))
         tracemalloc.start()
-        windows.slide(run, footage, step=1, span=1)
+        slide(run, footage, step=1, span=1)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

@@ -19,6 +19,7 @@ from vidjax.runs.ensemble import Ensemble, side_by_side
 from vidjax.video import draw
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage, Frame, Picture
+from vidjax.video.shots import Shot, find_shots
 
 FILES = {
     "video": "annotated.mp4",
@@ -35,7 +36,7 @@ SHOWN = 5
 class Settings:
     step: float = 1.0  # all times are in seconds
     window: float | None = None  # by default, each run's own
-    threshold: float = 0.5
+    threshold: float | None = None  # by default, a third of the way from chance to certainty
     categories: Path | None = None
     spacing: float = 60.0
 
@@ -72,7 +73,8 @@ def annotate(
     files = storage.outputs(out, FILES, [video, *filter(None, [table])])
     footage = Footage(video)
 
-    tracks = [_track(ensemble, footage, settings) for ensemble in ensembles]
+    shots = find_shots(footage)
+    tracks = [_track(ensemble, footage, shots, settings) for ensemble in ensembles]
     found = [track.segments for track in tracks]
     document = side_by_side(ensembles, [{"segments": each} for each in found])
     if categories:
@@ -88,13 +90,18 @@ def annotate(
     return document | {"files": {kind: str(file) for kind, file in files.items()}}
 
 
-def _track(ensemble: Ensemble, footage: Footage, settings: Settings) -> Track:
+def _track(
+    ensemble: Ensemble, footage: Footage, shots: Sequence[Shot], settings: Settings
+) -> Track:
     step, classes = settings.step, ensemble.classes
     probabilities = ensemble.average(
-        windows.slide(run, footage, step, settings.window or windows.trained_span(run, footage))
+        windows.slide(
+            run, footage, shots, step, settings.window or windows.trained_span(run, footage)
+        )
         for run in ensemble.runs
     )
-    found = segments.smoothed(probabilities, classes, step, footage.duration, settings.threshold)
+    threshold = (1 + 2 / len(classes)) / 3 if settings.threshold is None else settings.threshold
+    found = segments.smoothed(probabilities, classes, step, footage.duration, threshold)
     return Track(classes, probabilities, found)
 
 

@@ -91,7 +91,7 @@ def _labelled(run: Run, footage: Footage, shots: Sequence[Shot]) -> list[segment
     of_stills = windows.trained_span(run, footage) == 0
     count = STILLS_A_SHOT if of_stills else run.sampler.num_frames
     moments = np.array([shot.moments(count) for shot in shots])
-    each = windows.classify(run, footage, moments.reshape(-1, 1) if of_stills else moments)
+    each = windows.classify(run, footage, list(moments.reshape(-1, 1 if of_stills else count)))
     return [
         segments.Segment(
             start=round(shot.start, 3),

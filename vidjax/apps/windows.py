@@ -3,7 +3,7 @@
 import collections
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -11,12 +11,16 @@ from jaxtyping import Float, Int
 
 from vidjax import parallel, progress
 from vidjax.data.batches import Frames, Inputs
+from vidjax.data.sampler import Sampler
 from vidjax.errors import UserError
 from vidjax.features.extractor import Job
 from vidjax.runs.run import Run
 from vidjax.video.footage import Footage
+from vidjax.video.shots import Shot
 
 log = logging.getLogger(__name__)
+
+Moments = Float[np.ndarray, " frames"]
 
 _ASSUMED_SPAN = 4.0  # seconds
 
@@ -40,34 +44,44 @@ def trained_span(run: Run, footage: Footage) -> float:
 
 
 def slide(
-    run: Run, footage: Footage, step: float, span: float
+    run: Run, footage: Footage, shots: Sequence[Shot], step: float, span: float
 ) -> Float[np.ndarray, "steps classes"]:
-    """Returns the probabilities of a window of `span` seconds, centred on each step in turn."""
-    count, steps = (
-        run.sampler.num_frames if span else 1,
-        max(math.ceil(footage.duration / step - 1e-6), 1),
-    )
-    span = span if run.sampler.stride else min(span, footage.duration)
-    interval = span / count or step
-    # All windows take their frames from one even grid, and so share them.
-    places = max(round(footage.duration / interval), 1)
-    firsts = np.round((np.arange(steps) + 0.5) * step / interval - count / 2).astype(int)
-    count = min(count, places)
-    windows = firsts.clip(0, places - count)[:, None] + np.arange(count)
-    return classify(run, footage, (windows + 0.5) * interval)
+    """Returns the probabilities of a window of `span` seconds, centred on each step in turn.
+
+    A window stays within its shot, since a training clip has no cuts.
+    """
+    steps = max(math.ceil(footage.duration / step - 1e-6), 1)
+    middles = np.minimum((np.arange(steps) + 0.5) * step, footage.duration)
+    if not span:
+        return classify(run, footage, list(middles[:, None]))
+    owners = np.searchsorted([shot.start for shot in shots], middles, "right") - 1
+    chosen = [_window(run.sampler, shots[n], t, span) for n, t in zip(owners, middles, strict=True)]
+    return classify(run, footage, chosen)
+
+
+def _window(sampler: Sampler, shot: Shot, middle: float, span: float) -> Moments:
+    """All the windows of a shot take their frames from one even grid, and so share them."""
+    length, count = shot.end - shot.start, sampler.num_frames
+    places = max(round(count * length / span), 1)
+    if not sampler.stride:
+        # A short shot is spread as a short clip is, but at no more than twice the usual cost.
+        places = max(places, min(count, round(2 * count * length / span)))
+    count, interval = min(count, places), length / places
+    first = min(max(round((middle - shot.start) / interval - count / 2), 0), places - count)
+    return shot.start + (first + np.arange(count) + 0.5) * interval
 
 
 def classify(
-    run: Run, footage: Footage, moments: Float[np.ndarray, "windows frames"]
+    run: Run, footage: Footage, moments: Sequence[Moments]
 ) -> Float[np.ndarray, "windows classes"]:
     """Returns the probabilities of windows given in order. A frame meets the backbone once."""
-    distinct, places = np.unique(moments, return_inverse=True)
+    distinct = np.unique(np.concatenate(moments))
     jobs = (
         Job(repeats, frame.rgb(run.extractor.input_size)[None], times=np.array([frame.start]))
         for frame, repeats in footage.at(distinct)
     )
     frames = (frame for repeats, frame in run.extractor.stream(jobs) for _ in range(repeats))
-    clips = _clips(frames, places.reshape(moments.shape))
+    clips = _clips(frames, (np.searchsorted(distinct, window) for window in moments))
     bar = progress.bar(clips, "Classifying", "window", total=len(moments))
     return np.concatenate(
         [run.answer(*run.apply(some)).probabilities for some in parallel.chunks(bar, 8)]
@@ -75,7 +89,7 @@ def classify(
 
 
 def _clips(
-    frames: Iterable[Inputs], windows: Int[np.ndarray, "windows frames"]
+    frames: Iterable[Inputs], windows: Iterable[Int[np.ndarray, " frames"]]
 ) -> Iterator[Inputs]:
     """Yields the frames at each window's places as one clip, holding no more than it must."""
     held: collections.OrderedDict[int, Inputs] = collections.OrderedDict()

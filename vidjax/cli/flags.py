@@ -129,7 +129,7 @@ def _parser() -> argparse.ArgumentParser:
         app("annotate", "label a long video over time", run=_SEVERAL),
         ("step", float, "seconds from one window to the next (default: 1)"),
         ("window", float, "seconds in a window (default: as long as the training clips)"),
-        ("threshold", float, "a segment with less confidence is unknown (default: 0.5)"),
+        ("threshold", float, "less confidence is unknown (default: 0.4 for ten classes)"),
         ("categories", Path, "a table of class,category, for advertising cue points"),
         ("spacing", float, "the least seconds between cue points (default: 60)"),
     )

@@ -15,11 +15,8 @@ Grey = UInt8[np.ndarray, "height width"]
 
 _EVERY, _ANCHOR_LASTS = 0.5, 30.0  # seconds
 _SHIFT = 2.0  # pixels of the reduced frame
-_CELLS, _LEAST_CELLS, _CLEAR_GAIN = (
-    5,
-    9,
-    0.15,
-)  # a side; that must fit the motion better; by how much
+# Of the cells, so many a side, so many must fit a motion better than rest, and by so much.
+_CELLS, _LEAST_CELLS, _CLEAR_GAIN = 5, 6, 0.15
 
 
 def checked(views: Iterable[View], path: Path) -> Iterator[View]:
