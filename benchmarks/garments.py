@@ -4,18 +4,20 @@ import argparse
 import hashlib
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 
-from benchmarks import shop
+from benchmarks import shop, whole_runs
 from vidjax.apps.garments import coco, watch
 from vidjax.apps.garments.detector import Detector, load_detr
 from vidjax.apps.garments.geometry import Boxes
 from vidjax.config import loading
 from vidjax.data import arrays
 from vidjax.video import write_video
+from vidjax.video.container import packets
 from vidjax.video.footage import Footage, Picture
 
 SEEDS = {"tune": range(6), "test": range(102, 111)}
@@ -75,13 +77,35 @@ def real(data: Path, folder: Path, detect: Detector, config: ConfigDict) -> str:
     return f"{shares[0]:.1%} | {shares[1]:.1%} | {2 * shared / total:.2f}"
 
 
+def speed(episode: Path, repeats: int) -> str:
+    """Times the whole command on an episode played so many times in a row."""
+    looped, offset = episode.with_name("looped.mp4"), 0
+    with av.open(str(looped), "w") as out:
+        for _ in range(repeats):
+            with av.open(str(episode)) as file:
+                source = file.streams.video[0]
+                stream = out.streams[0] if out.streams else out.add_stream_from_template(source)
+                for packet in packets(file, source):
+                    packet.pts = packet.dts = (packet.pts or 0) + offset
+                    packet.stream = stream
+                    out.mux(packet)
+                offset += source.duration or 0
+    seconds, peak = whole_runs.measured("garments", looped, "--out", looped.with_suffix(""))
+    length = repeats * shop.SECONDS
+    return f"{length} s | {length / seconds:.2f} | {peak / 1e9:.2f} GB"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=[*SEEDS, "real"])
+    parser.add_argument("part", choices=[*SEEDS, "real", "speed"])
     parser.add_argument("data", type=Path)
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--methods", nargs="+", default=list(watch.METHODS))
     args = parser.parse_args()
+    if args.part == "speed":  # In this episode someone always moves, so DETR never rests.
+        for repeats in (3, 15):
+            print(f"| {speed(shop.make(args.data, 104, args.workdir)[0], repeats)} |", flush=True)
+        return
     detect = remembering(loading.load("garments", kind="garment"), args.workdir / "people")
     episodes = [shop.make(args.data, seed, args.workdir) for seed in SEEDS.get(args.part, ())]
     for method in args.methods:

@@ -14,6 +14,8 @@ import vidjax
 from vidjax.apps import highlights
 from vidjax.config import loading
 from vidjax.data.builder import load_builder
+from vidjax.video.footage import Footage
+from vidjax.video.shots import find_shots
 
 SCENES = ["bowling", "batting", "boundary", "close-up", "crowd"]
 MATCH = [("red", 2), ("blue", 1.5), ("green", 1), ("red", 1), ("blue", 3), ("red", 1.2)]
@@ -130,6 +132,14 @@ def test_summarize_gives_a_segment_a_shot_and_a_reel_with_sound(trained, cli, tm
     assert "no highlight reel" in cli(*command, "--sequence=green,blue,green")[2]
     assert not (out / "highlights.mp4").exists()
     assert "--classes: there is no class 'pink'" in cli(*command, "--classes=pink")[2]
+
+
+def test_motion_at_a_low_frame_rate_is_not_a_cut(tmp_path):
+    texture = (
+        np.random.RandomState(0).randint(0, 255, (12, 40, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    )
+    frames = [texture[:, 3 * (n // 3) :][:, :96] for n in range(75)]
+    assert find_shots(Footage(media.encode(tmp_path / "a.mp4", frames))) == [pytest.approx((0, 3))]
 
 
 def test_a_reel_takes_the_surest_whole_plays_that_fit():

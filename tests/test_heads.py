@@ -9,6 +9,7 @@ from flax import nnx
 from vidjax.data.batches import Batch
 from vidjax.models.classifier import Classifier
 from vidjax.models.heads import HeadSettings, attention
+from vidjax.models.heads.volumes import Conv3D
 from vidjax.training.objectives import cross_entropy
 from vidjax.training.steps import joined
 
@@ -129,3 +130,13 @@ def test_the_papers_transformer_has_the_parameters_of_the_keras_example():
     positions, attention, feed_forward = 20 * 1024, 4 * 1025 * 1024, 1025 * 4 + 5 * 1024
     count = sum(leaf.size for leaf in jax.tree.leaves(nnx.state(model, nnx.Param)))
     assert count == positions + attention + feed_forward + 4 * 1024 + 1025 * 5
+
+
+@pytest.mark.parametrize("channels", [3, 16], ids=["stacked", "winograd"])
+def test_conv3d_is_a_3d_convolution(channels):
+    layer = Conv3D(channels, 5, (3, 3), (1, 1), nnx.Rngs(0))
+    x = np.float32(np.random.RandomState(0).normal(size=(2, 4, 6, 7, channels)))
+    kernel = layer.kernel[...].reshape(3, 3, 3, channels, 5)
+    layout = ("NTHWC", "HWTIO", "NTHWC")
+    expected = jax.lax.conv_general_dilated(x, kernel, (1, 1, 1), "SAME", dimension_numbers=layout)
+    np.testing.assert_allclose(jax.jit(lambda x: layer(x))(x), expected, atol=1e-4)

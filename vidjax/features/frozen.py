@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Float
 
-from vidjax.features import winograd
+from vidjax.models import winograd
 from vidjax.models.backbones.base import ConvNorm, Maps, Stage
 
 Network = TypeVar("Network", bound=nnx.Module)

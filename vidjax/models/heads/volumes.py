@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from vidjax.models import winograd
 from vidjax.models.heads.base import (
     Head,
     HeadSettings,
@@ -21,6 +22,8 @@ from vidjax.models.heads.base import (
 Volumes = Float[Array, "clips frames height width channels"]
 Pair = tuple[int, int]  # in time, and in space
 
+_WINOGRAD_CHANNELS = 16
+
 
 class Conv3D(nnx.Module):
     """A convolution without a bias.
@@ -34,6 +37,9 @@ class Conv3D(nnx.Module):
         self.kernel = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), shape))
 
     def __call__(self, x: Volumes) -> Volumes:
+        wide = (self.size, self.stride) == ((3, 3), (1, 1)) and x.shape[-1] >= _WINOGRAD_CHANNELS
+        if wide and jax.default_backend() == "cpu":
+            return self._by_winograd(x)
         # XLA's own 3D convolution trains ten times slower on a CPU than a 2D one over
         # neighbouring frames stacked as channels.
         (span, side), (step, stride), frames = self.size, self.stride, x.shape[1]
@@ -49,6 +55,17 @@ class Conv3D(nnx.Module):
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
         )
         return y.reshape(*x.shape[:2], *y.shape[1:])
+
+    def _by_winograd(self, x: Volumes) -> Volumes:
+        """Transforms each frame once, though three moments use it."""
+        clips, frames, height, width, channels = x.shape
+        kernel = winograd.transform_kernel(self.kernel[...].reshape(3, 3, 3 * channels, -1))
+        tiles = winograd.to_tiles(x.reshape(-1, height, width, channels))
+        tiles = tiles.reshape(36, clips, frames, -1, channels)
+        tiles = jnp.pad(tiles, [(0, 0), (0, 0), (1, 1), (0, 0), (0, 0)])
+        stacked = jnp.concatenate([tiles[:, :, at : at + frames] for at in range(3)], axis=-1)
+        y = winograd.from_tiles(stacked.reshape(36, -1, 3 * channels) @ kernel, height, width)
+        return y.reshape(clips, frames, height, width, -1)
 
 
 class Activation(nnx.Module):
