@@ -83,6 +83,7 @@ def growth(folder: Path, count: int) -> list[tuple[float, float]]:
             f"--config.data.path={table}",
             "--config.model.backbone=densenet121",
             "--config.model.head=mean",
+            "--config.data.num_frames=16",
         ]
         results.append(_train(folder, folder / f"cache-{size}", flags))
     return results
