@@ -12,8 +12,7 @@ from PIL import Image
 
 from benchmarks import shop, whole_runs
 from vidjax.apps.garments import coco, watch
-from vidjax.apps.garments.detector import Detector, load_detr
-from vidjax.apps.garments.geometry import Boxes
+from vidjax.apps.garments.detector import Detector, People, load_detr
 from vidjax.config import loading
 from vidjax.data import arrays
 from vidjax.video import write_video
@@ -28,7 +27,7 @@ def remembering(config: ConfigDict, folder: Path) -> Detector:
     people = config.people
     detect = load_detr(people.weights, people.size, people.threshold)
 
-    def ask(frame: Picture) -> Boxes:
+    def ask(frame: Picture) -> People:
         name = hashlib.sha256(frame.tobytes()).hexdigest()
         if not (path := folder / f"{people.size}-{people.threshold}" / name).exists():
             arrays.save(path, detect(frame))

@@ -90,7 +90,7 @@ def test_detr_finds_a_real_person(real_data):
     empty, standing = (frame.rgb(None) for frame, _ in footage.at(np.array([1.0, 13.0])))
     detect = load_detr("coco", 448, 0.6)
     assert len(detect(empty)) == 0
-    assert geometry.iou(detect(standing), np.array([405, 15, 520, 390])).item() > 0.7
+    assert geometry.iou(detect(standing)[:, :4], np.array([405, 15, 520, 390])).item() > 0.7
 
 
 def test_a_striped_garment_is_one_through_rest_occlusion_and_a_change_of_light(found):
@@ -101,6 +101,14 @@ def test_a_striped_garment_is_one_through_rest_occlusion_and_a_change_of_light(f
     assert np.diff(times).max() < 0.11
     assert min(found["scores"]["precision"], found["scores"]["recall"]) > 0.97
     assert (garment["customers"], garment["staff"]) == (1, 0) and 5 < garment["attention"] < 7
+
+
+def test_a_doubtful_person_is_no_customer(tmp_path):
+    video = shop(tmp_path / "a.mp4", 7)
+    (garment,) = vidjax.find_garments(video, tmp_path, None, lambda _: [[175, 40, 210, 170, 0.8]])[
+        "garments"
+    ]
+    assert (garment["attention"], garment["customers"]) == (0, 0)
 
 
 def test_a_frame_a_second_is_enough(tmp_path):

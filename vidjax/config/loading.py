@@ -33,7 +33,7 @@ _RANGES: dict[tuple[float, float, str], str] = {
     (0.04, 5, "from 0.04 to 5 seconds"): "background.warm_up people.interval garment.confirm",
     (64, 1333, "from 64 to 1333"): "people.size",
     (_ABOVE_ZERO, _BELOW_ONE, "above 0 and below 1"): "data.test_fraction data.validation_fraction "
-    "background.shadow people.threshold garment.min_area garment.gap",
+    "background.shadow people.threshold people.sure garment.min_area garment.gap",
     (0, _BELOW_ONE, "from 0 to below 1"): "model.dropout model.attention_dropout augment.shift "
     "augment.zoom train.label_smoothing",
     (0, 32, "from 0 to 32 bits"): "data.near_duplicates",

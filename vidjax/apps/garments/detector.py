@@ -6,14 +6,16 @@ import cv2
 import jax
 import numpy as np
 from flax import nnx
+from jaxtyping import Float
 
-from vidjax.apps.garments.geometry import Boxes
 from vidjax.features.frozen import freeze
 from vidjax.models import detr
 from vidjax.models import weights as weights_lib
 from vidjax.video.footage import Picture
 
-Detector = Callable[[Picture], Boxes]  # from an RGB frame to its people, in its pixels
+# A row for each person: a box in the frame's pixels, and perhaps its probability.
+People = Float[np.ndarray, "people columns"]
+Detector = Callable[[Picture], People]
 
 
 def load_detr(weights: str, size: int, threshold: float) -> Detector:
@@ -26,11 +28,14 @@ def load_detr(weights: str, size: int, threshold: float) -> Detector:
         lambda leaves, x: nnx.merge(graph, jax.tree.unflatten(structure, leaves))(x[None])
     )
 
-    def detect(frame: Picture) -> Boxes:
+    def detect(frame: Picture) -> People:
         sides = np.array(frame.shape[1::-1])
         reduced = np.maximum(np.round(sides * size / sides.max()), 32).astype(int).tolist()
         pixels = cv2.resize(frame, reduced, interpolation=cv2.INTER_AREA)
         (probabilities,), (boxes,) = jax.device_get(forward(leaves, pixels))
-        return boxes[probabilities[:, detr.PERSON] > threshold].clip(0, 1) * np.tile(sides, 2)
+        rows = np.column_stack(
+            [boxes.clip(0, 1) * np.tile(sides, 2), probabilities[:, detr.PERSON]]
+        )
+        return rows[rows[:, 4] > threshold]
 
     return detect

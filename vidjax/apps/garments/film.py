@@ -34,7 +34,7 @@ def write(
 ) -> None:
     def drawn(pair: tuple[Frame, Record]) -> tuple[Frame, Picture]:
         pixels, record = anonymous(*pair), pair[1]
-        for person in record["people"]:
+        for person in (person for person in record["people"] if person["sure"]):
             role = ("staff", _STAFF) if person["staff"] else ("customer", _CUSTOMER)
             _mark(pixels, person["box"], *role)
         for seen in record["garments"]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from jaxtyping import Bool
 from ml_collections import ConfigDict
 from scipy.optimize import linear_sum_assignment
 
@@ -18,12 +19,16 @@ from vidjax.apps.garments.geometry import Box, Boxes, View
 _LONGEST_WAIT, _HELD, _REMEMBERED = 4.0, 1.0, 3.0  # seconds
 # The detector looks again once this share of the frame has changed by so many levels.
 _CHANGED_SHARE, _CHANGED_LEVELS = 0.001, 25
+_VOTES = 3  # how many looks it takes to change one's mind about a person
+
+_Look = tuple[Boxes, Bool[np.ndarray, " boxes"]]  # people, and which of them are sure
 
 
 class Person(NamedTuple):
     id: int  # tells people apart while they are in view, and nothing more
     box: Box
     staff: bool
+    sure: bool  # or else perhaps clothes on a rack, which pay no attention
 
 
 @dataclasses.dataclass
@@ -32,24 +37,27 @@ class _Track:
     before: Box  # at the look before the latest
     box: Box
     seen: float
+    sure_votes: int
     staff_votes: int = 0
 
 
 def follow(
     views: Iterable[View], detect: Detector, config: ConfigDict
 ) -> Iterator[tuple[View, list[Person]]]:
-    def look(job: tuple[list[View], bool]) -> tuple[list[View], Boxes | None]:
+    def look(job: tuple[list[View], bool]) -> tuple[list[View], _Look | None]:
         stretch, needed = job
         if not needed:
             return stretch, None
-        found = np.asarray(detect(stretch[-1].frame.rgb(None)), float)
-        return stretch, found.reshape(-1, 4) / stretch[-1].scale
+        rows = np.array([[*row, 1][:5] for row in detect(stretch[-1].frame.rgb(None))], float)
+        boxes, probabilities = np.split(rows.reshape(-1, 5), [4], axis=1)
+        return stretch, (boxes / stretch[-1].scale, probabilities[:, 0] >= config.people.sure)
 
     tracks: list[_Track] = []
-    ids, boxes = itertools.count(1), np.empty((0, 4))
+    ids = itertools.count(1)
+    latest: _Look = np.empty((0, 4)), np.empty(0, bool)
     for stretch, found in parallel.thread_map(look, _stretches(views, config.people.interval), 1):
-        now, boxes = stretch[-1].frame.start, boxes if found is None else found
-        tracks = _matched([t for t in tracks if now - t.seen <= _REMEMBERED], boxes, now, ids)
+        now, latest = stretch[-1].frame.start, found or latest
+        tracks = _matched([t for t in tracks if now - t.seen <= _REMEMBERED], latest, now, ids)
         for track in tracks:
             track.staff_votes += (
                 1 if _stands_in(track.box * stretch[-1].scale, config.areas.staff) else -1
@@ -63,7 +71,12 @@ def follow(
             yield (
                 view,
                 [
-                    Person(t.id, t.before + share * (t.box - t.before), t.staff_votes > 0)
+                    Person(
+                        t.id,
+                        t.before + share * (t.box - t.before),
+                        t.staff_votes > 0,
+                        t.sure_votes > 0,
+                    )
                     for t in present
                 ],
             )
@@ -83,8 +96,9 @@ def _stretches(views: Iterable[View], interval: float) -> Iterator[tuple[list[Vi
         yield stretch, needed
 
 
-def _matched(tracks: list[_Track], boxes: Boxes, now: float, ids: Iterator[int]) -> list[_Track]:
+def _matched(tracks: list[_Track], look: _Look, now: float, ids: Iterator[int]) -> list[_Track]:
     """Gives each box to the nearest track within a person's height, or to a new one."""
+    boxes, votes = look[0], np.where(look[1], 1, -1).tolist()
     apart = np.array(
         [
             [np.abs(track.box - box).mean() / max(box[3] - box[1], 1) for box in boxes]
@@ -98,8 +112,9 @@ def _matched(tracks: list[_Track], boxes: Boxes, now: float, ids: Iterator[int])
         track.before = track.box
     for place, track in owners.items():
         track.box, track.seen = boxes[place], now
+        track.sure_votes = min(max(track.sure_votes + votes[place], -_VOTES), _VOTES)
     return tracks + [
-        _Track(next(ids), box, box, now) for n, box in enumerate(boxes) if n not in owners
+        _Track(next(ids), box, box, now, votes[n]) for n, box in enumerate(boxes) if n not in owners
     ]
 
 

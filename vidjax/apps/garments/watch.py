@@ -31,7 +31,7 @@ class Record(TypedDict):
     time: float
     end: float
     garments: list[dict[str, Any]]  # id, box, and the customers and staff near it, by number
-    people: list[dict[str, Any]]  # box, staff
+    people: list[dict[str, Any]]  # box, staff, sure
     moving: list[list[float]]  # the boxes of whatever else is not the room
 
 
@@ -79,7 +79,9 @@ def records(
         for track in confirmed:
             box, reach = one.boxes[track], config.people.near
             near = [
-                p for p in one.people if geometry.gap(p.box, box) <= reach * (p.box[3] - p.box[1])
+                p
+                for p in one.people
+                if p.sure and geometry.gap(p.box, box) <= reach * (p.box[3] - p.box[1])
             ]
             one.record["garments"].append(
                 {
@@ -102,7 +104,10 @@ def records(
                 time=round(view.frame.start, 4),
                 end=round(view.frame.end, 4),
                 garments=[],
-                people=[{"box": _listed(p.box * view.scale), "staff": p.staff} for p in present],
+                people=[
+                    {"box": _listed(p.box * view.scale), "staff": p.staff, "sure": p.sure}
+                    for p in present
+                ],
                 moving=[_listed(box * view.scale) for box in _boxes(others)],
             )
             waiting.append(_Open(record, finding.boxes, present, view.scale))
