@@ -7,8 +7,8 @@ from flax import nnx
 from vidjax.data.batches import Batch, Frames
 from vidjax.data.quantity import Quantity
 from vidjax.models.heads import HeadSettings
+from vidjax.models.heads.volumes import Conv3D
 from vidjax.models.pixels import maps
-from vidjax.models.pixels.base import Conv3D
 from vidjax.models.pixels.motion import MotionNetwork
 from vidjax.runs.calibration import Calibration
 from vidjax.training.objectives import binned_cross_entropy

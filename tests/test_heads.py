@@ -132,8 +132,8 @@ def test_the_papers_transformer_has_the_parameters_of_the_keras_example():
     assert count == positions + attention + feed_forward + 4 * 1024 + 1025 * 5
 
 
-@pytest.mark.parametrize("channels", [3, 16], ids=["stacked", "winograd"])
-def test_conv3d_is_a_3d_convolution(channels):
+def test_winograds_form_is_a_3d_convolution():
+    channels = 16
     layer = Conv3D(channels, 5, (3, 3), (1, 1), nnx.Rngs(0))
     x = np.float32(np.random.RandomState(0).normal(size=(2, 4, 6, 7, channels)))
     kernel = layer.kernel[...].reshape(3, 3, 3, channels, 5)

@@ -1,6 +1,8 @@
 import html.parser
 import json
+import shlex
 import shutil
+import sys
 import tarfile
 from pathlib import Path
 
@@ -27,7 +29,8 @@ def test_a_run_learns_and_records_itself(trained):
     assert metrics["baselines"] == {"majority": 1 / 3, "nearest_thumbnail": 1}
     assert (manifest["format_version"], manifest["classes"]) == (2, ["blue", "green", "red"])
     (start,) = manifest["starts"]
-    assert "pytest" in start["command"] and start["hardware"]["devices"] == ["cpu"]
+    assert shlex.split(start["command"]) == sys.orig_argv
+    assert start["hardware"]["devices"] == ["cpu"]
     assert start["versions"]["numpy"] == np.__version__
     assert (start["git_commit"] is not None) == (FIXTURES.parents[1] / ".git").exists()
 

@@ -89,7 +89,7 @@ def test_settings_are_ranked_on_validation_with_paired_gaps(trained, tmp_path):
         (run / "metrics.json").write_text(json.dumps(metrics))
         (run / "validation.csv").write_text("correct\n" + "0\n" * wrong + "1\n" * (3 - wrong))
         trials.append(plan.Trial(run.name, {"model.head": name}, seed, 0, {}))
-    best, other = compare.write(tmp_path, trials, {})["settings"]
+    best, other = compare.write(tmp_path, trials, {}, [])["settings"]
     assert (best["name"], best["gap"], other["test"]["mean"]) == ("head=b", None, 0.95)
     assert other["validation"]["deviation"] == pytest.approx(np.std([2 / 3, 1 / 3], ddof=1))
     assert other["gap"]["mean"] == -0.5

@@ -250,9 +250,11 @@ def test_skipping_through_a_long_video_gives_the_same_frames(
 ):
     path = encode(tmp_path / name, numbered(600), codec, options=options)
     whole = read_video(path, 7)
-    decoded, real = [], decode._decode
+    decoded, real = [], decode.decode_packets
     monkeypatch.setattr(decode, "WHOLE_DECODE_PIXELS", 0)
-    monkeypatch.setattr(decode, "_decode", lambda *a: (decoded.append(f[0]) or f for f in real(*a)))
+    monkeypatch.setattr(
+        decode, "decode_packets", lambda *a: (decoded.append(f[0]) or f for f in real(*a))
+    )
     skipped = read_video(path, 7)
     assert numbers(skipped.frames) == numbers(whole.frames) == [42, 128, 214, 300, 385, 471, 557]
     np.testing.assert_allclose(skipped.times, np.array(numbers(whole.frames)) / 25, atol=2e-3)
