@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=list(watch.METHODS))
     args = parser.parse_args()
     if args.part == "speed":  # In this episode someone always moves, so DETR never rests.
-        for repeats in (3, 15):
+        for repeats in (3, 150):
             print(f"| {speed(shop.make(args.data, 104, args.workdir)[0], repeats)} |", flush=True)
         return
     detect = remembering(loading.load("garments", kind="garment"), args.workdir / "people")

@@ -13,6 +13,7 @@ from test_runs import Page
 import vidjax
 from vidjax.apps.garments import coco, geometry, steadiness, watch
 from vidjax.apps.garments.detector import load_detr
+from vidjax.apps.garments.fixtures import Fixtures
 from vidjax.config import loading
 from vidjax.features.frozen import freeze
 from vidjax.models import detr, weights
@@ -20,6 +21,7 @@ from vidjax.video.footage import Footage, Frame
 
 RATE, SKIN = 10, (255, 0, 255)
 ROOM = cv2.resize(np.random.RandomState(0).randint(110, 170, (18, 30, 3), np.uint8), (480, 192))
+ROOM[45:90, 80:95] = 60  # a mannequin
 STRIPES = np.tile(np.uint8([(200, 20, 20)] * 5 + [(20, 40, 210)] * 5), (36, 4, 1))
 
 
@@ -103,12 +105,22 @@ def test_a_striped_garment_is_one_through_rest_occlusion_and_a_change_of_light(f
     assert (garment["customers"], garment["staff"]) == (1, 0) and 5 < garment["attention"] < 7
 
 
-def test_a_doubtful_person_is_no_customer(tmp_path):
-    video = shop(tmp_path / "a.mp4", 7)
-    (garment,) = vidjax.find_garments(video, tmp_path, None, lambda _: [[175, 40, 210, 170, 0.8]])[
-        "garments"
-    ]
+def test_neither_a_doubtful_person_nor_a_mannequin_is_a_customer(tmp_path):
+    def detect(frame):
+        return [[70, 40, 105, 95, 1], *([*box, 0.8] for box in by_skin(frame))]
+
+    video = shop(tmp_path / "a.mp4", 12)
+    (garment,) = vidjax.find_garments(video, tmp_path, None, detect)["garments"]
     assert (garment["attention"], garment["customers"]) == (0, 0)
+
+
+def test_a_figure_becomes_a_fixture_only_after_a_minute_without_moving():
+    fixtures, box = Fixtures(), np.array([[20, 20, 60, 100]])
+    said = {
+        time: fixtures.among(box, geometry.View(Frame(time, time + 1, None), pixels, None)).item()
+        for time, pixels in [(0, ROOM), *((t, ROOM[::-1].copy()) for t in (30, 60, 61, 119, 120))]
+    }
+    assert said == {0: True, 30: False, 60: False, 61: False, 119: False, 120: True}
 
 
 def test_a_frame_a_second_is_enough(tmp_path):
@@ -210,6 +222,18 @@ def test_a_large_moving_thing_with_all_the_corners_is_not_a_moving_camera():
         (pixels := wall.copy())[:, 40 + 5 * step :][:, :144] = thing
         views.append(geometry.View(Frame(step, step + 1, None), pixels, None))
     assert len(list(steadiness.checked(views, "a"))) == 6
+
+
+def test_true_boxes_find_their_frames_however_they_were_exported(tmp_path):
+    def frames(*names):
+        images = [{"id": n, "file_name": name} for n, name in enumerate(names)]
+        (tmp_path / "a.json").write_text(json.dumps({"images": images, "annotations": []}))
+        return list(coco.read_truth(tmp_path / "a.json", 99))
+
+    assert frames("cam2_mp4-0012_jpg.rf.9f3a1c7.jpg", "day3/frame_000007.PNG") == [12, 7]
+    assert frames("C:\\day3\\a.jpg", "C:\\day3\\b.jpg") == [0, 1]
+    with pytest.raises(vidjax.UserError, match="2 images seem to be frame 2"):
+        frames("0005_cam2.jpg", "0006_cam2.jpg")
 
 
 def test_boxes_are_matched_one_to_one():

@@ -1,9 +1,10 @@
 """COCO's JSON: writing detections, and scoring them against true boxes."""
 
+import collections
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -72,11 +73,15 @@ def read_truth(path: Path, frames: int) -> Truth:
         raise UserError(
             f"{path} must list frames of the video, which are numbered 0 to {frames - 1}."
         )
+    ((frame, count),) = collections.Counter(numbers.values()).most_common(1)
+    if count > 1:
+        raise UserError(f'{path}: {count} images seem to be frame {frame}. Give each its "frame".')
     return truth
 
 
 def _frame(image: Mapping[str, Any]) -> int:
-    in_name = re.findall(r"\d+", Path(image.get("file_name", "")).stem)
+    name = image.get("file_name", "").partition(".rf.")[0]  # Roboflow adds a hash.
+    in_name = re.findall(r"\d+", PureWindowsPath(name).stem)
     return int(image.get("frame", in_name[-1] if in_name else image["id"]))
 
 

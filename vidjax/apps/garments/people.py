@@ -14,6 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from vidjax import parallel
 from vidjax.apps.garments import geometry
 from vidjax.apps.garments.detector import Detector
+from vidjax.apps.garments.fixtures import Fixtures
 from vidjax.apps.garments.geometry import Box, Boxes, View
 
 _LONGEST_WAIT, _HELD, _REMEMBERED = 4.0, 1.0, 3.0  # seconds
@@ -28,7 +29,7 @@ class Person(NamedTuple):
     id: int  # tells people apart while they are in view, and nothing more
     box: Box
     staff: bool
-    sure: bool  # or else perhaps clothes on a rack, which pay no attention
+    sure: bool  # or else perhaps a mannequin or clothes on a rack, which pay no attention
 
 
 @dataclasses.dataclass
@@ -53,11 +54,12 @@ def follow(
         return stretch, (boxes / stretch[-1].scale, probabilities[:, 0] >= config.people.sure)
 
     tracks: list[_Track] = []
-    ids = itertools.count(1)
+    ids, fixtures = itertools.count(1), Fixtures()
     latest: _Look = np.empty((0, 4)), np.empty(0, bool)
     for stretch, found in parallel.thread_map(look, _stretches(views, config.people.interval), 1):
         now, latest = stretch[-1].frame.start, found or latest
-        tracks = _matched([t for t in tracks if now - t.seen <= _REMEMBERED], latest, now, ids)
+        seen = latest[0], latest[1] & ~fixtures.among(latest[0], stretch[-1])
+        tracks = _matched([t for t in tracks if now - t.seen <= _REMEMBERED], seen, now, ids)
         for track in tracks:
             track.staff_votes += (
                 1 if _stands_in(track.box * stretch[-1].scale, config.areas.staff) else -1
