@@ -7,7 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default("cricket")
-    config.data.update(num_frames=4, near_duplicates=10)
+    config.data.num_frames = 4
     config.model.update(backbone="resnet152", finetune_from="layer4")
     config.model.update(head="fc", depth=2, hidden=512, dropout=0.3)
     config.train.update(epochs=5, learning_rate=1e-4, backbone_rate=1.0)

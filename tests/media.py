@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from PIL import Image
 
 COLOURS = {"blue": (40, 60, 200), "green": (40, 190, 60), "red": (200, 50, 40)}
 QUADRANTS = np.array([[(220, 30, 30), (30, 200, 30)], [(30, 30, 220), (230, 230, 40)]], np.uint8)
@@ -83,6 +84,13 @@ def colour_videos(folder, each=10):
             # Some are shorter than the four frames sampled, and so get padded.
             colour_video(folder / colour / f"{colour}{n}.mp4", colour, 100 * c + n, 3 + n % 4)
     return folder
+
+
+def still(path, seed, change=0):
+    cells = np.random.RandomState(seed).randint(0, 220, (10, 10, 3), np.uint8)
+    picture = np.asarray(Image.fromarray(cells).resize((160, 160)))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.roll(picture, change, axis=1) + np.uint8(10 * change)).save(path)
 
 
 def joined(path, parts, rate=10, tone=None, size=(32, 32)):

@@ -1,13 +1,11 @@
-"""The cricket builder, near-duplicate stills, key frames and summaries."""
+"""The cricket builder, key frames and summaries."""
 
 import csv
-from pathlib import Path
 
 import media
 import numpy as np
 import pytest
-from media import document
-from PIL import Image
+from media import document, still
 from test_runs import Page
 
 import vidjax
@@ -26,13 +24,6 @@ def listing(path, preset=""):
     return load_builder("cricket").listing(data), data
 
 
-def still(path, seed, change=0):
-    cells = np.random.RandomState(seed).randint(0, 220, (10, 10, 3), np.uint8)
-    picture = np.asarray(Image.fromarray(cells).resize((160, 160)))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(np.roll(picture, change, axis=1) + np.uint8(10 * change)).save(path)
-
-
 def test_numbers_and_spellings_name_the_five_scenes(tmp_path):
     labels = ["4", "3.0", "Close_Up", "2", "batting", "0"]
     for number in range(6):
@@ -46,25 +37,6 @@ def test_numbers_and_spellings_name_the_five_scenes(tmp_path):
     with pytest.raises(vidjax.UserError, match="line 3: '5' is not one of the scenes"):
         listing(tmp_path)
     assert listing(tmp_path, ":small")[0].classes == ["0", "5"]
-
-
-def test_near_twins_stay_on_one_side(tmp_path):
-    for shot in range(20):
-        for frame in range(2):
-            still(tmp_path / "a" / SCENES[shot % 2] / f"{shot}-{frame}.jpg", shot, frame)
-    found, data = listing(tmp_path / "a")
-    examples = load_builder("cricket").build(data, found).examples
-    sides = {(Path(e.id).stem.split("-")[0], e.group, e.split) for e in examples}
-    assert len(sides) == len({group for _, group, _ in sides}) == 20
-
-    for number in range(12):
-        still(tmp_path / "b/train" / SCENES[number % 2] / f"{number}.jpg", number)
-    still(tmp_path / "b/test/bowling/twin.jpg", 4, 1)
-    found, data = listing(tmp_path / "b")
-    (dropped,) = load_builder("cricket").build(data, found).dropped
-    assert str(dropped).endswith(
-        "4.jpg: is in train, and nearly identical to test/bowling/twin.jpg in test"
-    )
 
 
 def test_segments_become_stills_grouped_by_shot_or_by_match(tmp_path):

@@ -20,7 +20,7 @@ def default(builder: str = "folder") -> ConfigDict:
         folds=0,
         fold=0,
         group_pattern="auto",
-        near_duplicates=0,
+        near_duplicates=10,
         split=1,
         classes=(),
     )

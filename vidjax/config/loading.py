@@ -70,6 +70,7 @@ def _read(path: Path) -> ConfigDict:
 def from_plain(plain: Mapping[str, Any]) -> ConfigDict:
     """Returns the config that a config.json holds. Keys newer than the file get their defaults."""
     config = base.default(plain.get("data", {}).get("builder", "folder"))
+    config.data.near_duplicates = 0  # as runs were split before there was such a key
     for key, value in flatten(plain).items():
         _set(config, key, value)
     return config.lock()
@@ -168,6 +169,8 @@ def changes(config: ConfigDict) -> dict[str, Any]:
 def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
     """Lists what makes two configs different experiments."""
     old, new = flatten(from_plain(stored)), flatten(from_plain(asked))
+    if "data.near_duplicates" not in flatten(stored):  # If it matters, the split will differ.
+        new["data.near_duplicates"] = old["data.near_duplicates"]
     return [
         f"{key}: {old.get(key)!r} there, {new.get(key)!r} here"
         for key in sorted(old | new)

@@ -62,7 +62,7 @@ class Listing:
     def classes(self) -> list[str]:
         labels = {example.label for example in self.examples}
         known = [name for name in self.class_order if name in labels]
-        return known + sorted(labels.difference(known), key=_natural)
+        return known + sorted(labels.difference(known), key=natural)
 
     @property
     def outputs(self) -> int:
@@ -133,7 +133,7 @@ def check_labels(labels: Iterable[str], source: object) -> None:
         )
 
 
-def _natural(label: str) -> tuple[list[str], str]:
+def natural(label: str) -> tuple[list[str], str]:
     return [
         part.rjust(20, "0") if part.isdecimal() else part for part in re.split(r"(\d+)", label)
     ], label

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -25,30 +25,44 @@ def split(
         sides = zip(ordered, split(strangers, data)[0], strict=True)
         return [dataclasses.replace(e, split=side.split) for e, side in sides], []
     kept, leaks = drop_leaks(ordered)
-    if data.near_duplicates:
-        alike = twins.grouped(kept, Sampler.of(data), data.near_duplicates)
-        found = {new.id: new.group for old, new in zip(kept, alike, strict=True) if not old.group}
-        kept, more = drop_leaks(alike, lambda e: found.get(e.id) or e.digest, "nearly identical")
+    turns = {}
+    if bits := data.near_duplicates:
+        kept, more = _drop_near_leaks(kept, Sampler.of(data), bits)
         leaks += more
+        turns = twins.turns(kept, data.seed)
+        kept = twins.grouped(kept, Sampler.of(data), bits)
     fractions = data.test_fraction, data.validation_fraction
-    return assign(kept, data.seed, *fractions, data.folds, data.fold), leaks
+    return assign(kept, data.seed, *fractions, data.folds, data.fold, turns), leaks
 
 
-def drop_leaks(
-    examples: Sequence[Example],
-    key: Callable[[Example], str] = lambda example: example.digest,
-    likeness: str = "identical",
-) -> tuple[list[Example], list[LeftOut]]:
-    """Of files with one `key` in different given splits, keeps those in the most held-out split."""
+def drop_leaks(examples: Sequence[Example]) -> tuple[list[Example], list[LeftOut]]:
+    """Of identical files in different given splits, keeps those in the most held-out split."""
     rank = {"": 0} | {split: place for place, split in enumerate(SPLITS)}
-    keeper = {key(e): e for e in sorted(examples, key=lambda example: rank[example.split])}
-    kept = [e for e in examples if e.split == keeper[key(e)].split]
+    keeper = {e.digest: e for e in sorted(examples, key=lambda example: rank[example.split])}
+    kept = [e for e in examples if e.split == keeper[e.digest].split]
     dropped = [
-        LeftOut(e.path, f"is in {e.split}, and {likeness} to {other.id} in {other.split}")
+        LeftOut(e.path, f"is in {e.split}, and identical to {other.id} in {other.split}")
         for e in examples
-        if e.split != (other := keeper[key(e)]).split
+        if e.split != (other := keeper[e.digest]).split
     ]
     return kept, dropped
+
+
+def _drop_near_leaks(
+    examples: Sequence[Example], sampler: Sampler, bits: int
+) -> tuple[list[Example], list[LeftOut]]:
+    """Does the same for stills that are nearly identical."""
+    found: dict[str, Example] = {}
+    for place, side in enumerate(SPLITS[:-1], 1):
+        own = [e for e in examples if e.split == side]
+        later = [e for e in examples if e.split in SPLITS[place:]]
+        found |= twins.near_copies(own, later, sampler, bits)
+    dropped = [
+        LeftOut(e.path, f"is in {e.split}, and nearly identical to {twin.id} in {twin.split}")
+        for e in examples
+        if (twin := found.get(e.id))
+    ]
+    return [e for e in examples if e.id not in found], dropped
 
 
 def join_groups(examples: Sequence[Example]) -> list[str]:
@@ -62,11 +76,13 @@ def join_groups(examples: Sequence[Example]) -> list[str]:
     return [names[sets[group]] for group in own]
 
 
-def hold_out(examples: Sequence[Example], fraction: float, seed: int) -> set[int]:
+def hold_out(
+    examples: Sequence[Example], fraction: float, seed: int, turns: Mapping[str, float]
+) -> set[int]:
     """Returns the places of about `fraction` of each class, in whole groups.
 
-    Groups are tried in an order drawn from their names, so that a new file moves few others.
-    Every class keeps at least one example.
+    Groups are tried in an order drawn from their names, so that a new file moves few others;
+    or by their examples' `turns`, if those have any. Every class keeps at least one example.
     """
     _, labels = np.unique([example.label for example in examples], return_inverse=True)
     members = collections.defaultdict(list)
@@ -75,7 +91,8 @@ def hold_out(examples: Sequence[Example], fraction: float, seed: int) -> set[int
     total = np.bincount(labels)
     target, taken = np.maximum(fraction * total, 1), np.zeros_like(total)
     chosen: set[int] = set()
-    order = sorted(members, key=lambda group: cache.key(seed, group))
+    turn = {g: min(turns.get(examples[n].id, -1) for n in own) for g, own in members.items()}
+    order = sorted(members, key=lambda group: (turn[group], cache.key(seed, group)))
     # The second pass serves classes whose groups are all larger than their share.
     for fill_gaps in (False, True):
         for group in sorted(order, key=lambda g: len(members[g])) if fill_gaps else order:
@@ -97,6 +114,7 @@ def assign(
     validation_fraction: float,
     folds: int = 0,
     fold: int = 0,
+    turns: Mapping[str, float] | None = None,
 ) -> list[Example]:
     """Keeps the splits that are given, and takes those that are not out of the training examples.
 
@@ -110,7 +128,7 @@ def assign(
         pool = [place for place, split in enumerate(splits) if split == "train"]
         if not pool:
             raise UserError("The data has no training examples.")
-        for chosen in hold_out([examples[place] for place in pool], fraction, seed):
+        for chosen in hold_out([examples[place] for place in pool], fraction, seed, turns or {}):
             splits[pool[chosen]] = to
 
     if "test" not in splits:

@@ -9,7 +9,7 @@ from typing import Any
 
 from vidjax import cache, plugins
 from vidjax.config.loading import from_plain
-from vidjax.data import layouts, splits, survey
+from vidjax.data import layouts, splits, survey, twins
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import Example, LeftOut, loose
 from vidjax.errors import UserError, bullets
@@ -60,7 +60,7 @@ def _test_split(run: Run) -> list[Example]:
             for example in {
                 e.id: e for store in stores for e, _ in store.missing(examples)
             }.values()
-            if not os.path.isfile(example.path) or cache.file_digest(example.path) != example.digest
+            if not _is_at_hand(example)
         ]
 
     if lost() and not data.path and _is_bundled(data.builder):
@@ -102,8 +102,20 @@ def _listed(run: Run, data: str, known: Sequence[str]) -> tuple[list[Example], l
     if not renamed:
         raise UserError(f"{path} has none of the classes of {run.folder.path}.")
     readable, unreadable = survey.survey(renamed, run.sampler)
-    readable, twins = splits.drop_leaks(readable)
-    return readable, unreadable + twins + listing.ignored
+    readable, copies = splits.drop_leaks(readable)
+    return readable, unreadable + copies + listing.ignored
+
+
+def _near_copies(run: Run, examples: Sequence[Example]) -> dict[str, Example]:
+    """Compares stills with those that the run trained on, as far as their files are still there."""
+    if not (bits := from_plain(run.config).data.near_duplicates):
+        return {}
+    used = [e for e in run.folder.read_dataset().examples if e.is_still and e.split != "test"]
+    return twins.near_copies(examples, list(filter(_is_at_hand, used)), run.sampler, bits)
+
+
+def _is_at_hand(example: Example) -> bool:
+    return os.path.isfile(example.path) and cache.file_digest(example.path) == example.digest
 
 
 def _unseen(
@@ -114,10 +126,14 @@ def _unseen(
     digests = {example.digest: example for example in used}
     groups = {example.group for example in used if example.group}
     tuned_on = frozenset().union(*(run.extractor.weights.held_out_from("test") for run in runs))
+    new = [e for e in examples if e.digest not in digests]
+    alike = {name: twin for run in runs for name, twin in _near_copies(run, new).items()}
 
     def fault(example: Example) -> str | None:
         if same := digests.get(example.digest):
             return f"the run trained on it, as {same.id} in {same.split}"
+        if twin := alike.get(example.id):
+            return f"the run trained on a nearly identical still, {twin.id} in {twin.split}"
         if example.group in groups:
             return f"the run trained on its group, {example.group}"
         return (
