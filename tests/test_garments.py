@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from pathlib import Path
 
 import cv2
 import jax
@@ -79,8 +80,9 @@ def found(video):
     return vidjax.find_garments(video, video.parent / "out", detector=by_skin, truth=file)
 
 
-def test_detr_matches_the_reference_within_a_pixel():
-    model, expected = weights.load("DETR", detr.SPEC, None, ""), np.load(reference.FILE)
+def test_detr_matches_the_reference_within_a_pixel(cli):
+    file = Path(cli("download", "detr")[1]["detr"])
+    model, expected = weights.load("DETR", detr.SPEC, file), np.load(reference.FILE)
     picture = reference.pictures(200)[:1, :130]
     (scores,), (boxes,) = jax.jit(lambda m, x: m(x))(freeze(model, for_cpu=True), picture)
     assert np.abs(boxes - expected["detr-boxes"]).max() * 200 < 0.1

@@ -212,6 +212,7 @@ def features(args: Namespace) -> Result:
 
 
 def download(args: Namespace) -> Result:
+    from vidjax.apps.garments import detector
     from vidjax.models import weights
 
     if args.out is not None:
@@ -219,7 +220,7 @@ def download(args: Namespace) -> Result:
     files, failures = {}, []
     for name in args.backbones:
         try:
-            files[name] = weights.download(name)
+            files[name] = detector.download() if name == "detr" else weights.download(name)
         except UserError as error:
             failures.append(error)
             continue

@@ -168,7 +168,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--stride", type=int, help="take every so many frames from the start")
 
     sub = command("download", "fetch backbones' weights, for use without a network")
-    sub.add_argument("backbones", metavar="BACKBONE", nargs="+")
+    sub.add_argument("backbones", metavar="BACKBONE", nargs="+", help="or detr, for garments")
     sub.add_argument("--out", metavar="DIR", type=Path, help="also copy them here")
 
     sub = command("cache", "show the cache's size, or clear it")

@@ -101,9 +101,8 @@ def resolve(backbone: str, weights: str | Path = "imagenet") -> Weights:
     return _read(path / FILE_IN_RUN if path.is_dir() else path, backbone, str(weights), shapes)
 
 
-def load(name: str, spec: BackboneSpec, file: str | None, advice: str) -> Any:
-    """Returns a network that is no backbone, with the weights of a file or else of the hub."""
-    path = Path(file).expanduser() if file else _fetch(name, spec.repo, advice)
+def load(name: str, spec: BackboneSpec, path: Path) -> Any:
+    """Returns a network that is no backbone, with the weights of a file."""
     if not path.is_file():
         raise UserError(f"{path}, which should hold the {name} weights, is not a file.")
     return _filled(spec, _read(path, name, str(path), _shapes(spec)).tensors)
@@ -117,7 +116,7 @@ def outline(backbone: str) -> Backbone:
 def download(backbone: str) -> Path:
     """Returns the file with a backbone's ImageNet weights, fetching it the first time."""
     others = ", ".join(name for name, spec in BACKBONES.items() if spec.repo and name != backbone)
-    return _fetch(
+    return fetch(
         backbone,
         look_up(BACKBONES, backbone, "backbone").repo,
         "To supply the file:       --config.model.weights=PATH/model.safetensors\n"
@@ -126,7 +125,8 @@ def download(backbone: str) -> Path:
     )
 
 
-def _fetch(name: str, repo: str | None, advice: str) -> Path:
+def fetch(name: str, repo: str | None, advice: str) -> Path:
+    """Returns a hub repository's weights. `advice` says what to do if they cannot be had."""
     if repo is None:
         raise UserError(f"{name} has no ImageNet weights.\n  {advice}")
     if isinstance(held := huggingface_hub.try_to_load_from_cache(repo, "model.safetensors"), str):

@@ -1,6 +1,7 @@
 """Finding people with DETR."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import cv2
 import jax
@@ -18,10 +19,15 @@ People = Float[np.ndarray, "people columns"]
 Detector = Callable[[Picture], People]
 
 
+def download() -> Path:
+    advice = "To supply the file: --config.people.weights=PATH/model.safetensors"
+    return weights_lib.fetch("DETR", detr.SPEC.repo, advice)
+
+
 def load_detr(weights: str, size: int, threshold: float) -> Detector:
     """Returns a detector that reduces a frame's longer side to `size`."""
-    advice = "To supply the file: --config.people.weights=PATH/model.safetensors"
-    model = weights_lib.load("DETR", detr.SPEC, None if weights == "coco" else weights, advice)
+    path = download() if weights == "coco" else Path(weights).expanduser()
+    model = weights_lib.load("DETR", detr.SPEC, path)
     graph, state = nnx.split(freeze(model, jax.default_backend() == "cpu"))
     leaves, structure = jax.tree.flatten(jax.device_put(state))
     forward = jax.jit(
