@@ -227,15 +227,19 @@ def test_a_large_moving_thing_with_all_the_corners_is_not_a_moving_camera():
 
 
 def test_true_boxes_find_their_frames_however_they_were_exported(tmp_path):
-    def frames(*names):
+    def frames(*names, boxes=()):
+        annotations = [{"image_id": 0, "bbox": box} for box in boxes]
         images = [{"id": n, "file_name": name} for n, name in enumerate(names)]
-        (tmp_path / "a.json").write_text(json.dumps({"images": images, "annotations": []}))
+        (tmp_path / "a.json").write_text(json.dumps({"images": images, "annotations": annotations}))
         return list(coco.read_truth(tmp_path / "a.json", 99))
 
     assert frames("cam2_mp4-0012_jpg.rf.9f3a1c7.jpg", "day3/frame_000007.PNG") == [12, 7]
     assert frames("C:\\day3\\a.jpg", "C:\\day3\\b.jpg") == [0, 1]
     with pytest.raises(vidjax.UserError, match="2 images seem to be frame 2"):
         frames("0005_cam2.jpg", "0006_cam2.jpg")
+    for box in ([np.nan, 0, 5, 5], [9, 9, -5, 5]):
+        with pytest.raises(vidjax.UserError, match="is no left, top, width and height"):
+            frames("1.jpg", boxes=[box])
 
 
 def test_boxes_are_matched_one_to_one():

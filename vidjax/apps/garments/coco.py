@@ -62,8 +62,10 @@ def read_truth(path: Path, frames: int) -> Truth:
         truth: Truth = {frame: [] for frame in numbers.values()}
         for one in document["annotations"]:
             left, top, width, height = map(float, one["bbox"])
+            box = np.array([left, top, left + width, top + height])
+            if not np.isfinite(box).all() or min(width, height) < 0:
+                raise UserError(f"{path}: {one['bbox']} is no left, top, width and height.")
             if one.get("category_id") not in people:
-                box = np.array([left, top, left + width, top + height])
                 truth[numbers[one["image_id"]]].append(box)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
