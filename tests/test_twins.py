@@ -29,8 +29,9 @@ def test_near_twins_stay_on_one_side_whatever_their_names(tmp_path, config):
     for shot in range(20):
         for frame in range(2):
             still(tmp_path / "ab"[shot % 2] / f"{frame}-{shot}.jpg", shot, frame)
-    sides = {(Path(e.id).stem.split("-")[1], e.split) for e in build(tmp_path, config).examples}
-    assert len(sides) == 20
+    examples = build(tmp_path, config).examples
+    sides = {(Path(e.id).stem.split("-")[1], e.group, e.split) for e in examples}
+    assert len(sides) == 20 and all(group for _, group, _ in sides)
 
 
 @pytest.mark.parametrize("seed", range(3))

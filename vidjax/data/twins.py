@@ -122,6 +122,7 @@ def _linked(
     levels: float,
 ) -> Int[np.ndarray, " stills"]:
     """Joins stills with like hashes, and neighbours with like tones. A twin's twin joins too."""
+    # Not a DisjointSet: from a fixed camera, every pair would have to be merged in Python.
     shots = np.arange(len(hashes))
     for place in range(1, len(hashes)):
         alike, near = _apart(hashes[:place], hashes[place]) <= bits, max(place - _NEIGHBOURS, 0)

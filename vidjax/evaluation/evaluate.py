@@ -106,12 +106,14 @@ def _listed(run: Run, data: str, known: Sequence[str]) -> tuple[list[Example], l
     return readable, unreadable + copies + listing.ignored
 
 
-def _near_copies(run: Run, examples: Sequence[Example]) -> dict[str, Example]:
-    """Compares stills with those that the run trained on, as far as their files are still there."""
-    if not (bits := from_plain(run.config).data.near_duplicates):
+def _near_copies(
+    run: Run, used: Sequence[Example], examples: Sequence[Example]
+) -> dict[str, Example]:
+    """Compares stills with those that the run `used`, as far as their files are still there."""
+    if not (bits := run.config["data"]["near_duplicates"]):
         return {}
-    used = [e for e in run.folder.read_dataset().examples if e.is_still and e.split != "test"]
-    return twins.near_copies(examples, list(filter(_is_at_hand, used)), run.sampler, bits)
+    known = [example for example in used if example.is_still and _is_at_hand(example)]
+    return twins.near_copies(examples, known, run.sampler, bits)
 
 
 def _is_at_hand(example: Example) -> bool:
@@ -122,12 +124,12 @@ def _unseen(
     runs: Sequence[Run], examples: Sequence[Example], left_out: list[LeftOut]
 ) -> tuple[list[Example], list[LeftOut]]:
     """Returns the examples that are fair to score `runs` on, and the others with the reason."""
-    used = [e for run in runs for e in run.folder.read_dataset().examples if e.split != "test"]
-    digests = {example.digest: example for example in used}
-    groups = {example.group for example in used if example.group}
+    used = {r: [e for e in r.folder.read_dataset().examples if e.split != "test"] for r in runs}
+    digests = {example.digest: example for own in used.values() for example in own}
+    groups = {example.group for own in used.values() for example in own if example.group}
     tuned_on = frozenset().union(*(run.extractor.weights.held_out_from("test") for run in runs))
     new = [e for e in examples if e.digest not in digests]
-    alike = {name: twin for run in runs for name, twin in _near_copies(run, new).items()}
+    alike = {name: twin for r in runs for name, twin in _near_copies(r, used[r], new).items()}
 
     def fault(example: Example) -> str | None:
         if same := digests.get(example.digest):
