@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import joined, whole_runs
-from vidjax import storage
+from vidjax.base import storage
 from vidjax.runs.folder import RunFolder
 
 

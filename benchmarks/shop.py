@@ -15,9 +15,9 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from vidjax import storage
 from vidjax.apps.garments import geometry
 from vidjax.apps.garments.geometry import Mask
+from vidjax.base import storage
 from vidjax.cloth import camera, mesh, renderer
 from vidjax.cloth.wild import shoot, takes, textures
 from vidjax.video import read_video, write_video

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from vidjax import cache, hosts, memory, storage
+from vidjax.base import cache, hosts, memory, storage
 from vidjax.config import loading
 from vidjax.training import experiment
 

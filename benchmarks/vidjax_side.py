@@ -13,7 +13,7 @@ from flax import nnx
 
 import vidjax
 from benchmarks import worker
-from vidjax import memory
+from vidjax.base import memory
 from vidjax.cloth import film, grid, scenes
 from vidjax.data import arrays
 from vidjax.data.batches import Frames

@@ -14,7 +14,7 @@ from vidjax.video import write_video
 _MAIN = "import sys; from vidjax.cli.main import main; sys.exit(main())"
 _STOP_AFTER_FIRST_STEP = """
 import os, jax
-from vidjax import hosts
+from vidjax.base import hosts
 def stop(flags):  # The loop asks this after each step.
     jax.block_until_ready(jax.live_arrays())
     os._exit(0)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from vidjax import cache, storage
+from vidjax.base import cache, storage
+from vidjax.base.errors import UserError
 from vidjax.cloth import film, grid
 from vidjax.data import layouts
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Example, Listing
-from vidjax.errors import UserError
 from vidjax.video import find_media
 
 PROTOCOLS = ("settings", "time_step", "random")

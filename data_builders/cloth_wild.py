@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from vidjax import cache
+from vidjax.base import cache
+from vidjax.base.errors import UserError
 from vidjax.cloth import film
 from vidjax.cloth.wild import shoot, takes
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Example, Listing
 from vidjax.data.quantity import Quantity
-from vidjax.errors import UserError
 
 STIFFNESS = Quantity("stiffness", "m²/s²", takes.SOFTEST, takes.STIFFEST)
 MAX_VIDEOS = 1_000_000

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from vidjax.base.errors import UserError
 from vidjax.data import layouts, matches, tables
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Listing
-from vidjax.errors import UserError
 
 SCENES = (
     "bowling",

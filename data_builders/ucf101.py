@@ -2,10 +2,10 @@
 
 from ml_collections import ConfigDict
 
+from vidjax.base.errors import UserError
 from vidjax.data import layouts
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Listing
-from vidjax.errors import UserError
 
 
 class Builder(VideoBuilder):

@@ -9,8 +9,8 @@ import safetensors.numpy
 from flax import nnx
 
 import vidjax
+from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
-from vidjax.errors import UserError
 from vidjax.features.extractor import Job
 from vidjax.features.frozen import freeze
 from vidjax.models import backbones, weights

@@ -9,10 +9,10 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
+from vidjax.base.errors import UserError
 from vidjax.config import loading
 from vidjax.data import splits
 from vidjax.data.builder import load_builder
-from vidjax.errors import UserError
 
 
 def build(name, **overrides):

@@ -4,7 +4,7 @@ from pathlib import Path
 import media
 import pytest
 
-from vidjax import plugins
+from vidjax.base import plugins
 from vidjax.config import loading
 from vidjax.features.extractor import Extractor
 

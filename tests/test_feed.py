@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from vidjax import parallel
+from vidjax.base import parallel
 from vidjax.data import arrays
 from vidjax.data.examples import Example
 from vidjax.training import feed

@@ -75,7 +75,7 @@ def test_fine_tuning_resumes_to_the_same_weights(colours, tuned, cli, tmp_path, 
     command = train_command(colours, tmp_path / "run", **TUNED)
     with monkeypatch.context() as patch:
         patch.setattr("vidjax.training.loop.SAVE_EVERY_SECONDS", 0)
-        patch.setattr("vidjax.memory.release_freed", stop)
+        patch.setattr("vidjax.base.memory.release_freed", stop)
         assert cli(*command)[0] == 130
     assert "finished run" in cli("features", "a", "--weights", tmp_path / "run", "--out=a.npz")[2]
     assert "Resuming after step 1 " in cli(*command)[2]

@@ -2,8 +2,8 @@ import unicodedata
 
 import pytest
 
+from vidjax.base.errors import UserError
 from vidjax.data import layouts
-from vidjax.errors import UserError
 
 
 def make(root, *names, **texts):

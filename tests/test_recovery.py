@@ -13,7 +13,7 @@ import portpicker
 import pytest
 from media import document, finish, losses, start, train_command
 
-from vidjax import cache, storage
+from vidjax.base import cache, storage
 from vidjax.cli.main import main
 from vidjax.features.extractor import Extractor
 from vidjax.runs.checkpoints import Checkpoints
@@ -90,7 +90,7 @@ def test_ctrl_c_and_sigterm_save_first(colours, unbroken, cli, tmp_path, monkeyp
 def test_a_failed_save_is_an_error_and_the_last_checkpoint_stays(tmp_path):
     code = f"""
 import pathlib, resource, signal, numpy as np
-from vidjax.errors import UserError
+from vidjax.base.errors import UserError
 from vidjax.runs.checkpoints import Checkpoints
 checkpoints = Checkpoints(pathlib.Path({str(tmp_path)!r}))
 checkpoints.save_progress(1, [np.ones(50_000)])

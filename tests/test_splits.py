@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vidjax.base.errors import UserError
 from vidjax.data import splits
 from vidjax.data.examples import Example
-from vidjax.errors import UserError
 from vidjax.evaluation import metrics
 
 

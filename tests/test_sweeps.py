@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from media import document, finish, start, table
 
+from vidjax.base.errors import UserError
 from vidjax.config import loading
-from vidjax.errors import UserError
 from vidjax.training.sweeps import compare, launch, plan
 
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vidjax.base.errors import UserError
 from vidjax.data import tables
-from vidjax.data.examples import loose
-from vidjax.errors import UserError
+from vidjax.data.examples import normalize_label
 
 EXPECTED = [("a/one 1.mp4", "0.50"), ("a/two.MOV", "01"), ("b/猫.jpg", "NA")]
 ROWS = "a/one 1.mp4,0.50\na/two.MOV,01\nb/猫.jpg,NA\n"
@@ -76,7 +76,7 @@ words = st.text("aZ01.,;'\"-= é猫", min_size=1, max_size=8).map(str.strip).fil
 
 
 @given(
-    st.lists(words, min_size=1, max_size=6, unique_by=loose),
+    st.lists(words, min_size=1, max_size=6, unique_by=normalize_label),
     st.sampled_from(",;\t"),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),

@@ -11,7 +11,7 @@ from media import QUADRANTS, encode, numbered, numbers, quadrant_frames, quadran
 from PIL import Image
 
 from vidjax import read_video
-from vidjax.errors import UnreadableFileError, UserError
+from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.video import decode, find_media, picture, sample, write_video
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vidjax.apps.garments.find import find_garments
-    from vidjax.errors import UserError
+    from vidjax.base.errors import UserError
     from vidjax.features.extractor import load_backbone
     from vidjax.runs.run import load_run
     from vidjax.video import read_video
@@ -15,7 +15,7 @@ __all__ = ["UserError", "find_garments", "load_backbone", "load_run", "read_vide
 
 # Imported on first use: JAX takes seconds to load, and `vidjax --help` should not wait for it.
 _HOMES = {
-    "UserError": "vidjax.errors",
+    "UserError": "vidjax.base.errors",
     "find_garments": "vidjax.apps.garments.find",
     "load_backbone": "vidjax.features.extractor",
     "load_run": "vidjax.runs.run",

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from vidjax import progress, storage
 from vidjax.apps import cues, segments, timeline, windows
-from vidjax.errors import UserError
+from vidjax.base import progress, storage
+from vidjax.base.errors import UserError
 from vidjax.runs.ensemble import Ensemble, side_by_side
 from vidjax.video import draw
 from vidjax.video.edit import write_edit

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from vidjax import storage
 from vidjax.apps.segments import Segment
+from vidjax.base import storage
+from vidjax.base.errors import UserError
 from vidjax.data import sheets
-from vidjax.data.examples import find_class, loose
-from vidjax.errors import UserError
+from vidjax.data.examples import find_class, normalize_label
 
 _COLUMNS = {
     "class": ["class", "classname", "label", "activity", "action"],
@@ -29,7 +29,7 @@ def read_categories(path: Path, classes: Sequence[str]) -> dict[str, str]:
     categories: dict[str, str] = {}
     for line, cells in sheets.read(path, _COLUMNS):
         name = find_class(cells["class"], classes, f"{path}, line {line}")
-        if categories.setdefault(loose(name), cells["category"]) != cells["category"]:
+        if categories.setdefault(normalize_label(name), cells["category"]) != cells["category"]:
             raise UserError(f"{path}, line {line}: {name} already has another category.")
     return categories
 
@@ -38,7 +38,9 @@ def place(segments: Iterable[Segment], categories: Mapping[str, str], spacing: f
     cues, latest = [], -math.inf
     for segment in sorted(segments, key=lambda segment: segment["end"]):
         time, label = segment["end"], segment["label"]
-        if (category := categories.get(loose(label))) and round(time - latest, 3) >= spacing:
+        if (category := categories.get(normalize_label(label))) and round(
+            time - latest, 3
+        ) >= spacing:
             cues.append(
                 Cue(time=time, category=category, label=label, confidence=segment["confidence"])
             )

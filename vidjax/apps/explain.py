@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageDraw
 
-from vidjax import storage
 from vidjax.apps import gradcam
+from vidjax.base import storage
+from vidjax.base.errors import UserError
 from vidjax.data.examples import find_class
-from vidjax.errors import UserError
 from vidjax.evaluation import pages
 from vidjax.features.extractor import Extractor
 from vidjax.runs.run import Run

@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vidjax import parallel
+from vidjax.base import parallel
 from vidjax.data.batches import Frames
 from vidjax.features.extractor import Extractor
 from vidjax.models.backbones import Backbone

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vidjax import storage
+from vidjax.base import storage
+from vidjax.base.errors import UserError
 from vidjax.data.matches import LEAST_MATCHES
-from vidjax.errors import UserError
 from vidjax.video.footage import Footage, Picture
 from vidjax.video.picture import write_still
 from vidjax.video.shots import Shot, find_shots

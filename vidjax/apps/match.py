@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageDraw
 
-from vidjax import storage
 from vidjax.apps import restage
+from vidjax.base import storage
+from vidjax.base.errors import UserError
 from vidjax.cloth import gltf, mesh, solver, xpbd
 from vidjax.cloth.wild import takes
 from vidjax.cloth.wild.shoot import Shoot
-from vidjax.errors import UserError
 from vidjax.runs.run import Run
 from vidjax.video import Clip, read_video, sample, write_video
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from scipy import ndimage
 
-from vidjax import parallel, progress
+from vidjax.base import parallel, progress
 from vidjax.cloth import scenes
 from vidjax.cloth.film import Motion
 from vidjax.cloth.wild import takes

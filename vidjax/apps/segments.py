@@ -9,7 +9,7 @@ from typing import TypedDict
 import numpy as np
 from jaxtyping import Float, Int
 
-from vidjax import storage
+from vidjax.base import storage
 
 UNKNOWN = "unknown"
 # No step counts for more against a label than this probability does, and a change of label costs

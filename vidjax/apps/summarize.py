@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from vidjax import storage
 from vidjax.apps import highlights, keyframes, segments, timeline, windows
+from vidjax.base import storage
+from vidjax.base.errors import UserError
 from vidjax.data.examples import find_class
-from vidjax.errors import UserError
 from vidjax.evaluation import pages
 from vidjax.runs.run import Run
 from vidjax.video.edit import write_edit

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from vidjax import parallel, progress
+from vidjax.base import parallel, progress
+from vidjax.base.errors import UserError
 from vidjax.data.batches import Frames, Inputs
 from vidjax.data.sampler import Sampler
-from vidjax.errors import UserError
 from vidjax.features.extractor import Job
 from vidjax.runs.run import Run
 from vidjax.video.footage import Footage

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from vidjax import cache as cache_lib
-from vidjax import memory, storage
+from vidjax.base import cache as cache_lib
+from vidjax.base import memory, storage
+from vidjax.base.errors import UserError
 from vidjax.cli import printing
-from vidjax.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Result:
 
 def _start_jax() -> None:
     memory.keep_freed()
-    from vidjax import hosts
+    from vidjax.base import hosts
 
     hosts.start()
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import vidjax
-from vidjax import plugins
+from vidjax.base import plugins
 
 _OVERRIDES = "Any config key can be set with --config.KEY=VALUE."
 _SEVERAL = "a run; several are averaged if their classes are the same, and else put side by side"

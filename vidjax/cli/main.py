@@ -10,9 +10,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from vidjax import plugins
+from vidjax.base import plugins
+from vidjax.base.errors import Interrupted, UserError
 from vidjax.cli import commands, flags
-from vidjax.errors import Interrupted, UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vidjax.errors import bullets
+from vidjax.base.errors import bullets
 
 Document = Mapping[str, Any]
 _ROWS = 30

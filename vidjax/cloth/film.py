@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from vidjax import hosts, parallel, progress
+from vidjax.base import hosts, parallel, progress
+from vidjax.base.errors import UserError
 from vidjax.cloth import renderer, solver
 from vidjax.cloth.grid import Parameters
 from vidjax.cloth.scenes import Scene, make_scene
-from vidjax.errors import UserError
 from vidjax.video import sample, write_video
 
 # Part of the cache key of simulated videos: raise it when the same film would look otherwise.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from vidjax import storage
+from vidjax.base import storage
 from vidjax.cloth.mesh import Mesh
 
 _COMPONENTS = {"<f4": 5126, "<u4": 5125}

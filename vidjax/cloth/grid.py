@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import re
 
-from vidjax.errors import UserError
+from vidjax.base.errors import UserError
 
 CLASSES = {0.1: "very soft", 0.25: "soft", 0.5: "normal", 0.75: "stiff", 1.0: "very stiff"}
 MASSES = (10.0, 20.0, 30.0, 40.0)

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from vidjax.base.errors import UserError
+from vidjax.base.registry import look_up
 from vidjax.cloth.mesh import Mesh, square
 from vidjax.cloth.vectors import Scalars, Vectors
-from vidjax.errors import UserError
-from vidjax.registry import look_up
 
 MIN_SIDE, MAX_SIDE = 8, 128
 WIND_SPEED = 30.0

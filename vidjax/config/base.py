@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from vidjax.errors import UserError
+from vidjax.base.errors import UserError
 
 
 def default(builder: str = "folder") -> ConfigDict:

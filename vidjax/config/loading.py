@@ -13,9 +13,9 @@ from typing import Any
 from absl import flags
 from ml_collections import ConfigDict
 
-from vidjax import plugins, storage
+from vidjax.base import plugins, storage
+from vidjax.base.errors import UserError
 from vidjax.config import base
-from vidjax.errors import UserError
 
 _ABOVE_ZERO, _BELOW_ONE = math.ulp(0), math.nextafter(1, 0)
 _RANGES: dict[tuple[float, float, str], str] = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vidjax import storage
+from vidjax.base import storage
 
 # NumPy reads a header with `ast`, which in Python 3.11 can fail when two threads use it at once.
 _PARSING = threading.Lock()

@@ -15,12 +15,12 @@ import numpy as np
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from vidjax import cache, plugins
+from vidjax.base import cache, plugins
+from vidjax.base.errors import UserError, bullets
 from vidjax.data import layouts, splits
 from vidjax.data.examples import SPLITS, Dataset, Example, Listing
 from vidjax.data.sampler import Sampler
 from vidjax.data.survey import survey
-from vidjax.errors import UserError, bullets
 
 log = logging.getLogger(__name__)
 

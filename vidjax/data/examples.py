@@ -6,9 +6,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from vidjax import cache
+from vidjax.base import cache
+from vidjax.base.errors import UserError, bullets
 from vidjax.data.quantity import BINS_PER_CLASS, Quantity
-from vidjax.errors import UserError, bullets
 from vidjax.video import files
 
 SPLITS = ("train", "validation", "test")
@@ -21,6 +21,8 @@ SPLIT_WORDS = {
 
 @dataclasses.dataclass(frozen=True)
 class Example:
+    """A stretch of a recording, by default the whole of it, with its target and its group."""
+
     id: str  # unique, and the same after the data set has moved
     path: str
     label: str
@@ -28,13 +30,28 @@ class Example:
     split: str = ""  # "" leaves the choice to vidjax
     parameters: Mapping[str, float] = dataclasses.field(default_factory=dict)
     digest: str = ""  # of the file's bytes, once it has been read
+    start: float = 0.0  # in seconds since the recording's first frame
+    end: float | None = None  # None is the end of the recording
+    value: float | None = None  # a number to estimate, in place of the label
+
+    @property
+    def target(self) -> str | float:
+        """Returns what a model should answer. A task gives it its meaning."""
+        return self.label if self.value is None else self.value
+
+    @property
+    def content(self) -> str:
+        """Returns a name for the bytes and the span, which keys all that is computed from them."""
+        if (self.start, self.end) == (0, None):
+            return self.digest
+        return cache.key(self.digest, float(self.start), self.end and float(self.end))
 
     @property
     def is_still(self) -> bool:
         return files.is_still(self.path)
 
     @property
-    def marks(self) -> frozenset[str]:
+    def fingerprints(self) -> frozenset[str]:
         """Returns short hashes, one of which it shares with any copy and any other of its group."""
         return frozenset(cache.key(name)[:16] for name in (self.digest, self.group) if name)
 
@@ -108,7 +125,7 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def loose(text: str) -> str:
+def normalize_label(text: str) -> str:
     """Returns text without the differences of case and spacing."""
     return "".join(composed(text).casefold().split())
 
@@ -116,7 +133,7 @@ def loose(text: str) -> str:
 def find_class(name: str, classes: Sequence[str], where: str) -> str:
     """Returns the class that a user means by `name`. `where` says where they typed it."""
     for known in classes:
-        if loose(known) == loose(name):
+        if normalize_label(known) == normalize_label(name):
             return known
     raise UserError(f"{where}: there is no class {name!r}. The classes are:{bullets(classes)}")
 
@@ -125,7 +142,7 @@ def check_labels(labels: Iterable[str], source: object) -> None:
     """Raises for labels that are probably one class typed in two ways."""
     spellings = collections.defaultdict(set)
     for label in labels:
-        spellings[loose(label)].add(composed(label))
+        spellings[normalize_label(label)].add(composed(label))
     if alike := [" and ".join(map(repr, sorted(s))) for s in spellings.values() if len(s) > 1]:
         raise UserError(
             f"{source} has labels that differ only in case or spaces. "

@@ -7,10 +7,10 @@ import logging
 import re
 from pathlib import Path
 
+from vidjax.base.errors import UserError, bullets
 from vidjax.cloth import grid
 from vidjax.data import listed, sheets, tables
 from vidjax.data.examples import SPLIT_WORDS, Example, LeftOut, Listing, check_labels, composed
-from vidjax.errors import UserError, bullets
 from vidjax.video import find_media, is_media
 from vidjax.video.files import is_still
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from vidjax.base.errors import UserError
 from vidjax.data import tables
 from vidjax.data.examples import SPLIT_WORDS, Example, check_labels, composed
-from vidjax.errors import UserError
 
 
 def split_in_name(table: Path) -> str:

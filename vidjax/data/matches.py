@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vidjax import cache, progress
+from vidjax.base import cache, progress
+from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.examples import Example, Listing, check_labels, composed
-from vidjax.errors import UserError
 from vidjax.video import decode, is_media, picture
 from vidjax.video.files import is_still
 from vidjax.video.footage import Footage

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from vidjax.base import cache
+from vidjax.base.errors import UnreadableFileError
+from vidjax.data.examples import Example
 from vidjax.video import Clip, container, decode, read_video, sample
 
 
@@ -47,6 +50,13 @@ class Sampler:
             crop=self.crop,
             thorough=thorough,
         )
+
+    def read_example(self, example: Example, size: int) -> Clip:
+        """Reads an example, and raises unless its file is still the one that its digest names."""
+        clip = self.read(example.path, size)
+        if cache.file_digest(example.path) != example.digest:
+            raise UnreadableFileError(example.path, "has changed since it was listed")
+        return clip
 
     def span(self, path: str | Path) -> float:
         """Returns the seconds that `num_frames` cover at the pace at which a video is sampled."""

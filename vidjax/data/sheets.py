@@ -8,8 +8,8 @@ from pathlib import Path
 
 import webencodings
 
+from vidjax.base.errors import UserError
 from vidjax.data.examples import composed
-from vidjax.errors import UserError
 from vidjax.video import is_media
 
 # Each kind of column, and its names. Where a table has several of them, the first counts.

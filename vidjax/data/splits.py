@@ -8,11 +8,11 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy.cluster.hierarchy import DisjointSet
 
-from vidjax import cache
+from vidjax.base import cache
+from vidjax.base.errors import UserError, bullets
 from vidjax.data import twins
 from vidjax.data.examples import SPLITS, Example, LeftOut
 from vidjax.data.sampler import Sampler
-from vidjax.errors import UserError, bullets
 
 
 def split(

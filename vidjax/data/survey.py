@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import UInt8
 
-from vidjax import cache, parallel, progress
+from vidjax.base import cache, parallel, progress
+from vidjax.base.errors import UnreadableFileError, UserError, bullets
 from vidjax.data import arrays
 from vidjax.data.examples import Example, LeftOut
 from vidjax.data.sampler import Sampler
-from vidjax.errors import UnreadableFileError, UserError, bullets
 from vidjax.video import sample
 
 MAX_UNREADABLE = 0.05

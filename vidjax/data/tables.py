@@ -4,9 +4,9 @@ import dataclasses
 import re
 from pathlib import Path
 
+from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.examples import SPLIT_WORDS, check_labels
-from vidjax.errors import UserError
 from vidjax.video import is_media
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list")

@@ -4,10 +4,10 @@ import dataclasses
 import logging
 from pathlib import Path
 
+from vidjax.base.errors import UserError, bullets
 from vidjax.data import layouts, survey
-from vidjax.data.examples import Dataset, Example, LeftOut, find_class, loose
+from vidjax.data.examples import Dataset, Example, LeftOut, find_class, normalize_label
 from vidjax.data.sampler import Sampler
-from vidjax.errors import UserError, bullets
 from vidjax.video import find_media
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,10 @@ def listed(name: str, classes: list[str], group_pattern: str) -> list[Example]:
     has_table = path.is_file() or layouts.label_tables(path)
     if not (media or has_table):
         raise UserError(f"{path}, the adapt.target_path, has no videos or stills.")
-    folders = {loose(part) for file in media for part in file.relative_to(path).parts[:-1]}
-    if not (has_table or folders & set(map(loose, classes))):
+    folders = {
+        normalize_label(part) for file in media for part in file.relative_to(path).parts[:-1]
+    }
+    if not (has_table or folders & set(map(normalize_label, classes))):
         return [_unlabelled(file, path) for file in media]
     found = layouts.with_groups(layouts.discover(path), group_pattern, strict=False)
     return [

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from vidjax import cache, plugins
+from vidjax.base import cache, plugins
+from vidjax.base.errors import UserError, bullets
 from vidjax.config.loading import from_plain
 from vidjax.data import layouts, splits, survey, twins
 from vidjax.data.builder import load_builder
-from vidjax.data.examples import Example, LeftOut, loose
-from vidjax.errors import UserError, bullets
+from vidjax.data.examples import Example, LeftOut, normalize_label
 from vidjax.evaluation import metrics, results
 from vidjax.features.store import FeatureStore
 from vidjax.runs.ensemble import Ensemble, side_by_side
@@ -88,16 +88,20 @@ def _listed(run: Run, data: str, known: Sequence[str]) -> tuple[list[Example], l
     builder = load_builder(settings.builder if _is_bundled(settings.builder) else "folder")
     found = builder.discover(path, settings)
     listing = layouts.with_groups(found, settings.group_pattern, strict=False)
-    if unknown := [label for label in listing.classes if loose(label) not in map(loose, known)]:
+    if unknown := [
+        label
+        for label in listing.classes
+        if normalize_label(label) not in map(normalize_label, known)
+    ]:
         raise UserError(
             f"{path} has classes that the run does not know:{bullets(unknown)}\n"
             f"The run's classes are:{bullets(known)}"
         )
-    names = {loose(name): name for name in run.classes}
+    names = {normalize_label(name): name for name in run.classes}
     renamed = [
-        dataclasses.replace(example, label=names[loose(example.label)])
+        dataclasses.replace(example, label=names[normalize_label(example.label)])
         for example in listing.examples
-        if loose(example.label) in names
+        if normalize_label(example.label) in names
     ]
     if not renamed:
         raise UserError(f"{path} has none of the classes of {run.folder.path}.")
@@ -139,7 +143,9 @@ def _unseen(
         if example.group in groups:
             return f"the run trained on its group, {example.group}"
         return (
-            "the backbone was fine-tuned on it or its group" if example.marks & tuned_on else None
+            "the backbone was fine-tuned on it or its group"
+            if example.fingerprints & tuned_on
+            else None
         )
 
     left_out = [LeftOut(e.path, reason) for e in examples if (reason := fault(e))] + left_out

@@ -10,17 +10,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from vidjax import (
-    classical,  # noqa: F401  (registers itself)
+from vidjax import classical  # noqa: F401  (registers itself)
+from vidjax.base import (
     parallel,
     progress,
 )
+from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data import splits
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import Example, LeftOut
 from vidjax.data.sampler import Sampler
 from vidjax.data.survey import with_digest
-from vidjax.errors import UnreadableFileError, UserError
 from vidjax.evaluation import pages
 from vidjax.features.pixels import input_size
 from vidjax.video import Clip, sample

@@ -12,7 +12,7 @@ from jaxtyping import UInt8
 from matplotlib.figure import Figure
 from PIL import Image
 
-from vidjax import storage
+from vidjax.base import storage
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("vidjax.evaluation"),

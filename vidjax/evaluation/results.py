@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from vidjax import storage
+from vidjax.base import storage
 from vidjax.data.examples import Dataset, Example
 from vidjax.evaluation import baselines, metrics, report
 from vidjax.runs.ensemble import Ensemble
@@ -25,7 +25,7 @@ def write_results(
     if dataset.target:
         write_predictions(run.folder.target, run, dataset.target, run.score(dataset.target))
     tuned_on = run.extractor.weights.held_out_from("test")
-    if labelled := [e for e in dataset.target if e.label and not e.marks & tuned_on]:
+    if labelled := [e for e in dataset.target if e.label and not e.fingerprints & tuned_on]:
         for name, one in [("target", run), ("target_unadapted", load_run(run.folder.unadapted))]:
             results[name] = metrics.summarize(
                 labelled, one.score(labelled).probabilities, run.classes

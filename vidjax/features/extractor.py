@@ -15,9 +15,9 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, UInt8, UInt32
 
-from vidjax import parallel
+from vidjax.base import parallel
+from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
-from vidjax.errors import UserError
 from vidjax.features.frozen import apply_in_chunks, freeze
 from vidjax.models import weights as weights_lib
 

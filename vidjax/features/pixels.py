@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Frames
-from vidjax.errors import UserError
 from vidjax.features.extractor import Extractor, Job
 from vidjax.models import weights as weights_lib
 

@@ -9,14 +9,14 @@ import filelock
 import jax
 import numpy as np
 
-from vidjax import cache, parallel, progress
+from vidjax.base import cache, parallel, progress
+from vidjax.base.errors import UserError
 from vidjax.data import arrays
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Frames, Inputs
 from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
 from vidjax.data.survey import check_unchanged
-from vidjax.errors import UserError
 from vidjax.features.extractor import Job
 from vidjax.features.pixels import Encoder, Pixels
 

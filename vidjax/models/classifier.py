@@ -9,11 +9,11 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from vidjax.base.registry import look_up
 from vidjax.models.heads import HEADS, HeadSettings
 from vidjax.models.heads.base import Logits, Mask, Sequences, Vectors, mean_over_time
 from vidjax.models.pixels import PIXEL_MODELS, PixelModel
 from vidjax.models.weights import NONE
-from vidjax.registry import look_up
 
 
 class Classifier(nnx.Module):

@@ -14,11 +14,11 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
-from vidjax import storage
+from vidjax.base import storage
+from vidjax.base.errors import UserError, bullets
+from vidjax.base.registry import look_up
 from vidjax.data.examples import SPLITS, Dataset
-from vidjax.errors import UserError, bullets
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec, timm_names
-from vidjax.registry import look_up
 
 Tensors = dict[str, np.ndarray]  # named and laid out as in PyTorch
 
@@ -65,7 +65,9 @@ class Weights:
             for name, slot in _skeleton(BACKBONES[self.backbone])[1].items()
         }
         used = {
-            split: self.used.get(split, frozenset()).union(*(e.marks for e in dataset.split(split)))
+            split: self.used.get(split, frozenset()).union(
+                *(e.fingerprints for e in dataset.split(split))
+            )
             for split in _USED_SPLITS
         }
         return dataclasses.replace(self, tensors=tensors, used=used)

@@ -9,9 +9,9 @@ import numpy as np
 import safetensors.numpy
 from jaxtyping import Float
 
-from vidjax import storage
+from vidjax.base import storage
+from vidjax.base.errors import UserError
 from vidjax.data.quantity import Quantity
-from vidjax.errors import UserError
 
 COVERAGE = 0.9
 FAMILIAR = 0.99  # the share of validation clips that count as like the training data

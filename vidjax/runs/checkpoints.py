@@ -11,7 +11,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 from flax import nnx
 
-from vidjax.errors import UserError
+from vidjax.base.errors import UserError
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from vidjax import progress
-from vidjax.data.examples import Example, loose
+from vidjax.base import progress
+from vidjax.base.errors import UnreadableFileError
+from vidjax.data.examples import Example, normalize_label
 from vidjax.data.quantity import Quantity
-from vidjax.errors import UnreadableFileError
 from vidjax.runs.run import Answers, Prediction, Run, load_run
 
 Probabilities = Float[np.ndarray, "... classes"]
@@ -36,7 +36,13 @@ class Ensemble:
     def average(self, each: Iterable[Probabilities]) -> Probabilities:
         """Returns the mean of the runs' probabilities, given in their own orders of classes."""
         aligned = [
-            values[..., [list(map(loose, run.classes)).index(loose(c)) for c in self.classes]]
+            values[
+                ...,
+                [
+                    list(map(normalize_label, run.classes)).index(normalize_label(c))
+                    for c in self.classes
+                ],
+            ]
             for run, values in zip(self.runs, each, strict=True)
         ]
         return np.mean(aligned, axis=0)
@@ -60,7 +66,7 @@ class Ensemble:
 def load_ensembles(paths: Iterable[str | Path]) -> list[Ensemble]:
     alike = collections.defaultdict(list)
     for run in map(load_run, paths):
-        alike[frozenset(map(loose, run.classes))].append(run)
+        alike[frozenset(map(normalize_label, run.classes))].append(run)
     return list(map(Ensemble, alike.values()))
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vidjax import storage
+from vidjax.base import storage
+from vidjax.base.errors import UserError, bullets
 from vidjax.config.loading import differences
 from vidjax.data.examples import Dataset, Example, LeftOut
 from vidjax.data.quantity import Quantity
-from vidjax.errors import UserError, bullets
 from vidjax.models import weights as weights_lib
 from vidjax.models.heads import HeadSettings
 from vidjax.runs import provenance

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 
 import vidjax
-from vidjax import parallel, storage
+from vidjax.base import parallel, storage
 
 PACKAGES = "jax jaxlib flax optax orbax-checkpoint grain dm-pix tensorflow-datasets av pillow numpy"
 

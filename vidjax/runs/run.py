@@ -11,16 +11,16 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vidjax import (
-    classical,  # noqa: F401  (registers itself)
+from vidjax import classical  # noqa: F401  (registers itself)
+from vidjax.base import (
     parallel,
 )
+from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.config.loading import from_plain, to_plain
 from vidjax.data.batches import Inputs, collate
 from vidjax.data.examples import Dataset, Example
 from vidjax.data.quantity import Quantity
 from vidjax.data.sampler import Sampler
-from vidjax.errors import UnreadableFileError, UserError
 from vidjax.features.extractor import Job
 from vidjax.features.pixels import Encoder, encoder
 from vidjax.features.store import FeatureStore

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from vidjax import cache, hosts, storage
+from vidjax.base import cache, hosts, storage
 from vidjax.config.loading import changes, from_plain, override, to_plain
 from vidjax.data import target
 from vidjax.data.augment import Augmentation

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int
 
-from vidjax import parallel
+from vidjax.base import parallel
 from vidjax.data.batches import Batch, Inputs, collate
 from vidjax.training import sharding
 

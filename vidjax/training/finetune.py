@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from flax import nnx
 from ml_collections import ConfigDict
 
+from vidjax.base.errors import UserError
+from vidjax.base.registry import look_up
 from vidjax.data.batches import Frames
-from vidjax.errors import UserError
 from vidjax.features.extractor import Extractor
 from vidjax.features.frozen import freeze
 from vidjax.models.backbones import Backbone
 from vidjax.models.classifier import Classifier
 from vidjax.models.heads.base import Logits, Mask, Sequences, Vectors
-from vidjax.registry import look_up
 
 
 class FineTuned(nnx.Module):

@@ -12,7 +12,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
 
-from vidjax import hosts, storage
+from vidjax.base import hosts, storage
 
 COLUMNS = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 History = Float[np.ndarray, "epochs 4"]

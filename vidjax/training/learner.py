@@ -8,16 +8,16 @@ from flax import nnx
 from ml_collections import ConfigDict
 
 from vidjax import classical  # noqa: F401  (registers itself)
+from vidjax.base.errors import UserError, bullets
+from vidjax.base.registry import look_up
 from vidjax.config.loading import to_plain
 from vidjax.data.examples import SPLITS, Dataset
-from vidjax.errors import UserError, bullets
 from vidjax.features.extractor import Extractor
 from vidjax.features.pixels import Encoder, Pixels, encoder
 from vidjax.models import weights as weights_lib
 from vidjax.models.classifier import Classifier, Model, build_model, head_settings
 from vidjax.models.heads import HEADS, HeadSettings
 from vidjax.models.pixels import PIXEL_MODELS
-from vidjax.registry import look_up
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.runs.folder import RunFolder
 from vidjax.training.finetune import FineTuned
@@ -61,7 +61,7 @@ class Learner:
         if leaked := [
             f"{example.id} ({example.split})"
             for example in dataset.examples
-            if example.marks & barred[example.split]
+            if example.fingerprints & barred[example.split]
         ]:
             raise UserError(
                 f"The weights {weights.source} were fine-tuned on examples that this run holds "

@@ -13,8 +13,8 @@ import numpy as np
 import optax
 from flax import nnx
 
-from vidjax import hosts, memory, progress
-from vidjax.errors import Interrupted, UserError
+from vidjax.base import hosts, memory, progress
+from vidjax.base.errors import Interrupted, UserError
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.training import sharding, steps
 from vidjax.training.adaptation import PairedFeed

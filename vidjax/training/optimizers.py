@@ -8,7 +8,7 @@ import jax
 import optax
 from ml_collections import ConfigDict
 
-from vidjax.registry import look_up
+from vidjax.base.registry import look_up
 
 WARM_UP = 0.05  # of all steps
 

@@ -12,7 +12,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vidjax import parallel
+from vidjax.base import parallel
 from vidjax.data.batches import Batch
 from vidjax.training import sharding
 from vidjax.training.feed import Slices

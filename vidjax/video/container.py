@@ -15,7 +15,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 from jaxtyping import Bool, Float
 
-from vidjax.errors import UnreadableFileError
+from vidjax.base.errors import UnreadableFileError
 from vidjax.video.picture import check_size
 
 # FFmpeg also "plays" text files, and playlists that name other files.

@@ -10,7 +10,7 @@ import numpy as np
 from av.video.stream import VideoStream
 from jaxtyping import Bool, Float, Int, UInt8
 
-from vidjax.errors import UnreadableFileError, UserError
+from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.video import container, picture, sample
 from vidjax.video.files import check_file, is_still
 

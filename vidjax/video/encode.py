@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange, Colorspace
 from av.video.stream import VideoStream
 from jaxtyping import UInt8
 
-from vidjax import storage
+from vidjax.base import storage
 
 SUFFIXES = (".mp4", ".mov", ".mkv", ".avi")
 _FORMS = {(): "yuv420p", (3,): "rgb24", (4,): "rgba"}

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from vidjax.errors import UnreadableFileError
+from vidjax.base.errors import UnreadableFileError
 
 STILL_SUFFIXES = frozenset(
     ".avif .bmp .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from vidjax.errors import UnreadableFileError
+from vidjax.base.errors import UnreadableFileError
 from vidjax.video import container, decode, files, picture, sample
 
 Picture = UInt8[np.ndarray, "height width 3"]

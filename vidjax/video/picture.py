@@ -9,8 +9,8 @@ from av.video.reformatter import Interpolation
 from jaxtyping import UInt8
 from PIL import Image, ImageOps
 
-from vidjax import storage
-from vidjax.errors import UnreadableFileError
+from vidjax.base import storage
+from vidjax.base.errors import UnreadableFileError
 
 MAX_FRAME_PIXELS = 16384 * 8192
 MAX_STILL_PIXELS = 16384 * 16384

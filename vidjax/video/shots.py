@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from scenedetect import AdaptiveDetector, FrameTimecode
 
-from vidjax import progress
+from vidjax.base import progress
 from vidjax.video.footage import Footage, Picture
 
 SHORTEST = 0.5  # seconds; it keeps a flash from being a shot

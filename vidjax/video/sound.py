@@ -7,7 +7,7 @@ import av
 import numpy as np
 from jaxtyping import Float
 
-from vidjax.errors import UnreadableFileError
+from vidjax.base.errors import UnreadableFileError
 from vidjax.video import container
 from vidjax.video.footage import Footage
 

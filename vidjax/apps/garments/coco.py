@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from vidjax import storage
 from vidjax.apps.garments import geometry, journal
 from vidjax.apps.garments.geometry import Box
 from vidjax.apps.garments.watch import Record
-from vidjax.errors import UserError
+from vidjax.base import storage
+from vidjax.base.errors import UserError
 
 Truth = dict[int, list[Box]]  # by frame, from 0
 

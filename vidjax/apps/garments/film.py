@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from vidjax import parallel, progress
 from vidjax.apps.garments import geometry
 from vidjax.apps.garments.journal import Garment
 from vidjax.apps.garments.watch import Record
+from vidjax.base import parallel, progress
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage, Frame, Picture
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from vidjax import progress, storage
 from vidjax.apps.garments import coco, film, journal, report, watch
 from vidjax.apps.garments.detector import Detector, load_detr
 from vidjax.apps.garments.tracks import Track
+from vidjax.base import progress, storage
+from vidjax.base.errors import UserError
+from vidjax.base.registry import look_up
 from vidjax.config import loading
-from vidjax.errors import UserError
-from vidjax.registry import look_up
 from vidjax.video.footage import Footage
 
 log = logging.getLogger(__name__)

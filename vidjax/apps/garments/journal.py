@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from vidjax import storage
 from vidjax.apps.garments.tracks import Track
 from vidjax.apps.garments.watch import Record
+from vidjax.base import storage
 from vidjax.video.picture import write_still
 
 THUMBNAIL = "thumbnails/{:05d}.jpg"

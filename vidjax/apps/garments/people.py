@@ -11,11 +11,11 @@ from jaxtyping import Bool
 from ml_collections import ConfigDict
 from scipy.optimize import linear_sum_assignment
 
-from vidjax import parallel
 from vidjax.apps.garments import geometry
 from vidjax.apps.garments.detector import Detector
 from vidjax.apps.garments.fixtures import Fixtures
 from vidjax.apps.garments.geometry import Box, Boxes, View
+from vidjax.base import parallel
 
 _LONGEST_WAIT, _HELD, _REMEMBERED = 4.0, 1.0, 3.0  # seconds
 # The detector looks again once this share of the frame has changed by so many levels.

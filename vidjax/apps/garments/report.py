@@ -10,10 +10,10 @@ from jaxtyping import Float
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from vidjax import storage
 from vidjax.apps.garments import colours, geometry, journal
 from vidjax.apps.garments.watch import Record
 from vidjax.apps.timeline import clock
+from vidjax.base import storage
 from vidjax.evaluation import pages
 from vidjax.video.footage import Picture
 

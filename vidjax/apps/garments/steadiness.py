@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from vidjax.apps.garments.geometry import View
-from vidjax.errors import UserError
+from vidjax.base.errors import UserError
 
 Grey = UInt8[np.ndarray, "height width"]
 

@@ -17,11 +17,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from vidjax.base.errors import UserError
 from vidjax.cloth import camera, film, mesh, renderer, scenes, xpbd
 from vidjax.cloth.film import Motion
 from vidjax.cloth.wild import poses, takes, textures
 from vidjax.cloth.wild.takes import Take
-from vidjax.errors import UserError
 from vidjax.video import write_video
 
 # Part of the cache key of simulated videos: raise it when the same take would look otherwise.

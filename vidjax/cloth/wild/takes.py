@@ -6,9 +6,9 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
+from vidjax.base.errors import UserError
+from vidjax.base.registry import look_up
 from vidjax.cloth import grid, scenes
-from vidjax.errors import UserError
-from vidjax.registry import look_up
 
 T = TypeVar("T")
 

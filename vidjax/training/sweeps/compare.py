@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from vidjax import storage
+from vidjax.base import storage
 from vidjax.data.examples import Example
 from vidjax.data.splits import join_groups
 from vidjax.evaluation import metrics, pages

@@ -11,8 +11,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from vidjax import storage
-from vidjax.errors import UserError
+from vidjax.base import storage
+from vidjax.base.errors import UserError
 from vidjax.training.sweeps.plan import Trial
 
 KEY = "model.finetune_from"

@@ -15,7 +15,7 @@ from typing import Any
 import submitit
 
 import vidjax
-from vidjax.errors import UserError
+from vidjax.base.errors import UserError
 
 _POLL_SECONDS = 0.2
 

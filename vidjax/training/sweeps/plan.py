@@ -10,9 +10,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from vidjax import cache
+from vidjax.base import cache
+from vidjax.base.errors import UserError
 from vidjax.config import loading
-from vidjax.errors import UserError
 
 MAX_TRIALS = 10_000
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from vidjax import cache, progress, storage
+from vidjax.base import cache, progress, storage
+from vidjax.base.errors import UserError, bullets
 from vidjax.config import loading
-from vidjax.errors import UserError, bullets
 from vidjax.training.sweeps import compare, depth, launch, plan
 
 log = logging.getLogger(__name__)

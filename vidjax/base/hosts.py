@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from vidjax import cache
+from vidjax.base import cache
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import filelock
 
-from vidjax.errors import UserError
+from vidjax.base.errors import UserError
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 

@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from vidjax import cache
-from vidjax.errors import UserError
+from vidjax.base import cache
+from vidjax.base.errors import UserError
 
 
 def bundled(folder: str) -> dict[str, Path]:
     """Returns the files of `configs` or `data_builders`, which a wheel has inside the package."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     home = package / folder if (package / folder).is_dir() else package.parent / folder
     return {file.stem: file for file in sorted(home.glob("[a-z]*.py"))}
 

@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-from vidjax import parallel
+from vidjax.base import parallel
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _FEW_CORES = 4

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from vidjax import storage
+from vidjax.base import storage
 
 SECTIONS = ("cloth", "datasets", "digests", "stills", "surveys", "features", "compiled")
 

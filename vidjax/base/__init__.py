@@ -1,0 +1,1 @@
+"""What all the rest stands on: errors, safe files, the cache, hosts, progress and registries."""
