@@ -40,7 +40,7 @@ class Builder(VideoBuilder):
             )
             for cloth, path in _videos(data).items()
         ]
-        return Listing(examples, tuple(grid.CLASSES.values()), leaky=leaky)
+        return Listing(examples, tuple(grid.CLASSES.values()), leaky=leaky, generated=True)
 
     @classmethod
     def create_files(cls, data: ConfigDict) -> None:

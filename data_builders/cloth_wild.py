@@ -32,7 +32,7 @@ class Builder(VideoBuilder):
             for split in takes.RESERVED
             for take, path in _videos(data, split).items()
         ]
-        return Listing(examples, takes.CLASSES, quantity=STIFFNESS)
+        return Listing(examples, takes.CLASSES, quantity=STIFFNESS, generated=True)
 
     @classmethod
     def create_files(cls, data: ConfigDict) -> None:

@@ -4,6 +4,7 @@ import pytest
 
 from vidjax.base.errors import UserError
 from vidjax.data import layouts
+from vidjax.data.groups import with_groups
 
 
 def make(root, *names, **texts):
@@ -16,7 +17,7 @@ def make(root, *names, **texts):
 
 
 def found(path, *fields):
-    listing = layouts.with_groups(layouts.discover(path), "auto")
+    listing = with_groups(layouts.discover(path), "auto")
     return sorted(tuple(getattr(e, field) for field in fields) for e in listing.examples)
 
 
@@ -146,10 +147,10 @@ def test_ucf101_with_both_spellings_of_handstand_pushups(tmp_path):
 def test_groups_from_file_names(tmp_path):
     make(tmp_path, "run/ann_g03_1.mp4", "walk/ann_g03.mp4", "walk/bo_good.mp4")
     assert found(tmp_path, "group") == [("",), ("g03",), ("g03",)]
-    by_person = layouts.with_groups(layouts.discover(tmp_path), "^([a-z]+)_")
+    by_person = with_groups(layouts.discover(tmp_path), "^([a-z]+)_")
     assert [example.group for example in by_person.examples] == ["ann", "ann", "bo"]
     with pytest.raises(UserError, match="does not match"):
-        layouts.with_groups(layouts.discover(tmp_path), "^(ann)_")
+        with_groups(layouts.discover(tmp_path), "^(ann)_")
 
 
 def test_videos_named_the_papers_way(tmp_path):

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import io
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,10 @@ from ml_collections import ConfigDict
 
 from vidjax.base import cache, plugins
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import layouts, splits
+from vidjax.data import layouts
+from vidjax.data.checking import checked_dataset
 from vidjax.data.examples import SPLITS, Dataset, Example, Listing
-from vidjax.data.sampler import Sampler
-from vidjax.data.survey import survey
-
-log = logging.getLogger(__name__)
+from vidjax.data.groups import with_groups
 
 _TEXT = ("id", "path", "group", "digest")
 
@@ -67,33 +64,15 @@ class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
             )
         examples = [e for e in found.examples if not data.classes or e.label in data.classes]
         found = dataclasses.replace(found, examples=examples)
-        return layouts.with_groups(found, data.group_pattern)
+        return with_groups(found, data.group_pattern)
 
     @classmethod
     def build(cls, data: ConfigDict, listing: Listing) -> Dataset:
         """Checks and splits the listed files, and returns them as TFDS has stored them."""
-        if len(listing.classes) < 2:
-            raise UserError(
-                f"Training needs two classes or more, but the data has {listing.classes}."
-            )
         cls.create_files(data)
-        readable, unreadable = survey(listing.examples, Sampler.of(data))
-        examples, leaks = splits.split(readable, data, listing.leaky)
-        trained = {example.label for example in examples if example.split == "train"}
-        if untrained := [name for name in listing.classes if name not in trained]:
-            raise UserError(f"These classes have no usable training example:{bullets(untrained)}")
-        dataset = Dataset(
-            listing.classes,
-            examples,
-            unreadable,
-            leaks + listing.ignored,
-            listing.quantity,
-            listing.leaky,
-        )
-        if left_out := dataset.unreadable + dataset.dropped:
-            log.warning("Left out:%s", bullets(left_out))
+        dataset = checked_dataset(listing, data)
         # TFDS reuses whatever it finds in its folder, so the folder is named after the content.
-        content = cache.key(dataset.classes, list(map(dataclasses.asdict, examples)))
+        content = cache.key(dataset.classes, list(map(dataclasses.asdict, dataset.examples)))
         (home := cache.root() / "datasets" / content).mkdir(parents=True, exist_ok=True)
         # A builder looks at its folder as it is made, so that too must wait for the lock.
         with filelock.FileLock(home / "lock"):

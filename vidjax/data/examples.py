@@ -74,6 +74,8 @@ class Listing:
     ignored: list[LeftOut] = dataclasses.field(default_factory=list)
     quantity: Quantity | None = None
     leaky: bool = False  # split at random, with no regard for groups or identical files
+    grouped_by: str = ""  # where the groups came from, such as "the column subject"
+    generated: bool = False  # its builder made the files, so it knows which are related
 
     @property
     def classes(self) -> list[str]:

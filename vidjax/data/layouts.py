@@ -16,9 +16,6 @@ from vidjax.video.files import is_still
 
 log = logging.getLogger(__name__)
 
-# UCF101 numbers its groups within each class. Elsewhere, g07 may be one person in many classes.
-_AUTO_GROUP = re.compile(r"^(v_.+_g\d+)_c\d+|_(g\d+)(?:_|$)", re.IGNORECASE)
-
 
 def existing(path: str) -> Path:
     if not path:
@@ -187,20 +184,3 @@ def cloth(root: Path, media: list[Path]) -> Listing:
             )
         )
     return Listing(examples, tuple(grid.CLASSES.values()), ignored)
-
-
-def with_groups(listing: Listing, pattern: str, strict: bool = True) -> Listing:
-    """Gives examples that have no group the one that `pattern` finds in their file's name."""
-    if not pattern:
-        return listing
-    regex = _AUTO_GROUP if pattern == "auto" else re.compile(pattern)
-    examples = []
-    for example in listing.examples:
-        match = regex.search(composed(Path(example.path).stem))
-        if strict and not match and not example.group and pattern != "auto":
-            raise UserError(
-                f"data.group_pattern {pattern!r} does not match the name of {example.path}."
-            )
-        group = (match[match.lastindex or 0]).casefold() if match else ""
-        examples.append(dataclasses.replace(example, group=example.group or group))
-    return dataclasses.replace(listing, examples=examples)

@@ -7,6 +7,7 @@ from pathlib import Path
 from vidjax.base.errors import UserError, bullets
 from vidjax.data import layouts, survey
 from vidjax.data.examples import Dataset, Example, LeftOut, find_class, normalize_label
+from vidjax.data.groups import with_groups
 from vidjax.data.sampler import Sampler
 from vidjax.video import find_media
 
@@ -25,7 +26,7 @@ def listed(name: str, classes: list[str], group_pattern: str) -> list[Example]:
     }
     if not (has_table or folders & set(map(normalize_label, classes))):
         return [_unlabelled(file, path) for file in media]
-    found = layouts.with_groups(layouts.discover(path), group_pattern, strict=False)
+    found = with_groups(layouts.discover(path), group_pattern, strict=False)
     return [
         dataclasses.replace(e, label=find_class(e.label, classes, e.path), split="target")
         for e in found.examples

@@ -13,6 +13,7 @@ from vidjax.config.loading import from_plain
 from vidjax.data import layouts, splits, survey, twins
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import Example, LeftOut, normalize_label
+from vidjax.data.groups import with_groups
 from vidjax.evaluation import metrics, results
 from vidjax.features.store import FeatureStore
 from vidjax.runs.ensemble import Ensemble, side_by_side
@@ -87,7 +88,7 @@ def _listed(run: Run, data: str, known: Sequence[str]) -> tuple[list[Example], l
     path, settings = layouts.existing(data), from_plain(run.config).data
     builder = load_builder(settings.builder if _is_bundled(settings.builder) else "folder")
     found = builder.discover(path, settings)
-    listing = layouts.with_groups(found, settings.group_pattern, strict=False)
+    listing = with_groups(found, settings.group_pattern, strict=False)
     if unknown := [
         label
         for label in listing.classes
