@@ -2,7 +2,9 @@
 
 import dataclasses
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
@@ -19,6 +21,26 @@ PROTOCOLS = ("settings", "time_step", "random")
 
 class Builder(VideoBuilder):
     name = "cloth"
+    settings: ClassVar[Mapping[str, Any]] = {
+        "scene": "freefall",
+        "mesh": 24,
+        "size": 224,
+        "steps": 960,
+        "frames": 960,
+        "masses": (10.0, 20.0, 30.0, 40.0),
+        "protocol": "settings",
+        "test_time_step": 0.02,
+    }
+
+    @classmethod
+    def unused_keys(cls, data: ConfigDict, listing: Listing) -> dict[str, str]:
+        unused = {}
+        if data.protocol != "time_step":
+            unused["data.test_time_step"] = "it counts only with data.protocol=time_step"
+        if data.path:
+            for key in ("mesh", "size", "steps", "frames", "masses"):
+                unused[f"data.{key}"] = "it counts only for simulated videos, without data.path"
+        return unused | super().unused_keys(data, listing)
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:

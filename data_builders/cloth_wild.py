@@ -1,7 +1,9 @@
 """Simulated cloth whose every video has its own scene, camera, look and recording."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
@@ -19,6 +21,13 @@ MAX_VIDEOS = 1_000_000
 
 class Builder(VideoBuilder):
     name = "cloth_wild"
+    settings: ClassVar[Mapping[str, Any]] = {
+        "mesh": 16,
+        "size": 128,
+        "train_videos": 48_000,
+        "validation_videos": 1000,
+        "test_videos": 1000,
+    }
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:

@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
@@ -26,6 +28,7 @@ _SPELLINGS = {
 
 class Builder(VideoBuilder):
     name = "cricket"
+    settings: ClassVar[Mapping[str, Any]] = {"only_scenes": True}
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:

@@ -13,3 +13,7 @@ class Builder(VideoBuilder):
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:
         return layouts.discover(layouts.existing(data.path), data.split)
+
+    @classmethod
+    def has_official_lists(cls, data: ConfigDict) -> bool:
+        return layouts.find_ucf101_lists(layouts.existing(data.path)) is not None

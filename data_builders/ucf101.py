@@ -23,3 +23,7 @@ class Builder(VideoBuilder):
                 "lists (ucfTrainTestlist/) in it or beside it."
             )
         return layouts.ucf101(root, lists, data.split)
+
+    @classmethod
+    def has_official_lists(cls, data: ConfigDict) -> bool:
+        return True

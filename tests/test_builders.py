@@ -6,7 +6,6 @@ from pathlib import Path
 import media
 import numpy as np
 import pytest
-import tensorflow_datasets as tfds
 from PIL import Image
 
 from vidjax.base.errors import UserError
@@ -76,7 +75,7 @@ def test_only_the_random_protocol_puts_twins_on_both_sides():
         assert bool({e.digest for e in sides["train"]} & {e.digest for e in sides["test"]}) == leaks
 
 
-def test_cloth_is_simulated_stored_in_tfds_and_rebuilt_the_same(own_cache, cli, tmp_path):
+def test_cloth_is_simulated_and_rebuilt_the_same(own_cache, cli, tmp_path):
     tiny = dict(
         data__mesh=8,
         data__size=32,
@@ -89,10 +88,9 @@ def test_cloth_is_simulated_stored_in_tfds_and_rebuilt_the_same(own_cache, cli, 
     assert counts(dataset.examples) == {"train": 370, "validation": 70, "test": 200}
     assert len({e.digest for e in dataset.examples}) <= 320
 
-    stored = tfds.builder_from_directory(next(own_cache.glob("datasets/*/cloth/1.0.0")))
-    record = stored.as_data_source(split="test")[0]
-    assert stored.info.metadata["classes"][record["label"]] == "very soft"
-    assert record["parameters"]["stiffness"] == 0.1 and b"stf0.1_" in record["path"]
+    first = dataset.split("test")[0]
+    assert (first.label, first.parameters["stiffness"]) == ("very soft", 0.1)
+    assert "stf0.1_" in first.path
 
     (folder,) = own_cache.glob("cloth/*")
     for video in sorted(folder.glob("*.mp4"))[:3]:
@@ -149,8 +147,8 @@ def test_unreadable_files_are_left_out_up_to_five_percent(colours, tmp_path):
         build("folder", data__path=data)
 
 
-def test_tensorflow_and_pytorch_are_never_imported(colours):
-    check = media.print_imported("tensorflow", "torch")
+def test_training_on_files_imports_no_tensorflow_pytorch_or_tfds(colours):
+    check = media.print_imported("tensorflow", "torch", "tensorflow_datasets")
     assert media.finish(media.start(media.train_command(colours), check))[0].endswith("set()\n")
 
 
@@ -170,3 +168,29 @@ def test_inspect_finds_what_is_wrong(cli, colours, tmp_path):
     sheet = np.asarray(Image.open(tmp_path / "sheet.png").convert("RGB"), int)
     for colour in media.COLOURS.values():
         assert (abs(sheet - colour).max(-1) < 40).mean() > 0.05
+
+
+def unused(name, **overrides):
+    data = loading.load(name, {f"data.{key}": str(value) for key, value in overrides.items()}).data
+    builder = load_builder(data.builder)
+    keys = builder.unused_keys(data, builder.listing(data))
+    return {key.removeprefix("data.") for key in keys}
+
+
+def test_builders_name_the_keys_that_cannot_count(colours, tmp_path):
+    assert unused("folder", path=colours) == {"fold", "split"}
+    assert unused("folder", path=colours, folds=3) == {"validation_fraction", "split"}
+    for split in ("train", "val", "test"):
+        shutil.copytree(colours, tmp_path / split)
+    assert unused("folder", path=tmp_path) >= {"test_fraction", "validation_fraction"}
+    assert "group_pattern" not in unused("folder", path=colours, group_pattern=r"\d+")
+    table = tmp_path / "labels.csv"
+    table.write_text("path,label,group\nval/red/red1.mp4,red,ann\n")
+    assert "group_pattern" in unused("folder", path=table, group_pattern=r"\d+")
+
+    generated = {"fold", "split", "group_pattern", "near_duplicates"}
+    assert unused("cloth_vgg19_tf") == generated | {"test_time_step"}
+    assert unused("cloth_vgg19_tf", protocol="time_step") == generated | {"test_fraction"}
+    (tmp_path / "PBD_Freefall_stf0.25_c0102.avi").touch()
+    keys = unused("cloth_vgg19_tf", path=tmp_path)
+    assert keys >= {"mesh", "size", "steps", "frames", "masses"} and "scene" not in keys

@@ -56,7 +56,7 @@ def test_a_run_killed_at_every_stage_ends_as_an_unbroken_one(
 ):
     command = train_command(colours, tmp_path / "run", **RICH)
     stages = [
-        ("vidjax.data.builder", "VideoBuilder._records", 2),  # building the data
+        ("vidjax.data.builder", "checked_dataset", 1),  # building the data
         ("numpy", "save", 20),  # extracting features
         ("orbax.checkpoint._src.path.atomicity", "AtomicRenameTemporaryPath.finalize", 5),  # saving
         ("vidjax.evaluation.report", "render", 1),

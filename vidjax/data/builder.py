@@ -1,39 +1,26 @@
-"""The base of every TFDS builder: from a list of labelled files to a checked, split data set."""
+"""The base of every builder: from a list of labelled files to a checked, split data set."""
 
 import abc
-import contextlib
 import dataclasses
-import functools
-import io
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-import filelock
-import numpy as np
-import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from vidjax.base import cache, plugins
+from vidjax.base import plugins
 from vidjax.base.errors import UserError, bullets
 from vidjax.data import layouts
 from vidjax.data.checking import checked_dataset
-from vidjax.data.examples import SPLITS, Dataset, Example, Listing
+from vidjax.data.examples import SPLITS, Dataset, Listing
 from vidjax.data.groups import with_groups
 
-_TEXT = ("id", "path", "group", "digest")
 
-# Or TFDS asks a public bucket about every data set, by name.
-tfds.core.utils.gcs_utils._is_gcs_disabled = True
+class VideoBuilder(abc.ABC):
+    """Subclasses define `list_examples`. The files are read where they lie, and never copied."""
 
-
-class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Subclasses define `list_examples`.
-
-    A record refers to its video by path and digest, so that a user's data is never copied.
-    """
-
-    VERSION = tfds.core.Version("1.0.0")
+    name: ClassVar[str] = ""
+    settings: ClassVar[Mapping[str, Any]] = {}  # its own keys under `data`, with their defaults
 
     @classmethod
     @abc.abstractmethod
@@ -68,68 +55,56 @@ class VideoBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
 
     @classmethod
     def build(cls, data: ConfigDict, listing: Listing) -> Dataset:
-        """Checks and splits the listed files, and returns them as TFDS has stored them."""
+        """Checks and splits the listed files."""
         cls.create_files(data)
         dataset = checked_dataset(listing, data)
-        # TFDS reuses whatever it finds in its folder, so the folder is named after the content.
-        content = cache.key(dataset.classes, list(map(dataclasses.asdict, dataset.examples)))
-        (home := cache.root() / "datasets" / content).mkdir(parents=True, exist_ok=True)
-        # A builder looks at its folder as it is made, so that too must wait for the lock.
-        with filelock.FileLock(home / "lock"):
-            return dataclasses.replace(dataset, examples=cls(dataset, home).stored_examples())
+        in_order = [example for split in SPLITS for example in dataset.split(split)]
+        return dataclasses.replace(dataset, examples=in_order)
 
-    def __init__(self, dataset: Dataset, home: Path) -> None:
-        self._dataset = dataset
-        super().__init__(data_dir=home, file_format="array_record")
+    @classmethod
+    def unused_keys(cls, data: ConfigDict, listing: Listing) -> dict[str, str]:
+        """Returns the keys that can have no effect on this data, and what would make each count."""
+        unused = {}
+        given_splits = {example.split for example in listing.examples}
+        if "test" in given_splits:
+            unused["data.test_fraction"] = "it counts only for data that gives no test split"
+        if data.folds:
+            unused["data.validation_fraction"] = "it counts only without data.folds"
+        else:
+            unused["data.fold"] = "it counts only with data.folds"
+            if "validation" in given_splits:
+                unused["data.validation_fraction"] = (
+                    "it counts only for data that gives no validation split"
+                )
+        if "split" not in cls.settings and not cls.has_official_lists(data):
+            unused["data.split"] = "it counts only for data with UCF101's official lists"
+        if listing.generated:
+            for key in ("data.group_pattern", "data.near_duplicates"):
+                unused[key] = "it counts only for files of your own, not for generated data"
+        elif _has_only_given_groups(listing, data.group_pattern):
+            unused["data.group_pattern"] = "it counts only for examples that are given no group"
+        return unused
 
-    def stored_examples(self) -> list[Example]:
-        # TFDS prints banners, and draws bars for work that takes no time.
-        tfds.disable_progress_bar()
-        with contextlib.redirect_stdout(io.StringIO()):
-            self.download_and_prepare(
-                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-            )
-        return [
-            Example(
-                **{name: record[name].decode(errors="surrogateescape") for name in _TEXT},
-                label=self._dataset.classes[record["label"]],
-                split=split,
-                parameters={k: float(v) for k, v in record.get("parameters", {}).items()},
-            )
-            for split in SPLITS
-            for record in self.as_data_source(split=split)
-        ]
+    @classmethod
+    def has_official_lists(cls, data: ConfigDict) -> bool:
+        """Returns whether the data has UCF101's lists, among which `data.split` picks."""
+        return False
 
-    def _info(self) -> tfds.core.DatasetInfo:
-        features: dict[str, Any] = {name: tfds.features.Text() for name in _TEXT}
-        # Names go in the metadata: ClassLabel would trim them and read "01" as a class number.
-        features["label"] = tfds.features.ClassLabel(num_classes=len(self._dataset.classes))
-        if parameters := self._dataset.examples[0].parameters:
-            exact = tfds.features.Tensor(shape=(), dtype=np.float64, encoding="bytes")
-            features["parameters"] = dict.fromkeys(parameters, exact)
-        return tfds.core.DatasetInfo(
-            builder=self,
-            features=tfds.features.FeaturesDict(features),
-            metadata=tfds.core.MetadataDict(classes=self._dataset.classes),
-        )
 
-    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Any]]:
-        return {split: [functools.partial(self._records, split)] for split in SPLITS}
-
-    def _records(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:
-        for place, example in enumerate(self._dataset.split(split)):
-            record = {n: getattr(example, n).encode(errors="surrogateescape") for n in _TEXT}
-            record["label"] = self._dataset.classes.index(example.label)
-            if example.parameters:
-                record["parameters"] = {k: np.float64(v) for k, v in example.parameters.items()}
-            yield place, record
+def _has_only_given_groups(listing: Listing, pattern: str) -> bool:
+    """Returns whether every example has a group, and not the one that `pattern` would find."""
+    if not all(example.group for example in listing.examples):
+        return False
+    ungrouped = [dataclasses.replace(example, group="") for example in listing.examples]
+    by_name = with_groups(Listing(ungrouped), pattern, strict=False)
+    pairs = zip(listing.examples, by_name.examples, strict=True)
+    return all(given.group != named.group for given, named in pairs)
 
 
 def load_builder(name: str) -> type[VideoBuilder]:
     """Returns the `Builder` class of a bundled builder, or of the Python file at that path."""
-    path: Path = plugins.locate(name, "data_builders")
-    with tfds.core.registered.skip_registration():
-        builder = getattr(plugins.load(path), "Builder", None)
+    path = plugins.locate(name, "data_builders")
+    builder = getattr(plugins.load(path), "Builder", None)
     if not (isinstance(builder, type) and issubclass(builder, VideoBuilder)):
         raise UserError(f"{path} must define a class Builder(VideoBuilder).")
     return builder
