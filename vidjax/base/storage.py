@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import fcntl
 import json
 import os
 import re
@@ -11,10 +12,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from vidjax.base.errors import UserError
 
+SCRATCH_NAME = re.compile(r"\.partial-[0-9a-f]{32}(\.[^.]*)?")  # as `atomic` makes them
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -85,14 +85,25 @@ def outputs(folder: Path, names: Mapping[str, str], inputs: Iterable[Path]) -> d
 
 
 @contextlib.contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Keeps other processes from writing in `folder`. A killed process leaves no lock."""
-    check_folder(folder)
+def lock(path: Path, refusal: str) -> Iterator[None]:
+    """Holds a lock on a file, whose content stays as it is. A killed process leaves no lock."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     try:
-        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another process is writing {folder}.") from None
-    with held:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(refusal) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Keeps other processes from writing in `folder`, and removes a killed one's scratch files."""
+    check_folder(folder)
+    with lock(folder / ".lock", f"Another process is writing {folder}."):
         for leftover in folder.glob(".partial-*"):
-            leftover.unlink()
+            if SCRATCH_NAME.fullmatch(leftover.name) and leftover.is_file():
+                leftover.unlink()
         yield

@@ -1,8 +1,10 @@
 """Telling videos and stills from the other files that lie among them."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from vidjax.base import ownership
 from vidjax.base.errors import UnreadableFileError
 
 STILL_SUFFIXES = frozenset(
@@ -30,14 +32,30 @@ def check_file(path: Path) -> None:
         raise UnreadableFileError(path, "is empty")
 
 
-def find_media(folder: Path, _above: frozenset[Path] = frozenset()) -> list[Path]:
-    """Returns the videos and stills below `folder`, sorted. Follows links, but not in circles."""
-    if folder.resolve() in _above:
-        return []
-    found = []
+def find_media(folder: Path) -> list[Path]:
+    """Returns a user's videos and stills below `folder`, sorted.
+
+    What vidjax wrote there is left out, as `ownership.without_outputs` describes.
+    """
+    return ownership.without_outputs(_media_below(folder, frozenset()))
+
+
+def is_data_folder(folder: Path) -> bool:
+    """Returns whether a search for data goes into `folder`: not if hidden, a run or a sweep."""
+    if folder.name.startswith(".") or folder.name in _SYSTEM_FOLDERS:
+        return False
+    return not (ownership.is_run(folder) or ownership.is_sweep(folder))
+
+
+def _media_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    """Follows links, but not in circles."""
+    real = folder.resolve()
+    if real in ancestors:
+        return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if not entry.is_dir():
-            found += [Path(entry)] if is_media(Path(entry)) else []
-        elif not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS:
-            found += find_media(Path(entry), _above | {folder.resolve()})
-    return found
+        path = Path(entry)
+        if entry.is_dir():
+            if is_data_folder(path):
+                yield from _media_below(path, ancestors | {real})
+        elif is_media(path):
+            yield path
