@@ -1,17 +1,25 @@
 """Which frames of a video a model sees, and which part of them."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
+from jaxtyping import UInt8
 from ml_collections import ConfigDict
 
-from vidjax.base import cache
-from vidjax.base.errors import UnreadableFileError
+from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data.examples import Example
-from vidjax.video import Clip, container, decode, read_video, sample
+from vidjax.data.recordings import recording
+from vidjax.video import Clip, Encoded, container, decode, picture, read_video, resize, sample
+from vidjax.video.footage import Frame
+from vidjax.video.resize import Picture, Square
+
+# Times in a table are rounded, so a stretch may end up to so many seconds after its video.
+_LATE_END = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,15 +31,26 @@ class Sampler:
     duration: float = 0  # seconds at the start to which the clip is cut, if not 0
     offset: float | None = None  # this and `crop` are as in `read_video`
     crop: float = 0.5
+    direct_scaling: bool = False  # as in `read_video`: for thumbnails, and older releases' runs
 
     @classmethod
     def of(cls, settings: Mapping[str, Any] | ConfigDict) -> "Sampler":
         """Returns the sampler of a config's `data`, or of a run's preprocessing."""
-        return cls(settings["num_frames"], settings["stride"], settings.get("duration", 0))
+        return cls(
+            settings["num_frames"],
+            settings["stride"],
+            settings.get("duration", 0),
+            direct_scaling=settings.get("direct_scaling", False),
+        )
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"num_frames": self.num_frames, "stride": self.stride, "duration": self.duration}
+        return {
+            "num_frames": self.num_frames,
+            "stride": self.stride,
+            "duration": self.duration,
+            "direct_scaling": self.direct_scaling,
+        }
 
     def views(self, clips: int, crops: int) -> list["Sampler"]:
         """Returns samplers for so many places in time, each at so many along the longer side."""
@@ -39,34 +58,90 @@ class Sampler:
         places = np.linspace(0, 1, crops).tolist() if crops > 1 else [self.crop]
         return [dataclasses.replace(self, offset=o, crop=p) for o in offsets for p in places]
 
-    def read(self, path: str | Path, size: int, thorough: bool = False) -> Clip:
-        return read_video(
-            path,
+    def read(
+        self,
+        source: str | Path | Encoded,
+        size: int,
+        *,
+        start: float = 0.0,
+        end: float | None = None,
+        thorough: bool = False,
+    ) -> Clip:
+        """Samples a stretch of a file. The clip's times count from the stretch's first frame."""
+        clip = read_video(
+            source,
             self.num_frames,
             size,
+            start=start,
+            end=end,
             stride=self.stride or None,
             duration=self.duration or None,
             offset=self.offset,
             crop=self.crop,
             thorough=thorough,
+            direct_scaling=self.direct_scaling,
         )
+        if end is not None and clip.duration and end > clip.duration + _LATE_END:
+            cause = f"lasts {clip.duration:.2f} s, but a stretch of it ends at {end:g} s"
+            raise UnreadableFileError(str(source), cause)
+        return dataclasses.replace(clip, times=np.maximum(clip.times - clip.start, 0))
 
-    def read_example(self, example: Example, size: int) -> Clip:
-        """Reads an example, and raises unless its file is still the one that its digest names."""
-        clip = self.read(example.path, size)
-        if cache.file_digest(example.path) != example.digest:
-            raise UnreadableFileError(example.path, "has changed since it was listed")
-        return clip
+    def read_example(self, example: Example, size: int, *, thorough: bool = False) -> Clip:
+        """Samples an example, and raises unless its recording is the one its digest names."""
+        source = recording(example)
+        return self.read(source, size, start=example.start, end=example.end, thorough=thorough)
 
-    def span(self, path: str | Path) -> float:
-        """Returns the seconds that `num_frames` cover at the pace at which a video is sampled."""
-        times = container.scan(Path(path)).shown_times
-        chosen = sample.choose(times, self.num_frames, self.stride or None, self.duration or None)
+    def take(self, frames: UInt8[np.ndarray, "all height width 3"], fps: float, size: int) -> Clip:
+        """Samples frames that are already decoded, just as `read` would their file."""
+        if not isinstance(frames, np.ndarray):
+            raise UserError(f"Frames must be a NumPy array, not {type(frames).__name__}.")
+        if frames.dtype != np.uint8 or frames.ndim != 4 or frames.shape[3] != 3 or not frames.size:
+            raise UserError(
+                "Frames must be uint8 RGB of shape [frames, height, width, 3], "
+                f"not {frames.dtype} of shape {list(frames.shape)}."
+            )
+        decode.check_number("fps", fps, 0)
+        if not fps or fps == math.inf:
+            raise UserError(f"fps must be a number of frames a second above 0, not {fps}.")
+        count, height, width, _ = frames.shape
+        times = np.arange(count) / float(fps)
+        chosen = sample.choose(
+            times, self.num_frames, self.stride or None, self.duration or None, self.offset
+        )
+        resized = np.stack([self.resize(frames[number], size) for number in chosen])
+        return Clip(resized, times[chosen], count, sample.end_time(times), (width, height))
+
+    def resize(self, frame: Picture, size: int) -> Square:
+        """Returns one upright, full-size RGB frame as a model sees it."""
+        if not self.direct_scaling:
+            return resize.square(frame, size, self.crop)
+        decoded = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), format="rgb24")
+        return picture.Converter(decoded)(decoded, size, self.crop, direct_scaling=True)
+
+    def convert(self, frame: Frame, size: int) -> Square:
+        """Returns a frame of `Footage` as a model sees it."""
+        return frame.rgb(size, self.crop, self.direct_scaling)
+
+    def span(self, example: Example) -> float:
+        """Returns the seconds that `num_frames` cover at the pace at which it is sampled."""
+        if example.is_still:
+            return 0
+        source = recording(example)
+        times = container.scan(source).shown_times
+        stretch = decode.stretch_of(source, times - times[0], example.start, example.end)
+        chosen = sample.choose(
+            stretch.times,
+            self.num_frames,
+            self.stride or None,
+            self.duration or None,
+            end=stretch.end,
+        )
         if len(chosen) == 1:
             return 0
-        return float(np.diff(times[chosen]).mean() * self.num_frames)
+        return float(np.diff(stretch.times[chosen]).mean() * self.num_frames)
 
     @property
     def key(self) -> tuple[Any, ...]:
-        view = [] if (self.offset, self.crop) == (None, 0.5) else [(self.offset, self.crop)]
-        return decode.VERSION, self.num_frames, self.stride, *filter(None, [self.duration]), *view
+        """Returns all that decides which pixels a model sees, for the keys of caches."""
+        choice = (self.num_frames, self.stride, float(self.duration), self.offset)
+        return decode.VERSION, *choice, float(self.crop), self.direct_scaling

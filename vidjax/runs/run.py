@@ -130,9 +130,7 @@ class Run:
         elif self.config["test"]["calibrate"]:
             labels = np.array(dataset.targets("validation"))
             self.temperature = temperature.fit(self._over_views(validation)[0], labels)
-        spans = [
-            0 if e.is_still else self.sampler.span(e.path) for e in _some(train, _CLIPS_TO_TIME)
-        ]
+        spans = [self.sampler.span(e) for e in _some(train, _CLIPS_TO_TIME)]
         self.span = float(np.median(spans))
         self.folder.amend(temperature=self.temperature, span=self.span)
 

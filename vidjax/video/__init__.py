@@ -3,5 +3,6 @@
 from vidjax.video.decode import Clip, read_video
 from vidjax.video.encode import write_video
 from vidjax.video.files import find_media, is_media
+from vidjax.video.source import Encoded
 
-__all__ = ["Clip", "find_media", "is_media", "read_video", "write_video"]
+__all__ = ["Clip", "Encoded", "find_media", "is_media", "read_video", "write_video"]

@@ -15,8 +15,8 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 from jaxtyping import Bool, Float
 
-from vidjax.base.errors import UnreadableFileError
 from vidjax.video.picture import check_size
+from vidjax.video.source import Source, open_bytes, unreadable
 
 # FFmpeg also "plays" text files, and playlists that name other files.
 _NOT_VIDEO = frozenset({"tty", "concat", "hls", "dash", "bin", "xbin", "idf", "adf"})
@@ -42,37 +42,38 @@ class Index:
 
 
 @contextlib.contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+def open_video(source: Source) -> Iterator[tuple[InputContainer, VideoStream]]:
     """Yields a file and its main video stream, and names the file in any error of FFmpeg's."""
     try:
-        # The prefix keeps a name such as "12:30.mp4" from being read as a network address.
-        with (
-            av.logging.Capture(),
-            av.open(
-                f"file:{path.absolute()}",
-                metadata_errors="ignore",
-                options={"pattern_type": "none"},
-            ) as container,
-        ):
+        with av.logging.Capture(), _open(source) as container:
             if container.format.name in _NOT_VIDEO:
-                raise UnreadableFileError(path, "is text or a playlist, not a video")
-            yield container, _main_stream(path, container)
+                raise unreadable(source, "is text or a playlist, not a video")
+            yield container, _main_stream(source, container)
     except av.FFmpegError as error:
         cause = f"is damaged, cut short or not a video ({error.strerror})"
-        raise UnreadableFileError(path, cause) from error
+        raise unreadable(source, cause) from error
 
 
-def _main_stream(path: Path, container: InputContainer) -> VideoStream:
+def _open(source: Source) -> InputContainer:
+    # The prefix keeps a name such as "12:30.mp4" from being read as a network address.
+    on_disk = isinstance(source, Path)
+    file = f"file:{source.absolute()}" if isinstance(source, Path) else open_bytes(source)
+    # Bytes in memory must not lead FFmpeg to any file or address that they name.
+    options = {"pattern_type": "none", "protocol_whitelist": "file" if on_disk else "none"}
+    return av.open(file, "r", metadata_errors="ignore", options=options)
+
+
+def _main_stream(source: Source, container: InputContainer) -> VideoStream:
     kind = av.stream.Disposition
     streams = [s for s in container.streams.video if not s.disposition & kind.attached_pic]
     if not streams:
         cause = "has only audio, no video" if container.streams.audio else "has no video stream"
-        raise UnreadableFileError(path, cause)
+        raise unreadable(source, cause)
     streams = [stream for stream in streams if stream.codec_context is not None]
     if not streams:
-        raise UnreadableFileError(path, "uses a video codec that FFmpeg cannot decode")
+        raise unreadable(source, "uses a video codec that FFmpeg cannot decode")
     stream = max(streams, key=lambda s: (bool(s.disposition & kind.default), s.width * s.height))
-    check_size(path, stream.width, stream.height)
+    check_size(source, stream.width, stream.height)
     return stream
 
 
@@ -80,10 +81,10 @@ def packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packe
     return (packet for packet in container.demux(stream) if packet.size)
 
 
-def scan(path: Path) -> Index:
+def scan(source: Source) -> Index:
     """Lists a video's packets, and refuses a file from which some are missing."""
     times, keyframe, shown, torn = array.array("d"), bytearray(), bytearray(), []
-    with open_video(path) as (container, stream), av.logging.Capture() as messages:
+    with open_video(source) as (container, stream), av.logging.Capture() as messages:
         form, tick = container.format.name, float(stream.time_base or 1)
         period = 1 / float(stream.guessed_rate or FALLBACK_RATE)
         listed = sum(entry.size > 0 for entry in stream.index_entries) if form == "avi" else 0
@@ -98,33 +99,34 @@ def scan(path: Path) -> Index:
             keyframe.append(packet.is_keyframe)
             shown.append(not packet.is_discard)
             torn += [number] * packet.is_corrupt
-        _check_complete(path, form, stream)
+        _check_complete(source, form, stream)
         pixels = stream.width * stream.height
     for number in torn:
         # Where transport streams are joined, the packets just before a keyframe only seem torn.
         if not (form == "mpegts" and any(keyframe[number + 1 : number + 3])):
-            raise UnreadableFileError(path, f"is damaged or cut short at frame {number}")
+            raise unreadable(source, f"is damaged or cut short at frame {number}")
     if faults := [
         text for level, name, text in messages if name == form and level <= av.logging.ERROR
     ]:
-        raise UnreadableFileError(path, f"is damaged ({faults[0].strip()})")
+        raise unreadable(source, f"is damaged ({faults[0].strip()})")
     if len(times) < listed:
-        raise UnreadableFileError(path, f"is damaged: {listed - len(times)} frames are missing")
+        raise unreadable(source, f"is damaged: {listed - len(times)} frames are missing")
     if not any(shown):
-        raise UnreadableFileError(path, "has no frames")
+        raise unreadable(source, "has no frames")
     return Index(np.array(times), np.array(keyframe, bool), np.array(shown, bool), pixels)
 
 
-def _check_complete(path: Path, form: str, stream: VideoStream) -> None:
+def _check_complete(source: Source, form: str, stream: VideoStream) -> None:
     """Compares the file's length with the length that its header gives.
 
     Frame counts and durations in headers are too often wrong in whole files to serve for this.
     """
-    with path.open("rb") as file:
+    with open_bytes(source) as file:
         head = file.read(128)
-        file.seek(max(os.path.getsize(path) - 16, 0))
+        actual = file.seek(0, os.SEEK_END)
+        file.seek(max(actual - 16, 0))
         if form == "gif" and b"\0;" not in file.read():
-            raise UnreadableFileError(path, "is cut short: it lacks a GIF's closing bytes")
+            raise unreadable(source, "is cut short: it lacks a GIF's closing bytes")
     promised = 0
     if form == "avi":
         promised = int.from_bytes(head[4:8], "little") + 8
@@ -136,7 +138,6 @@ def _check_complete(path: Path, form: str, stream: VideoStream) -> None:
     elif form.startswith("mov") and len(stream.index_entries):
         last = stream.index_entries[len(stream.index_entries) - 1]
         promised = last.pos + last.size
-    actual = os.path.getsize(path)
     # Writers that cannot seek leave 0xFFFFFFFF, and some miscount by a header's few bytes.
     if actual + (16 if form == "avi" else 0) < promised != 0xFFFFFFFF + 8:
-        raise UnreadableFileError(path, f"is cut short: it has {actual:,} of {promised:,} bytes")
+        raise unreadable(source, f"is cut short: it has {actual:,} of {promised:,} bytes")

@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import math
+import numbers
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,12 +12,12 @@ import numpy as np
 from av.video.stream import VideoStream
 from jaxtyping import Bool, Float, Int, UInt8
 
-from vidjax.base.errors import UnreadableFileError, UserError
+from vidjax.base.errors import UserError
 from vidjax.video import container, picture, sample
-from vidjax.video.files import check_file, is_still
+from vidjax.video.source import Encoded, Source, checked, is_still, unreadable
 
 # Part of every cache key that depends on pixels: raise it when a file would decode otherwise.
-VERSION = 1
+VERSION = 2
 
 MAX_CLIP_BYTES = 8 << 30
 # Up to here, about two seconds of work, a video is decoded whole, which finds damage anywhere.
@@ -31,70 +33,141 @@ class Clip:
     total_frames: int
     duration: float
     source_size: tuple[int, int]  # upright width and height
+    start: float = 0.0  # when the first frame of the stretch that was sampled is shown
 
 
 def read_video(
-    path: str | Path,
+    path: str | Path | Encoded,
     num_frames: int | None = None,
     size: int | None = None,
     *,
+    start: float = 0.0,
+    end: float | None = None,
     stride: int | None = None,
     duration: float | None = None,
     offset: float | None = None,
     crop: float = 0.5,
     thorough: bool = False,
+    direct_scaling: bool = False,
 ) -> Clip:
     """Reads a video, or a still as a clip of one frame.
 
     Args:
-        path: The file.
+        path: The file, or its content.
         num_frames: How many frames to take, spread over the video by timestamp. A shorter video
             gives all it has, and so does None.
         size: Scale the shorter side to this and crop the centre square.
+        start: Sample only the stretch from this many seconds after the first frame.
+        end: Sample only the stretch before this second.
         stride: Take every `stride`-th frame from the start, in place of spreading them.
         duration: Take frames from only so many seconds at the start.
         offset: From 0 to 1, how late the frames lie among the places that they could.
         crop: From 0 to 1, where the square lies along the longer side.
         thorough: Decode even a long video whole, to find damage between the frames taken.
+        direct_scaling: Scale to `size` while converting to RGB. This is faster on large frames,
+            but gives slightly other pixels than the same frames would as an array.
 
     Raises:
-        UnreadableFileError: The file is missing, damaged, past a limit or without video.
+        UnreadableFileError: The file is missing, damaged, past a limit or without video,
+            or it ends before `start`.
     """
-    path = Path(path)
-    for name, value in {"num_frames": num_frames, "size": size, "stride": stride}.items():
-        if value is not None and value < 1:
-            raise UserError(f"{name} must be at least 1, not {value}.")
-    if duration is not None and not duration > 0:
-        raise UserError(f"duration must be above 0, not {duration}.")
-    if not (0 <= crop <= 1 and 0 <= (offset or 0) <= 1):
-        raise UserError(f"offset and crop must be from 0 to 1, not {offset} and {crop}.")
-    check_file(path)
-    if is_still(path):
-        still = picture.read_still(path)
-        convert = picture.Converter(still, 1, size, crop)
-        return Clip(convert(still)[None].copy(), np.zeros(1), 1, 0.0, convert.upright_size)
+    for name, count in {"num_frames": num_frames, "size": size, "stride": stride}.items():
+        check_number(name, count, 1, whole=True)
+    for name, seconds in {"start": start, "end": end, "duration": duration}.items():
+        check_number(name, seconds, 0)
+    for name, share in {"offset": offset, "crop": crop}.items():
+        check_number(name, share, 0, 1)
+    start, crop = start or 0.0, 0.5 if crop is None else crop
+    if duration == 0:
+        raise UserError("duration must be above 0.")
+    if end is not None and end <= start:
+        raise UserError(f"end must come after start, but they are {end} and {start}.")
+    source = checked(path)
+    look = _Look(None if size is None else int(size), crop, direct_scaling)
+    if is_still(source):
+        if start:
+            raise unreadable(source, f"is a still, so it has nothing at {float(start):g} s")
+        return _read_still(source, look)
 
-    index = container.scan(path)
+    def choose(times: Float[np.ndarray, " frames"]) -> tuple[Int[np.ndarray, " wanted"], float]:
+        """Returns which frames to take, and when the stretch starts."""
+        stretch = stretch_of(source, times, start, end)
+        chosen = sample.choose(stretch.times, num_frames, stride, duration, offset, stretch.end)
+        return stretch.first + chosen, float(stretch.times[0])
+
+    index = container.scan(source)
     shown = np.flatnonzero(index.shown)
     shown = shown[np.argsort(index.times[shown], kind="stable")]
-    times = index.times[shown]
-    wanted = sample.choose(times, num_frames, stride, duration, offset)
+    times = index.times[shown] - index.times[shown[0]]
+    wanted, begins = choose(times)
     taken = None
-    if (
-        not thorough
-        and len(wanted) < len(times)
-        and len(times) * index.pixels > WHOLE_DECODE_PIXELS
-    ):
-        taken = _take(path, shown[wanted], size, crop, _needed_packets(index, shown[wanted]))
+    # A recording may have many stretches, and decoding it whole for each would be quadratic.
+    may_skip = len(times) * index.pixels > WHOLE_DECODE_PIXELS or start > 0 or end is not None
+    if may_skip and not thorough and len(wanted) < len(times):
+        taken = _take(source, shown[wanted], look, _needed_packets(index, shown[wanted]))
     if taken is None or not taken.complete:
-        taken = _take(path, wanted, size, crop)
+        taken = _take(source, wanted, look)
         # Not every packet holds a frame, so the choice may have to be made again.
         times = np.sort(index.times[taken.packets])
-        guess, wanted = wanted, sample.choose(times, num_frames, stride, duration, offset)
+        times -= times[0]
+        guess = wanted
+        wanted, begins = choose(times)
         if not np.array_equal(guess, wanted):
-            taken = _take(path, wanted, size, crop)
-    whole = sample.end_time(times) - float(times[0])
-    return Clip(taken.frames, times[wanted] - times[0], len(times), whole, taken.source_size)
+            taken = _take(source, wanted, look)
+    whole = sample.end_time(times)
+    return Clip(taken.frames, times[wanted], len(times), whole, taken.source_size, begins)
+
+
+def check_number(
+    name: str, value: object, least: float, most: float = math.inf, whole: bool = False
+) -> None:
+    """Raises unless an argument is None or a number in range."""
+    if value is None:
+        return
+    kind = numbers.Integral if whole else numbers.Real
+    if isinstance(value, bool) or not isinstance(value, kind):
+        raise UserError(f"{name} must be a {'whole ' if whole else ''}number, not {value!r}.")
+    if not least <= float(value) <= most:
+        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise UserError(f"{name} must be {limits}, not {value}.")
+
+
+def stretch_of(
+    source: Source, times: Float[np.ndarray, " frames"], start: float, end: float | None
+) -> sample.Stretch:
+    """Returns the frames of a stretch, and raises if it lies outside the video."""
+    length = sample.end_time(times)
+    if start > 0 and start >= length - 1e-6:
+        raise unreadable(source, f"lasts {length:.2f} s, so it has nothing at {float(start):g} s")
+    return sample.stretch(times, float(start), None if end is None else float(end))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Look:
+    """The arguments of `read_video` that shape each frame."""
+
+    size: int | None
+    crop: float
+    direct_scaling: bool
+
+    def allocate(
+        self, source: Source, count: int, convert: picture.Converter
+    ) -> UInt8[np.ndarray, "count height width 3"]:
+        width, height = (self.size, self.size) if self.size else convert.upright_size
+        if count * height * width * 3 > MAX_CLIP_BYTES:
+            raise UserError(
+                f"{source}: {count:,} frames of this size are over the limit of "
+                f"{MAX_CLIP_BYTES >> 30} GiB for one clip. Ask for fewer or smaller frames."
+            )
+        return np.empty((count, height, width, 3), np.uint8)
+
+
+def _read_still(source: Source, look: _Look) -> Clip:
+    still = picture.read_still(source)
+    convert = picture.Converter(still)
+    frames = look.allocate(source, 1, convert)
+    frames[0] = convert(still, look.size, look.crop, look.direct_scaling)
+    return Clip(frames, np.zeros(1), 1, 0.0, convert.upright_size)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,10 +179,9 @@ class _Taken:
 
 
 def _take(
-    path: Path,
+    source: Source,
     wanted: Int[np.ndarray, " wanted"],
-    size: int | None,
-    crop: float,
+    look: _Look,
     needed: Bool[np.ndarray, " packets"] | None = None,
 ) -> _Taken:
     """Keeps the `wanted` of the `needed` packets; or without those, the `wanted` of all frames."""
@@ -117,27 +189,24 @@ def _take(
     for slot, number in enumerate(wanted.tolist()):
         slots.setdefault(number, []).append(slot)
     seen: list[int] = []
-    with container.open_video(path) as (file, stream):
-        for packet, frame in decode_packets(path, stream, container.packets(file, stream), needed):
+    with container.open_video(source) as (file, stream):
+        for packet, frame in decode_packets(
+            source, stream, container.packets(file, stream), needed
+        ):
             if not seen:
-                aspect = float(stream.sample_aspect_ratio or 1)
-                convert = picture.Converter(frame, aspect, size, crop)
-                if len(wanted) * convert.frame_bytes > MAX_CLIP_BYTES:
-                    raise UserError(
-                        f"{path}: {len(wanted):,} frames of this size are over the limit of "
-                        f"{MAX_CLIP_BYTES >> 30} GiB for one clip. Ask for fewer or smaller frames."
-                    )
-                frames = np.empty((len(wanted), *convert(frame).shape), np.uint8)
-            if here := slots.pop(len(seen) if needed is None else packet, None):
-                frames[here] = convert(frame)
+                convert = picture.Converter(frame, float(stream.sample_aspect_ratio or 1))
+                frames = look.allocate(source, len(wanted), convert)
+            here = slots.pop(len(seen) if needed is None else packet, None)
+            if here:
+                frames[here] = convert(frame, look.size, look.crop, look.direct_scaling)
             seen.append(packet)
     if not seen:
-        raise UnreadableFileError(path, "is damaged: no frame decodes")
+        raise unreadable(source, "is damaged: no frame decodes")
     return _Taken(frames, not slots, seen, convert.upright_size)
 
 
 def decode_packets(
-    path: Path,
+    source: Source,
     stream: VideoStream,
     packets: Iterable[av.Packet],
     needed: Bool[np.ndarray, " packets"] | None = None,
@@ -156,7 +225,7 @@ def decode_packets(
                 packet.pts = number  # The decoder hands this on to the packet's frame.
             for frame in codec.decode(packet):
                 if frame.is_corrupt:
-                    raise UnreadableFileError(path, f"is damaged at frame {frame.pts}")
+                    raise unreadable(source, f"is damaged at frame {frame.pts}")
                 yield number if frame.pts is None else frame.pts, frame
         codec.flush_buffers()
 

@@ -3,26 +3,32 @@
 import collections
 import functools
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import av
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 
 from vidjax.base.errors import UnreadableFileError
 from vidjax.video import container, decode, files, picture, sample
-
-Picture = UInt8[np.ndarray, "height width 3"]
+from vidjax.video.resize import Picture
 
 _MOST_REORDERED = 16  # frames, in H.264 and H.265
+
+
+class Convert(Protocol):
+    def __call__(
+        self, size: int | None = None, crop: float = 0.5, direct_scaling: bool = False
+    ) -> Picture:
+        """Returns a frame as upright RGB. The arguments are those of `read_video`."""
 
 
 class Frame(NamedTuple):
     start: float  # in seconds since the video's first frame
     end: float
-    rgb: Callable[[int | None], Picture]  # converts it, at a `size` as in `read_video`
+    rgb: Convert
 
 
 class Footage:
@@ -62,21 +68,14 @@ class Footage:
             if (served := until) == len(moments):
                 return
 
-    def _decoded(self) -> Iterator[tuple[float, Callable[[int | None], Picture]]]:
+    def _decoded(self) -> Iterator[tuple[float, Convert]]:
         with container.open_video(self.path) as (file, stream):
             aspect = float(stream.sample_aspect_ratio or 1)
-            converters: dict[int | None, picture.Converter] = {}
-            first: av.VideoFrame | None = None
-
-            def rgb(frame: av.VideoFrame, size: int | None) -> Picture:
-                if size not in converters:
-                    converters[size] = picture.Converter(first or frame, aspect, size)
-                return converters[size](frame)
-
+            convert = None
             packets = container.packets(file, stream)
             for time, frame in self._timed(decode.decode_packets(self.path, stream, packets)):
-                first = first or frame
-                yield time, functools.partial(rgb, frame)
+                convert = convert or picture.Converter(frame, aspect)
+                yield time, functools.partial(convert, frame)
 
     def _timed(
         self, decoded: Iterable[tuple[int, av.VideoFrame]]

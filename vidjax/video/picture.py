@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pillow_heif
 from av.video.reformatter import Interpolation
@@ -10,7 +11,9 @@ from jaxtyping import UInt8
 from PIL import Image, ImageOps
 
 from vidjax.base import storage
-from vidjax.base.errors import UnreadableFileError
+from vidjax.video import resize
+from vidjax.video.resize import Picture
+from vidjax.video.source import Source, open_bytes, unreadable
 
 MAX_FRAME_PIXELS = 16384 * 8192
 MAX_STILL_PIXELS = 16384 * 16384
@@ -22,38 +25,46 @@ pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_STILL_PIXELS)
 
 
-def check_size(path: Path, width: int, height: int, limit: int = MAX_FRAME_PIXELS) -> None:
+def check_size(source: Source, width: int, height: int, limit: int = MAX_FRAME_PIXELS) -> None:
     if width * height > limit:
-        raise UnreadableFileError(path, f"is {width}x{height}, over the limit of {limit:,} pixels")
+        raise unreadable(source, f"is {width}x{height}, over the limit of {limit:,} pixels")
 
 
 class Converter:
     """Converts the frames of one video, all to the shape that suits the first."""
 
-    def __init__(
-        self, first: av.VideoFrame, pixel_aspect: float, size: int | None, crop: float = 0.5
-    ) -> None:
+    def __init__(self, first: av.VideoFrame, pixel_aspect: float = 1) -> None:
         self._transpose, self._row_step, self._column_step = _orientation(first)
         self._width, self._height = max(1, round(first.width * pixel_aspect)), first.height
         self.upright_size = (
             (self._height, self._width) if self._transpose else (self._width, self._height)
         )
-        self._size, self._crop = size, crop
-        if size is not None:
-            scale = size / min(self._width, self._height)
-            self._width, self._height = round(self._width * scale), round(self._height * scale)
-        self.frame_bytes = 3 * (size * size if size else self._width * self._height)
 
-    def __call__(self, frame: av.VideoFrame) -> UInt8[np.ndarray, "height width 3"]:
-        rgb = frame.reformat(
-            self._width, self._height, "rgb24", interpolation=_SCALING, threads=1
-        ).to_ndarray()
-        rgb = rgb.swapaxes(0, 1) if self._transpose else rgb
-        rgb = rgb[:: self._row_step, :: self._column_step]
-        if self._size is None:
-            return rgb
-        top, left = (int((extent - self._size) * self._crop) for extent in rgb.shape[:2])
-        return rgb[top : top + self._size, left : left + self._size]
+    def __call__(
+        self,
+        frame: av.VideoFrame,
+        size: int | None = None,
+        crop: float = 0.5,
+        direct_scaling: bool = False,
+    ) -> Picture:
+        """Returns upright RGB. The arguments are those of `read_video`."""
+        if size is not None and direct_scaling:
+            scale = size / min(self._width, self._height)
+            scaled = self._upright(frame, round(self._width * scale), round(self._height * scale))
+            top, left = (int((extent - size) * crop) for extent in scaled.shape[:2])
+            return scaled[top : top + size, left : left + size]
+        whole = self._upright(frame, self._width, self._height)
+        return whole if size is None else resize.square(whole, size, crop)
+
+    def _upright(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
+        rgb = frame.reformat(width, height, "rgb24", interpolation=_SCALING, threads=1).to_ndarray()
+        if self._transpose:
+            rgb = cv2.transpose(rgb)
+        if self._row_step < 0:
+            rgb = cv2.flip(rgb, 0)
+        if self._column_step < 0:
+            rgb = cv2.flip(rgb, 1)
+        return rgb
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
@@ -68,18 +79,16 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
     return transpose, -1 if down < 0 else 1, -1 if across < 0 else 1
 
 
-def read_still(path: Path) -> av.VideoFrame:
+def read_still(source: Source) -> av.VideoFrame:
     """Returns a still as one upright frame."""
     try:
-        with Image.open(path) as file:
-            check_size(path, *file.size, limit=MAX_STILL_PIXELS)
+        with open_bytes(source) as content, Image.open(content) as file:
+            check_size(source, *file.size, limit=MAX_STILL_PIXELS)
             image = ImageOps.exif_transpose(file)
     except Image.DecompressionBombError as error:
-        raise UnreadableFileError(
-            path, f"is over the limit of {MAX_STILL_PIXELS:,} pixels"
-        ) from error
+        raise unreadable(source, f"is over the limit of {MAX_STILL_PIXELS:,} pixels") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise UnreadableFileError(path, f"is damaged or not a picture ({error})") from error
+        raise unreadable(source, f"is damaged or not a picture ({error})") from error
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return av.VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")

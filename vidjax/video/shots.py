@@ -42,7 +42,7 @@ def _fresh(footage: Footage) -> Iterator[tuple[int, float, Picture]]:
     latest, shown = -_MOST_REPEATS - 1, np.zeros((_SIZE, _SIZE, 3), np.uint8)
     frames = progress.bar(footage.frames(), "Cuts", "frame", total=footage.count)
     for number, frame in enumerate(frames):
-        pixels = frame.rgb(_SIZE)[..., ::-1].copy()
+        pixels = frame.rgb(_SIZE, direct_scaling=True)[..., ::-1].copy()
         if number - latest > _MOST_REPEATS or cv2.absdiff(pixels, shown).mean() >= _SAME_LEVELS:
             latest, shown = number, pixels
             yield number, frame.start, pixels

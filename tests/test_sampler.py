@@ -1,0 +1,126 @@
+"""Stretches, videos in memory, and the one path from frames to a model's input."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from av.video.reformatter import Interpolation
+from media import encode, numbered, numbers, still
+
+from vidjax import read_video
+from vidjax.base import cache
+from vidjax.base.errors import UnreadableFileError, UserError
+from vidjax.data.examples import Example
+from vidjax.data.sampler import Sampler
+from vidjax.video import Encoded, resize
+from vidjax.video.footage import Footage
+
+
+@pytest.fixture
+def counting(tmp_path):
+    return encode(tmp_path / "a.mp4", numbered(100), options={"g": "20"})
+
+
+def textured(count=30):
+    cells = np.random.RandomState(0).randint(0, 255, (count, 12, 20, 3), np.uint8)
+    return cells.repeat(4, 1).repeat(4, 2)
+
+
+def test_sampling_works_within_a_stretch(counting):
+    clip = read_video(counting, 5, start=1, end=2)
+    assert numbers(clip.frames) == [27, 32, 37, 42, 47]
+    np.testing.assert_allclose(clip.times, np.array([27, 32, 37, 42, 47]) / 25)
+    assert numbers(read_video(counting, start=1.01, end=1.2).frames) == [26, 27, 28, 29]
+    assert numbers(read_video(counting, 3, start=2, stride=4).frames) == [50, 54, 58]
+    assert numbers(read_video(counting, 2, start=2, end=3, stride=4, offset=1).frames) == [70, 74]
+    assert numbers(read_video(counting, start=3, duration=0.1).frames) == [75, 76, 77]
+    assert numbers(read_video(counting, start=3.9, end=60).frames) == [98, 99]
+
+
+def test_a_stretch_shows_the_frame_that_is_held_on_screen(tmp_path):
+    video = encode(tmp_path / "a.mkv", numbered(30), pts=[*range(20), *range(250, 260)])
+    assert numbers(read_video(video, 4, start=3, end=5).frames) == [19]
+    assert numbers(read_video(video, 4, end=4).frames) == [12, 19, 19, 19]
+
+
+def test_a_stretch_outside_the_video_is_refused(counting):
+    with pytest.raises(UnreadableFileError, match=r"a\.mp4: lasts 4\.00 s"):
+        read_video(counting, start=4)
+    with pytest.raises(UnreadableFileError, match="ends at 50 s"):
+        Sampler(4).read(counting, 16, end=50)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"num_frames": "8"},
+        {"num_frames": 2.5},
+        {"size": (224, 224)},
+        {"stride": 0},
+        {"start": "0:01"},
+        {"start": -1},
+        {"start": 2, "end": 1},
+        {"end": float("nan")},
+        {"crop": 2},
+        {"path": None},
+        {"path": b"content"},
+    ],
+)
+def test_a_wrong_argument_is_a_user_error(counting, wrong):
+    with pytest.raises(UserError, match=next(iter(wrong))):
+        read_video(**{"path": counting} | wrong)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.h264", "a.png"])
+def test_bytes_in_memory_read_as_their_file_does(tmp_path, name):
+    path = tmp_path / name
+    still(path, 0) if name == "a.png" else encode(path, textured())
+    from_file, from_memory = read_video(path, 4), read_video(Encoded(name, path.read_bytes()), 4)
+    np.testing.assert_array_equal(from_memory.frames, from_file.frames)
+    np.testing.assert_array_equal(from_memory.times, from_file.times)
+    with pytest.raises(UnreadableFileError, match=name):
+        read_video(Encoded(name, b"not a picture"))
+
+
+@pytest.mark.parametrize("sampler", [Sampler(5), Sampler(4, 3, offset=0.5, crop=0.2)])
+@pytest.mark.parametrize("size", [16, 100])
+def test_a_file_its_array_and_its_footage_give_the_same_pixels(tmp_path, sampler, size):
+    def sideways_and_wide(_, stream):
+        stream.set_display_rotation(90)
+        stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
+
+    video = encode(tmp_path / "a.mp4", textured(), prepare=sideways_and_wide)
+    from_file = sampler.read(video, size, start=0.4)
+    from_array = sampler.take(read_video(video).frames[10:], 25, size)
+    np.testing.assert_array_equal(from_array.frames, from_file.frames)
+    np.testing.assert_allclose(from_array.times, from_file.times, atol=1e-9)
+    converted = [sampler.convert(f, size) for f, _ in Footage(video).at(from_file.times + 0.4)]
+    np.testing.assert_array_equal(converted, from_file.frames)
+
+
+def test_direct_scaling_is_one_call_of_swscale(tmp_path):
+    video = encode(tmp_path / "a.mp4", textured(1))
+    flags = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+    with av.open(video) as file:
+        scaled = next(file.decode()).reformat(40, 24, "rgb24", interpolation=flags).to_ndarray()
+    stored = Sampler.of(Sampler(1, direct_scaling=True).settings)
+    np.testing.assert_array_equal(stored.read(video, 24).frames[0], scaled[:, 8:32])
+    assert stored.key != Sampler(1).key
+
+
+@pytest.mark.parametrize("side", [700, 1001, 1080])
+def test_the_resize_does_not_alias(side):
+    stripes = np.broadcast_to(np.uint8(np.arange(side) % 2 * 255)[:, None], (side, side, 3))
+    np.testing.assert_allclose(resize.square(stripes, 64), 127.5, atol=13)
+
+
+def test_an_example_is_its_stretch_of_an_unchanged_file(counting):
+    digest = cache.file_digest(counting)
+    example = Example("a", str(counting), "x", digest=digest, start=2, end=3)
+    clip = Sampler(5).read_example(example, 32)
+    np.testing.assert_allclose(clip.times, np.array([2, 7, 12, 17, 22]) / 25)
+    assert Sampler(5).span(example) == pytest.approx(1)
+    encode(counting, numbered(99))
+    with pytest.raises(UnreadableFileError, match="has changed"):
+        Sampler(5).read_example(example, 32)
