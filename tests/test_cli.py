@@ -1,10 +1,14 @@
+import os
 import re
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import media
 import pytest
 
-from vidjax.base import plugins
+from vidjax.base import plugins, signals
 from vidjax.config import loading
 from vidjax.features.extractor import Extractor
 
@@ -15,6 +19,86 @@ def test_help_loads_nothing_heavy():
     check = media.print_imported("jax", "numpy", "av")
     out, _ = media.finish(media.start(["--help"], check))
     assert "predict" in out and out.endswith("set()\n")
+
+
+def stopped(number, body):
+    """Runs a command that does `body`, in which `send()` signals it. Returns what it printed."""
+    code = f"""
+import contextlib, gc, hashlib, os, threading, time
+from vidjax.base import signals
+from vidjax.cli import commands
+def send(*_):
+    os.kill(os.getpid(), {int(number)})
+    time.sleep(0.01)
+def command(args):
+    {body}
+    time.sleep(1000)
+commands.cache = command
+"""
+    _, message = media.finish(media.start(["cache"], code, VIDJAX_PLUGINS=""), 128 + number)
+    assert "Traceback" not in message and "Stopped." in message
+    return message
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "gc.callbacks.append(send); gc.collect(); gc.callbacks.pop()",
+        "with contextlib.suppress(BaseException): send()",
+        "try: send()\n    except KeyboardInterrupt: raise ImportError('initialization failed')",
+    ],
+    ids=["collector", "swallowed", "converted"],
+)
+def test_a_stop_that_a_library_loses_still_unwinds_the_command(number, body):
+    cleanup = "import atexit; atexit.register(os.write, 2, b'ended in order')"
+    assert "ended in order" in stopped(number, f"{cleanup}\n    {body}")
+
+
+def test_a_long_call_into_c_does_not_hold_up_a_stop():
+    endless = "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1, 4096)"
+    stopped(signal.SIGTERM, f"threading.Timer(0.1, send).start(); {endless}")
+
+
+def test_a_deferred_block_outlasts_the_grace_and_a_second_ctrl_c_does_not_wait():
+    block = "signals.GRACE_SECONDS = 0.3\n    with signals.deferred() as stop: send(); "
+    assert "saved 15" in stopped(
+        signal.SIGTERM, block + "time.sleep(1); print('saved', stop.signal)"
+    )
+    stopped(signal.SIGINT, block + "time.sleep(1.5); send(); time.sleep(1000)")
+
+
+def test_as_a_library_vidjax_leaves_signals_alone(cli):
+    before = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
+    cli("cache")
+    with signals.deferred() as stop:
+        assert (signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)) == before
+    assert stop.signal is None
+
+
+def run_with_stdout(word, stdout):
+    environment = os.environ | {"VIDJAX_PLUGINS": "", "PYTHONUNBUFFERED": ""}
+    command = [sys.executable, "-m", "vidjax", word]
+    ended = subprocess.run(
+        command, stdout=stdout, stderr=subprocess.PIPE, text=True, env=environment, check=False
+    )
+    return ended.returncode, ended.stderr
+
+
+@pytest.mark.parametrize("word", ["cache", "--help"])
+def test_a_closed_pipe_ends_a_command_in_silence(word):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        assert run_with_stdout(word, pipe) == (128 + signal.SIGPIPE, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
+@pytest.mark.parametrize("word", ["cache", "--help"])
+def test_a_full_disk_on_standard_output_is_one_message(word):
+    with open("/dev/full", "w") as full:
+        status, message = run_with_stdout(word, full)
+    assert (status, message) == (1, "vidjax: standard output: No space left on device.\n")
 
 
 @pytest.mark.parametrize(

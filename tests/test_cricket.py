@@ -82,7 +82,7 @@ def test_key_frames_once_labelled_are_a_data_set_and_are_never_overwritten(cli, 
         writer.writerows(row | {"label": number % 5} for number, row in enumerate(rows))
     found, _ = listing(tmp_path / "out")
     assert found.classes == SCENES and len({example.group for example in found.examples}) == 6
-    assert "may hold your labels" in cli(*command)[2]
+    assert "labels.csv has been changed since" in cli(*command)[2]
 
 
 def test_summarize_gives_a_segment_a_shot_and_a_reel_with_sound(trained, cli, tmp_path):

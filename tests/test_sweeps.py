@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from media import document, finish, start, table
 
+from vidjax.base import ledger, outputs
 from vidjax.base.errors import UserError
 from vidjax.config import loading
 from vidjax.training.sweeps import compare, launch, plan
@@ -75,6 +76,24 @@ def test_a_sweep_survives_a_failure_resumes_and_never_starts_jax(colours, cli, t
     assert "data that has since changed" in cli(*command)[2]
 
 
+def test_a_sweep_spares_edited_results_and_resumes_without_a_record(colours, cli, tmp_path):
+    command = sweep_command(colours, tmp_path, {"model.head": ["mean"]})
+    assert cli(*command)[0] == 0
+    results = tmp_path / "results.csv"
+    fresh = results.read_text()
+    results.write_text("my notes")
+    assert "results.csv has been changed" in cli(*command)[2]
+    assert cli(*command, "--overwrite")[0] == 0 and results.read_text() == fresh
+
+    results.write_text("my notes")
+    (tmp_path / ledger.NAME).unlink()  # As an earlier release left it.
+    assert "0 of them to run" in cli(*command)[2] and results.read_text() == fresh
+    assert (tmp_path / "earlier-1/results.csv").read_text() == "my notes"
+    trial = table(results)[0]["trial"]
+    message = cli("evaluate", tmp_path / trial, "--out", results, "--overwrite")[2]
+    assert "belongs to the sweep" in message
+
+
 def test_settings_are_ranked_on_validation_with_paired_gaps(trained, tmp_path):
     trials = []
     for name, seed, wrong, test in [
@@ -89,7 +108,8 @@ def test_settings_are_ranked_on_validation_with_paired_gaps(trained, tmp_path):
         (run / "metrics.json").write_text(json.dumps(metrics))
         (run / "validation.csv").write_text("correct\n" + "0\n" * wrong + "1\n" * (3 - wrong))
         trials.append(plan.Trial(run.name, {"model.head": name}, seed, 0, {}))
-    best, other = compare.write(tmp_path, trials, {}, [])["settings"]
+    with outputs.claim(tmp_path, "sweep", []) as writer:
+        best, other = compare.write(writer, trials, {}, [])["settings"]
     assert (best["name"], best["gap"], other["test"]["mean"]) == ("head=b", None, 0.95)
     assert other["validation"]["deviation"] == pytest.approx(np.std([2 / 3, 1 / 3], ddof=1))
     assert other["gap"]["mean"] == -0.5

@@ -1,5 +1,6 @@
 """`vidjax explain`: where and when a run looked."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageDraw
 
 from vidjax.apps import gradcam
-from vidjax.base import storage
+from vidjax.base import outputs
 from vidjax.base.errors import UserError
 from vidjax.data.examples import find_class
 from vidjax.evaluation import pages
@@ -28,21 +29,26 @@ _RATE, _LEAST_SECONDS = 10, 6
 Weights = Float[np.ndarray, " frames"]
 
 
-def explain(run: Run, video: Path, out: Path, label: str | None = None) -> dict[str, Any]:
+def explain(
+    run: Run, video: Path, out: Path, label: str | None = None, overwrite: bool = False
+) -> dict[str, Any]:
     """Writes FILES in `out`, and returns each sampled frame's weight and hottest point."""
     if isinstance(run.extractor, Extractor) and not run.extractor.weights.tensors:
         raise UserError(f"{run.folder.path} has no network whose feature maps could be explained.")
     label = label and find_class(label, run.classes, "--label")
-    files = storage.outputs(out, FILES, [video])
-    prediction = run.predict(video)
-    label = label or prediction["label"]
-    heat = gradcam.heat(run, run.sampler.read(video, run.extractor.input_size), label)
-    weights, clip = heat.sum(axis=(1, 2)), run.sampler.read(video, SIZE)
+    with outputs.claim(
+        out, "explain", FILES.values(), inputs=[video], overwrite=overwrite
+    ) as writer:
+        prediction = run.predict(video)
+        label = label or prediction["label"]
+        heat = gradcam.heat(run, run.sampler.read(video, run.extractor.input_size), label)
+        weights, clip = heat.sum(axis=(1, 2)), run.sampler.read(video, SIZE)
 
-    title = f"{label}: {prediction['probabilities'][label]:.0%}"
-    tinted = [_tinted(*pair) for pair in zip(clip.frames, heat / (heat.max() or 1), strict=True)]
-    write_video(files["video"], _film(tinted, clip, weights, title), _RATE)
-    pages.save_figure(files["picture"], _sheet(tinted, clip, weights, title))
+        title = f"{label}: {prediction['probabilities'][label]:.0%}"
+        strengths = heat / (heat.max() or 1)
+        tinted = [_tinted(*pair) for pair in zip(clip.frames, strengths, strict=True)]
+        writer.write(FILES["video"], write_video, _film(tinted, clip, weights, title), _RATE)
+        writer.write(FILES["picture"], pages.save_figure, _sheet(tinted, clip, weights, title))
     return {
         "label": label,
         "probability": prediction["probabilities"][label],
@@ -50,7 +56,7 @@ def explain(run: Run, video: Path, out: Path, label: str | None = None) -> dict[
             {"time": float(time), "weight": float(cells.sum()), "box": _hottest(cells, clip)}
             for time, cells in zip(clip.times, heat, strict=True)
         ],
-        "files": {kind: str(file) for kind, file in files.items()},
+        "files": {kind: str(writer.folder / name) for kind, name in FILES.items()},
     }
 
 
@@ -76,7 +82,8 @@ def _film(tinted: Sequence[Picture], clip: Clip, weights: Weights, title: str) -
     """Yields each frame beside its evidence, above a bar for every frame's weight."""
     slot, face = 2 * SIZE / len(weights), draw.font(16)
     for now, (frame, heated) in enumerate(zip(clip.frames, tinted, strict=True)):
-        pen = ImageDraw.Draw(strip := Image.new("RGB", (2 * SIZE, STRIP)))
+        strip = Image.new("RGB", (2 * SIZE, STRIP))
+        pen = ImageDraw.Draw(strip)
         pen.text((8, 16), " ".join(title.split()), font=face, anchor="lm")
         facts = f"{clip.times[now]:.2f} s, weight {weights[now]:.0%}"
         pen.text((2 * SIZE - 8, 16), facts, font=face, anchor="rm")
@@ -84,7 +91,7 @@ def _film(tinted: Sequence[Picture], clip: Clip, weights: Weights, title: str) -
             box = ((n + 0.1) * slot, STRIP - 2 - 60 * height, (n + 0.9) * slot, STRIP)
             pen.rectangle(box, "#ffb000" if n == now else "#666666")
         picture = np.vstack([np.hstack([frame, heated]), np.asarray(strip)])
-        yield from [picture] * -(-_RATE * _LEAST_SECONDS // len(weights))
+        yield from [picture] * math.ceil(_RATE * _LEAST_SECONDS / len(weights))
 
 
 def _sheet(tinted: Sequence[Picture], clip: Clip, weights: Weights, title: str) -> Figure:

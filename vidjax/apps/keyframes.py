@@ -1,19 +1,20 @@
 """`vidjax keyframes`: a still from every shot, and a table in which to label them."""
 
+import glob
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vidjax.base import storage
-from vidjax.base.errors import UserError
+from vidjax.base import outputs, storage
 from vidjax.data.matches import LEAST_MATCHES
 from vidjax.video.footage import Footage, Picture
 from vidjax.video.picture import write_still
 from vidjax.video.shots import Shot, find_shots
 
 TABLE = "labels.csv"
+NUMBERED = "[0-9]" * 5  # a glob for the number of a still
 
 
 def key_frames(footage: Footage, shots: Sequence[Shot]) -> Iterator[Picture]:
@@ -21,19 +22,29 @@ def key_frames(footage: Footage, shots: Sequence[Shot]) -> Iterator[Picture]:
     return (frame.rgb(None) for frame, repeats in footage.at(moments) for _ in range(repeats))
 
 
-def export(videos: Sequence[Path], out: Path) -> dict[str, Any]:
-    table = storage.outputs(out, {"table": TABLE}, videos)["table"]
-    if table.exists():
-        raise UserError(f"{table} exists, and may hold your labels. Choose another --out.")
-    footages, frames = list(map(Footage, dict.fromkeys(videos))), []
-    for match, footage in enumerate(footages, 1):
-        shots, name = find_shots(footage), f"match{match}-{footage.path.stem}"
-        for number, (shot, pixels) in enumerate(
-            zip(shots, key_frames(footage, shots), strict=True), 1
-        ):
-            write_still(file := table.with_name(f"{name}-{number:05d}.jpg"), pixels)
-            group = name if len(footages) >= LEAST_MATCHES else file.stem
-            time = round(shot.moments(1).item(), 2)
-            frames.append({"name": file.name, "label": "", "group": group, "time": time})
-    storage.write_csv(table, [list(frames[0]), *(list(frame.values()) for frame in frames)])
+def export(videos: Sequence[Path], out: Path, overwrite: bool = False) -> dict[str, Any]:
+    """Writes the stills and TABLE in `out`, and returns the table's rows."""
+    videos = list(dict.fromkeys(videos))
+    matches = [f"match{number}-{video.stem}" for number, video in enumerate(videos, 1)]
+    with outputs.claim(
+        out,
+        "keyframes",
+        [TABLE],
+        patterns=[f"{glob.escape(match)}-{NUMBERED}.jpg" for match in matches],
+        inputs=videos,
+        overwrite=overwrite,
+        for_training=True,
+    ) as writer:
+        footages = [Footage(video) for video in videos]
+        frames = []
+        for match, footage in zip(matches, footages, strict=True):
+            shots = find_shots(footage)
+            stills = zip(shots, key_frames(footage, shots), strict=True)
+            for number, (shot, pixels) in enumerate(stills, 1):
+                file = writer.write(f"{match}-{number:05d}.jpg", write_still, pixels)
+                group = match if len(videos) >= LEAST_MATCHES else file.stem
+                time = round(shot.moments(1).item(), 2)
+                frames.append({"name": file.name, "label": "", "group": group, "time": time})
+        rows = [list(frames[0]), *(list(frame.values()) for frame in frames)]
+        table = writer.write(TABLE, storage.write_csv, rows)
     return {"table": str(table), "frames": frames}

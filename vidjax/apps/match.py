@@ -9,7 +9,7 @@ from jaxtyping import UInt8
 from PIL import Image, ImageDraw
 
 from vidjax.apps import restage
-from vidjax.base import storage
+from vidjax.base import outputs, storage
 from vidjax.base.errors import UserError
 from vidjax.cloth import gltf, mesh, solver, xpbd
 from vidjax.cloth.wild import takes
@@ -25,16 +25,20 @@ _MOVING_SHARE, _MOVING_LEVELS = 0.005, 20
 Picture = UInt8[np.ndarray, "height width channels"]
 
 
-def match(run: Run, video: Path, out: Path) -> dict[str, Any]:
+def match(run: Run, video: Path, out: Path, overwrite: bool = False) -> dict[str, Any]:
     """Writes FILES in `out`, and returns the estimate."""
-    data = run.config["data"]
-    if data["builder"] != "cloth_wild":
+    if run.config["data"]["builder"] != "cloth_wild":
         raise UserError(
             f"{run.folder.path} does not estimate stiffness in physical units. "
             "Train a run for this with --config cloth_wild:small."
         )
-    files = storage.outputs(out, FILES, [video])
+    with outputs.claim(out, "match", FILES.values(), inputs=[video], overwrite=overwrite) as writer:
+        found = _estimate_and_restage(run, video, writer)
+    return found | {"files": {kind: str(writer.folder / name) for kind, name in FILES.items()}}
 
+
+def _estimate_and_restage(run: Run, video: Path, writer: outputs.Writer) -> dict[str, Any]:
+    data = run.config["data"]
     estimate = run.predict(video)["estimate"]
     small = run.sampler.read(video, restage.SIZE)
     doubt = _doubt(run, small, estimate["novelty"])
@@ -48,8 +52,11 @@ def match(run: Run, video: Path, out: Path) -> dict[str, Any]:
         "unit": estimate["unit"],
         "doubt": doubt,
     }
-    storage.write_json(files["material"], found | {"simulated": _material(take, shoot)})
-    gltf.write_animation(files["mesh"], mesh.square(shoot.mesh), motion, take.frame_rate)
+    material = found | {"simulated": _material(take, shoot)}
+    writer.write(FILES["material"], storage.write_json, material)
+    writer.write(
+        FILES["mesh"], gltf.write_animation, mesh.square(shoot.mesh), motion, take.frame_rate
+    )
 
     clip = read_video(video, size=PICTURE_SIZE, duration=shoot.duration)
     moments = np.arange(len(motion)) / take.frame_rate
@@ -57,8 +64,9 @@ def match(run: Run, video: Path, out: Path) -> dict[str, Any]:
     caption = "a guess" if doubt else f"{take.label}, stiffness {take.stiffness:.0f}"
     left = _captioned(filmed, "Video: unlike the training data" if doubt else "Video")
     right = _captioned(shoot.render(take, motion), f"Simulation: {caption}")
-    write_video(files["video"], map(np.hstack, zip(left, right, strict=True)), take.frame_rate)
-    return found | {"files": {kind: str(file) for kind, file in files.items()}}
+    side_by_side = map(np.hstack, zip(left, right, strict=True))
+    writer.write(FILES["video"], write_video, side_by_side, take.frame_rate)
+    return found
 
 
 def _doubt(run: Run, clip: Clip, novelty: float) -> str | None:

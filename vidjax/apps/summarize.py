@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from vidjax.apps import highlights, keyframes, segments, timeline, windows
-from vidjax.base import storage
+from vidjax.base import outputs, storage
 from vidjax.base.errors import UserError
 from vidjax.data.examples import find_class
 from vidjax.evaluation import pages
@@ -43,6 +43,7 @@ def summarize(
     classes: Sequence[str] = (),
     sequence: Sequence[str] = (),
     length: float = 180,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Writes FILES in `out`, and returns the shots and the spans in the reel."""
     windows.check_slides(run)
@@ -50,40 +51,59 @@ def summarize(
     sequence = [find_class(name, run.classes, "--sequence") for name in sequence]
     if not 1 <= length < math.inf:
         raise UserError(f"--length must be at least 1 second, not {length}.")
-    files = storage.outputs(out, FILES | {"first": KEY_FRAME.format(1)}, [video])
-    folder, footage = files.pop("first").parents[1], Footage(video)
+    with outputs.claim(
+        out,
+        "summarize",
+        FILES.values(),
+        patterns=[f"keyframes/{keyframes.NUMBERED}.jpg"],
+        inputs=[video],
+        overwrite=overwrite,
+    ) as writer:
+        footage = Footage(video)
+        shots = find_shots(footage)
+        found = _labelled(run, footage, shots)
+        if sequence:
+            plays = highlights.of_sequence(found, sequence)
+        else:
+            plays = highlights.of_classes(found, classes)
+        spans = highlights.within(plays, length)
+        reel = [{"start": start, "end": end} for start, end in spans]
+        document = {"segments": found, "highlights": reel}
 
-    shots = find_shots(footage)
-    found = _labelled(run, footage, shots)
-    plays = (
-        highlights.of_sequence(found, sequence)
-        if sequence
-        else highlights.of_classes(found, classes)
-    )
-    spans = highlights.within(plays, length)
-    document = {"segments": found, "highlights": [{"start": a, "end": b} for a, b in spans]}
-    storage.write_json(files["segments"], document)
-    segments.write_csv(files["table"], [found])
-    timeline.draw(files["timeline"], [found])
+        files = {
+            "segments": writer.write(FILES["segments"], storage.write_json, document),
+            "table": writer.write(FILES["table"], segments.write_csv, [found]),
+            "timeline": writer.write(FILES["timeline"], timeline.draw, [found]),
+            "storyboard": _write_storyboard(writer, footage, shots, found, spans),
+        }
+        if spans:
+            frames = _inside(footage, spans)
+            files["highlights"] = writer.write(FILES["highlights"], write_edit, footage, frames)
+        else:
+            log.warning("No shots are of the kind asked for, so there is no highlight reel.")
+    return document | {"files": {kind: str(file) for kind, file in files.items()}}
+
+
+def _write_storyboard(
+    writer: outputs.Writer,
+    footage: Footage,
+    shots: Sequence[Shot],
+    found: Sequence[segments.Segment],
+    spans: Sequence[Span],
+) -> Path:
     for number, pixels in enumerate(keyframes.key_frames(footage, shots), 1):
         small = ImageOps.contain(Image.fromarray(pixels), (PICTURE_SIZE, PICTURE_SIZE))
-        write_still(folder / KEY_FRAME.format(number), np.asarray(small))
+        writer.write(KEY_FRAME.format(number), write_still, np.asarray(small))
     page = pages.render(
         "storyboard.html",
-        name=video.name,
+        name=footage.path.name,
         shots=found,
         picture=KEY_FRAME.format,
         clock=timeline.clock,
         chosen={start for start, _ in spans},
         reel=sum(end - start for start, end in spans),
     )
-    storage.write_text(files["storyboard"], page)
-    if spans:
-        write_edit(files["highlights"], footage, _inside(footage, spans))
-    else:
-        files.pop("highlights").unlink(missing_ok=True)  # An earlier one would pass for this one.
-        log.warning("No shots are of the kind asked for, so there is no highlight reel.")
-    return document | {"files": {kind: str(file) for kind, file in files.items()}}
+    return writer.write(FILES["storyboard"], storage.write_text, page)
 
 
 def _labelled(run: Run, footage: Footage, shots: Sequence[Shot]) -> list[segments.Segment]:

@@ -1,17 +1,34 @@
 """The cache of built data and features, whose entries are named after their content."""
 
+import contextlib
+import glob
 import hashlib
 import json
 import os
-import shutil
+import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
 
 from vidjax.base import storage
 
-SECTIONS = ("cloth", "datasets", "digests", "stills", "surveys", "features", "compiled")
+_KEY = "[0-9a-f]{24}"
+_DIGEST = "[0-9a-f]{64}"
+_NAME = "[^/]+"
+
+# The paths of the files that vidjax makes in each section. $VIDJAX_CACHE may be a folder in which
+# a user keeps other things, so only files that match are counted and cleared.
+SECTIONS = {
+    "cloth": rf"{_NAME}-{_KEY}/(PBD_{_NAME}\.mp4|seed{_NAME}-\d{{6}}-\w+\.mp4|videos\.csv|lock-\d+)",
+    "datasets": rf"{_KEY}/(lock|{_NAME}/(incomplete\.\w+_)?\d+\.\d+\.\d+/{_NAME})",
+    "digests": _KEY,
+    "stills": rf"{_KEY}/\d+\.\d{{3}}\.jpg",
+    "surveys": rf"{_KEY}\.np[yz]",
+    "features": rf"{_NAME}-{_KEY}/(({_KEY}|{_DIGEST})\.np[yz]|lock-\d+)",
+    "compiled": rf"{_NAME}-{_DIGEST}-(cache|atime)|xla_gpu_per_fusion_autotune_cache_dir/.+",
+}
 
 # A file can change twice within one tick of its file system's clock, and FAT's tick is 2 s.
 _SETTLED_SECONDS = 2
@@ -34,8 +51,10 @@ def file_digest(path: str | Path) -> str:
         os.path.abspath(path), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     )
     memo = root() / "digests" / state
-    if memo.exists():
-        return memo.read_text()
+    with contextlib.suppress(FileNotFoundError):
+        remembered = memo.read_text(errors="replace")
+        if re.fullmatch(_DIGEST, remembered):  # Otherwise it is damaged, and is made again.
+            return remembered
     settled = time.time() - stat.st_ctime > _SETTLED_SECONDS
     with open(path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -47,15 +66,41 @@ def file_digest(path: str | Path) -> str:
 def sizes() -> dict[str, int]:
     """Returns the bytes that each section holds."""
     return {
-        section: sum(
-            file.stat().st_size for file in (root() / section).rglob("*") if file.is_file()
-        )
-        for section in SECTIONS
+        section: sum(file.stat().st_size for file in _own_files(section)) for section in SECTIONS
     }
 
 
 def clear() -> None:
-    """Removes the cache's own sections, and nothing else that lies in its folder."""
+    """Removes the files that vidjax made, and the folders that this leaves empty."""
     for section in SECTIONS:
-        if (root() / section).exists():
-            shutil.rmtree(root() / section)
+        files = list(_own_files(section))
+        for file in files:
+            file.unlink(missing_ok=True)
+        home = root() / section
+        for entry in {home / file.relative_to(home).parts[0] for file in files}:
+            for folder, _, _ in os.walk(entry, topdown=False):
+                _remove_if_empty(Path(folder))
+        if files:
+            _remove_if_empty(home)
+
+
+def forget_compiled(function: str) -> None:
+    """Removes a function's compiled code, so that JAX stores it again."""
+    for file in (root() / "compiled").glob(f"{glob.escape(function)}-*-cache"):
+        file.unlink(missing_ok=True)
+
+
+def _own_files(section: str) -> Iterator[Path]:
+    """Yields a section's entries and a killed process's scratch files. Follows no links in it."""
+    home, pattern = root() / section, re.compile(SECTIONS[section])
+    for folder, _, names in os.walk(home):
+        for name in names:
+            file = Path(folder, name)
+            is_entry = pattern.fullmatch(file.relative_to(home).as_posix())
+            if (is_entry or storage.SCRATCH_NAME.fullmatch(name)) and not file.is_symlink():
+                yield file
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()

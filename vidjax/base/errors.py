@@ -20,7 +20,7 @@ class UnreadableFileError(UserError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM, raised once the work so far is saved."""
+    """Ctrl-C or SIGTERM, as the command line raises them."""
 
     def __init__(self, signal: int) -> None:
         self.signal = signal

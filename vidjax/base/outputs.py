@@ -27,7 +27,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
-from vidjax.base import cache, ledger, ownership, storage
+from vidjax.base import cache, ledger, ownership, signals, storage
 from vidjax.base.errors import UserError, bullets
 
 P = ParamSpec("P")
@@ -70,7 +70,8 @@ def claim(
     storage.check_folder(folder)
     with _empty_and_locked(writer.stage):
         yield writer
-        writer.finish()
+        with signals.deferred():
+            writer.finish()
 
 
 def claim_file(
@@ -130,13 +131,16 @@ class Writer:
         **kwargs: P.kwargs,
     ) -> Path:
         """Makes a file with `save(scratch_path, *args, **kwargs)`, and returns its final path."""
-        scratch = self.stage / "files" / _checked_name(name)
-        scratch.parent.mkdir(parents=True, exist_ok=True)
-        save(scratch, *args, **kwargs)
+        save(self._scratch_path(name), *args, **kwargs)
         self._staged.append(name)
         if self._as_you_go:
             self._publish()
         return self.folder / name
+
+    def scratch(self, name: str) -> Path:
+        """Returns the path at which other code must make a file before the claim ends."""
+        self._staged.append(name)
+        return self._scratch_path(name)
 
     def append(self, name: str, text: str) -> Path:
         """Adds text to a file at once; the first call starts it afresh. Needs `as_you_go`."""
@@ -164,13 +168,19 @@ class Writer:
         if self._written:
             self._tidy_record()
 
+    def _scratch_path(self, name: str) -> Path:
+        path = self.stage / "files" / _checked_name(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
     def _publish(self) -> None:
         """Moves the staged files into place."""
         names, self._staged = list(dict.fromkeys(self._staged)), []
         digests = {name: ledger.digest(self.stage / "files" / name) for name in names}
         with ledger.locked(self.folder):
             # The user may have made or edited a file while the command was working.
-            recorded = self._written if self._has_cleared else ledger.read(self.folder)
+            is_known = self._has_cleared and not self._in_the_way
+            recorded = self._written if is_known else ledger.read(self.folder)
             self._check({*names, *self._in_the_way}, recorded)
             if not self._has_cleared:
                 self._remove_stale(recorded, keep=set(names))
@@ -180,6 +190,7 @@ class Writer:
                 ledger.add(self.folder, [self._written[name]])
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.stage / "files" / name).replace(self.folder / name)
+            self._in_the_way.difference_update(names)
 
     def _remove_stale(self, recorded: dict[str, ledger.Entry], keep: set[str]) -> None:
         earlier = {
@@ -243,7 +254,7 @@ class Writer:
         holder = ownership.holder(path)
         if holder and ownership.is_run(holder):
             return f"belongs to the run {holder}"
-        if holder and not (self._command == "sweep" and holder == self.folder.resolve()):
+        if holder and not (self._command.startswith("sweep") and holder == self.folder.resolve()):
             return f"belongs to the sweep {holder}"
         if not path.exists():
             return None
@@ -279,8 +290,9 @@ def _identity(path: Path) -> tuple[int, int]:
 @contextlib.contextmanager
 def _empty_and_locked(stage: Path) -> Iterator[None]:
     """Holds the hidden folder in which files are made, and clears what a killed process left."""
-    if stage.is_symlink():
-        raise UserError(f"{stage} is a link. Remove it, or choose another --out.")
+    for path in (stage, stage.with_name(ledger.NAME)):
+        if path.is_symlink():
+            raise UserError(f"{path} is a link. Remove it, or choose another --out.")
     stage.mkdir(exist_ok=True)
     with storage.lock(stage / ".lock", f"Another process is writing {stage.parent}."):
         shutil.rmtree(stage / "files", ignore_errors=True)

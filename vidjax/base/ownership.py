@@ -55,8 +55,8 @@ def without_outputs(paths: Iterable[Path]) -> list[Path]:
     """Returns `paths`, found by searching a folder, less the files that vidjax made.
 
     Those are the own files of runs and sweeps, and commands' outputs that nobody has changed.
-    Outputs that are meant for training (key frames with their table, simulated videos) are kept
-    if there is nothing else. Do not filter the files that a user or a user's table names.
+    Outputs that are meant for training (key frames and simulated videos) are kept if
+    there is nothing else. Do not filter the files that a user or a user's table names.
     """
     read = functools.cache(ledger.read)
     recorded_in = functools.cache(functools.partial(_recorded_in, read=read))
@@ -68,7 +68,7 @@ def without_outputs(paths: Iterable[Path]) -> list[Path]:
         entry = recorded_in(os.path.dirname(path)).get(path.name)
         if entry is None or not path.is_file() or cache.file_digest(path) not in entry.digests:
             users.append(path)
-        elif entry.for_training:
+        elif entry.for_training and path.suffix != ".csv":  # That table has no labels yet.
             for_training.append(path)
     if users and for_training:
         log.warning(

@@ -1,7 +1,9 @@
 """One function for each command. Each imports what it needs, since JAX takes seconds to load."""
 
+import contextlib
 import dataclasses
 import itertools
+import logging
 import shutil
 from argparse import Namespace
 from collections.abc import Sequence
@@ -9,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vidjax.base import cache as cache_lib
-from vidjax.base import memory, storage
+from vidjax.base import memory, outputs, signals
 from vidjax.base.errors import UserError
 from vidjax.cli import printing
 
@@ -26,6 +28,7 @@ def _start_jax() -> None:
     from vidjax.base import hosts
 
     hosts.start()
+    signals.reinstall()
 
 
 def _given(args: Namespace, kind: Any) -> dict[str, Any]:
@@ -52,7 +55,7 @@ def train(args: Namespace) -> Result:
 def sweep(args: Namespace) -> Result:
     from vidjax.training.sweeps import runner
 
-    document = runner.sweep(args.config, args.overrides, args.workdir)
+    document = runner.sweep(args.config, args.overrides, args.workdir, args.overwrite)
     failures = [
         f"Trial {t['trial']} failed: {t['error']}" for t in document["trials"] if t["error"]
     ]
@@ -61,12 +64,24 @@ def sweep(args: Namespace) -> Result:
 
 def evaluate(args: Namespace) -> Result:
     _start_jax()
+    from vidjax.base import hosts
     from vidjax.evaluation import evaluate
     from vidjax.runs.ensemble import load_ensembles
 
-    if args.out is not None:
-        storage.check_output(args.out, ".csv")
-    document = evaluate.evaluate(load_ensembles(args.runs), args.data, args.out)
+    ensembles = load_ensembles(args.runs)
+    if args.out is None or not hosts.is_leader():
+        document = evaluate.evaluate(ensembles, args.data)
+        return Result(document, printing.evaluated(document))
+    # Runs that stand side by side have a table each.
+    numbers = range(2, len(ensembles) + 1)
+    siblings = [f"{args.out.stem}-{number}{args.out.suffix}" for number in numbers]
+    trained_on = [run.config["data"]["path"] for ensemble in ensembles for run in ensemble.runs]
+    inputs = filter(None, [args.data, *trained_on])
+    with outputs.claim_file(
+        args.out, [".csv"], siblings, inputs=inputs, overwrite=args.overwrite
+    ) as writer:
+        tables = [writer.scratch(name) for name in (args.out.name, *siblings)]
+        document = evaluate.evaluate(ensembles, args.data, tables[0])
     return Result(document, printing.evaluated(document))
 
 
@@ -92,10 +107,35 @@ def inspect(args: Namespace) -> Result:
     from vidjax.config import loading
     from vidjax.evaluation import inspection
 
-    storage.check_output(args.out, ".png")
     config = loading.load(args.config, args.overrides | {"data.path": args.path})
-    document = inspection.inspect(config, args.out)
+    with outputs.claim_file(
+        args.out, [".png"], inputs=[args.path], overwrite=args.overwrite
+    ) as writer:
+        if args.out.exists():  # A table or a link may name it as an example.
+            writer.reserve(inputs=_example_files(config))
+        document = inspection.inspect(config, writer.scratch(args.out.name))
+    document["contact_sheet"] = str(args.out)
     return Result(document, printing.inspected(document))
+
+
+def _example_files(config: Any) -> list[str]:
+    """Lists the data without its messages, which the command prints when it lists it again."""
+    from vidjax.data.builder import load_builder
+
+    logging.disable(logging.WARNING)
+    try:
+        listing = load_builder(config.data.builder).listing(config.data)
+    finally:
+        logging.disable(logging.NOTSET)
+    return [file.path for file in (*listing.examples, *listing.ignored)]
+
+
+def _claim_simulation(args: Namespace) -> contextlib.AbstractContextManager[outputs.Writer]:
+    from vidjax.video import encode
+
+    return outputs.claim_file(
+        args.out, encode.SUFFIXES, overwrite=args.overwrite, for_training=True
+    )
 
 
 def simulate(args: Namespace) -> Result:
@@ -104,12 +144,11 @@ def simulate(args: Namespace) -> Result:
         return _simulate_wild(args)
     from vidjax.cloth.film import STEPS_PER_SECOND, Film
     from vidjax.cloth.grid import Parameters
-    from vidjax.video import encode
 
     cloth = Parameters(**_given(args, Parameters))
     film = Film(args.scene, steps=getattr(args, "frames", Film.steps), **_given(args, Film))
-    storage.check_output(args.out, *encode.SUFFIXES)
-    film.write(film.simulate([cloth])[0], args.out)
+    with _claim_simulation(args) as writer:
+        film.write(film.simulate([cloth])[0], writer.scratch(args.out.name))
     document = {
         "path": str(args.out),
         "scene": args.scene,
@@ -121,15 +160,14 @@ def simulate(args: Namespace) -> Result:
 
 def _simulate_wild(args: Namespace) -> Result:
     from vidjax.cloth.wild import shoot, takes
-    from vidjax.video import encode
 
     for name in ("mass", "damping", "time_step", "iterations", "frames"):
         if name in args:
             raise UserError(f"--wild draws that from --seed: leave out --{name.replace('_', '-')}.")
     take = takes.chosen(getattr(args, "seed", 0), args.scene, args.stiffness)
     one = shoot.Shoot(getattr(args, "mesh", 16), getattr(args, "size", 224), takes.DURATION)
-    storage.check_output(args.out, *encode.SUFFIXES)
-    one.write(take, one.simulate([take])[0], args.out)
+    with _claim_simulation(args) as writer:
+        one.write(take, one.simulate([take])[0], writer.scratch(args.out.name))
     document = {"path": str(args.out), "label": take.label, **dataclasses.asdict(take)}
     return Result(document, f"Wrote {args.out}")
 
@@ -139,7 +177,7 @@ def match(args: Namespace) -> Result:
     from vidjax.apps import match
     from vidjax.runs.run import load_run
 
-    document = match.match(load_run(args.run), args.video, args.out)
+    document = match.match(load_run(args.run), args.video, args.out, args.overwrite)
     return Result(document, printing.matched(document))
 
 
@@ -158,7 +196,7 @@ def explain(args: Namespace) -> Result:
     from vidjax.apps import explain
     from vidjax.runs.run import load_run
 
-    document = explain.explain(load_run(args.run), args.video, args.out, args.label)
+    document = explain.explain(load_run(args.run), args.video, args.out, args.label, args.overwrite)
     return Result(document, printing.explained(document))
 
 
@@ -167,15 +205,22 @@ def summarize(args: Namespace) -> Result:
     from vidjax.apps import summarize
     from vidjax.runs.run import load_run
 
-    reel = args.classes, args.sequence, args.length
-    document = summarize.summarize(load_run(args.run), args.video, args.out, *reel)
+    document = summarize.summarize(
+        load_run(args.run),
+        args.video,
+        args.out,
+        args.classes,
+        args.sequence,
+        args.length,
+        args.overwrite,
+    )
     return Result(document, printing.segmented(document))
 
 
 def keyframes(args: Namespace) -> Result:
     from vidjax.apps import keyframes
 
-    document = keyframes.export(args.videos, args.out)
+    document = keyframes.export(args.videos, args.out, args.overwrite)
     count = len(document["frames"])
     return Result(
         document, f"Wrote {count} key frames. Fill in their labels in {document['table']}"
@@ -199,12 +244,13 @@ def features(args: Namespace) -> Result:
 
     import vidjax
 
-    storage.check_output(args.out, ".npz")
-    embed = vidjax.load_backbone(args.backbone, args.weights)
-    clip = vidjax.read_video(args.video, args.num_frames, embed.input_size, stride=args.stride)
-    values = embed(clip.frames)
-    with storage.atomic(args.out) as scratch, scratch.open("wb") as file:
-        np.savez(file, features=values, times=clip.times)
+    inputs = [args.video, args.weights]
+    with outputs.claim_file(args.out, [".npz"], inputs=inputs, overwrite=args.overwrite) as writer:
+        embed = vidjax.load_backbone(args.backbone, args.weights)
+        clip = vidjax.read_video(args.video, args.num_frames, embed.input_size, stride=args.stride)
+        values = embed(clip.frames)
+        with writer.scratch(args.out.name).open("wb") as file:
+            np.savez(file, features=values, times=clip.times)
     document = {"path": str(args.out), "frames": values.shape[0], "features": values.shape[1]}
     return Result(
         document, f"Wrote {args.out}: {values.shape[0]} frames of {values.shape[1]} features"
@@ -215,19 +261,27 @@ def download(args: Namespace) -> Result:
     from vidjax.apps.garments import detector
     from vidjax.models import weights
 
-    if args.out is not None:
-        storage.check_folder(args.out)
+    copies = {name: f"{name}.safetensors" for name in args.backbones}
     files, failures = {}, []
-    for name in args.backbones:
-        try:
-            files[name] = detector.download() if name == "detr" else weights.download(name)
-        except UserError as error:
-            failures.append(error)
-            continue
-        if args.out is not None:
-            with storage.atomic(copy := args.out / f"{name}.safetensors") as scratch:
-                shutil.copyfile(files[name], scratch)
-            files[name] = copy
+    with contextlib.ExitStack() as claims:
+        # Each file is claimed by itself, so that fetching one backbone removes no other.
+        writers = {
+            name: claims.enter_context(
+                outputs.claim(args.out, f"download {name}", [copy], overwrite=args.overwrite)
+            )
+            for name, copy in copies.items()
+            if args.out is not None
+        }
+        for name, copy in copies.items():
+            try:
+                files[name] = detector.download() if name == "detr" else weights.download(name)
+            except UserError as error:
+                failures.append(error)
+                continue
+            if name in writers:
+                writers[name].reserve(inputs=[files[name]])
+                shutil.copyfile(files[name], writers[name].scratch(copy))
+                files[name] = args.out / copy
     document = {name: str(file) for name, file in files.items()}
     return Result(document, printing.table(list(document.items())), failures)
 

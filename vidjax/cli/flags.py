@@ -173,4 +173,12 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("cache", "show the cache's size, or clear it")
     sub.add_argument("--clear", action="store_true")
+
+    for sub in commands.choices.values():
+        if "--out" in sub.format_usage() or sub is commands.choices["sweep"]:
+            sub.add_argument(
+                "--overwrite",
+                action="store_true",
+                help="also replace files that vidjax did not write, or that were changed since",
+            )
     return parser

@@ -1,95 +1,91 @@
 """Running a command: its result on standard output, and all else on standard error."""
 
 import contextlib
-import json
-import logging
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from collections.abc import Sequence
 
-from vidjax.base import plugins
+from vidjax.base import signals
 from vidjax.base.errors import Interrupted, UserError
-from vidjax.cli import commands, flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = flags.parse(argv)
+    """Runs a command, and returns its exit status.
+
+    Without `argv` this is the whole process, and the signal handlers stay until it ends.
+    """
+    handlers = signals.Handlers()
     try:
-        with _logging(), _stoppable(), _reserved_stdout():
+        try:
+            handlers.start()
+            return _run(argv)
+        finally:
+            handlers.is_finished = True
+    except BaseException as error:
+        # A library that is interrupted may raise an error of its own instead.
+        if not (handlers.signal or isinstance(error, KeyboardInterrupt)):
+            raise
+        number = error.signal if isinstance(error, Interrupted) else handlers.signal
+        command = next(iter(sys.argv[1:] if argv is None else argv), None)
+        advice = " The same command goes on from here." if command in ("train", "sweep") else ""
+        _say(f"\nStopped.{advice}")
+        return 128 + (number or signal.SIGINT)
+    finally:
+        if argv is not None:
+            handlers.remove()
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    # Imported here, so that a Ctrl-C in the first moments already finds the handlers.
+    import json
+
+    from vidjax.base import plugins
+    from vidjax.cli import commands, flags, streams
+
+    if sys.stdout is None:
+        return _fail("Standard output is closed.")
+    try:
+        with streams.writing_stdout():
+            args = flags.parse(argv)
+        _stop_with_input()
+        with streams.logging_to_stderr(), streams.reserved_stdout():
             if args.command != "sweep":  # A plugin may start JAX, and so take the trials' GPUs.
                 plugins.load_from_environment()
             result: commands.Result = getattr(commands, args.command)(args)
+        streams.print_result(json.dumps(result.document, indent=2) if args.json else result.text)
     except UserError as error:
         return _fail(error)
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        streams.discard_unwritten()
+        return 128 + signal.SIGPIPE
     except OSError as error:  # A full disk, a missing permission and the like.
-        return _fail(
-            f"{error.filename}: {error.strerror}." if error.filename else error.strerror or error
-        )
-    except KeyboardInterrupt as stop:
-        resumes = args.command in ("train", "sweep")
-        print("\nStopped." + " The same command goes on from here." * resumes, file=sys.stderr)
-        return 128 + (stop.signal if isinstance(stop, Interrupted) else signal.SIGINT)
-    text = json.dumps(result.document, indent=2) if args.json else result.text
-    if text:
-        # File names need not be valid in the terminal's encoding.
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding))
-    return max(map(_fail, result.failures), default=0)
+        streams.discard_unwritten()
+        if error.filename:
+            return _fail(f"{error.filename}: {error.strerror}.")
+        return _fail(error.strerror or error)
+    for failure in result.failures:
+        _fail(failure)
+    return 1 if result.failures else 0
 
 
 def _fail(message: object) -> int:
-    print(f"vidjax: {message}", file=sys.stderr)
+    _say(f"vidjax: {message}")
     return 1
 
 
-@contextlib.contextmanager
-def _reserved_stdout() -> Iterator[None]:
-    """Sends what libraries print, from Python or from C, to standard error."""
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(kept, 1)
-        os.close(kept)
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(text, file=sys.stderr)
 
 
-@contextlib.contextmanager
-def _logging() -> Iterator[None]:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    for name in ("absl", "asyncio"):  # Orbax logs tracebacks there, of errors that it also raises.
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    log, handler = logging.getLogger("vidjax"), logging.StreamHandler()
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    log.propagate = False
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.propagate = True
+def _stop_with_input() -> None:
+    """A sweep holds its trials' input open, so that none outlives it, even if it is killed."""
 
-
-@contextlib.contextmanager
-def _stoppable() -> Iterator[None]:
-    """Makes SIGTERM unwind as Ctrl-C does."""
-
-    def stop(number: int, _: object) -> NoReturn:
-        raise Interrupted(number)
-
-    def stop_with_input() -> None:
+    def wait_and_stop() -> None:
         os.read(0, 1)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    previous = signal.signal(signal.SIGTERM, stop)
-    # A sweep holds its trials' input open, so that none outlives it, even if it is killed.
     if os.environ.pop("VIDJAX_STOP_WITH_INPUT", None):
-        threading.Thread(target=stop_with_input, daemon=True).start()
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+        threading.Thread(target=wait_and_stop, daemon=True).start()

@@ -66,7 +66,8 @@ def prediction(result: Document) -> str:
 def _likeliest(result: Document) -> str:
     likeliest = sorted(result["probabilities"].items(), key=lambda item: -item[1])[:3]
     text = ", ".join(f"{name} {share:.1%}" for name, share in likeliest)
-    if found := result.get("estimate"):
+    found = result.get("estimate")
+    if found:
         known = "{name} {value:.4g} {unit} ({interval[0]:.4g} to {interval[1]:.4g})".format(**found)
         text += "; " + ("unlike the training data" if found["novelty"] > 1 else known)
     return text
@@ -112,7 +113,8 @@ def garments(found: Document) -> str:
         for g in ranked[:_ROWS]
     ]
     lines = [f"Garments: {len(ranked)}"]
-    lines += [table([("id", "colours", "start", "end", "attention"), *rows])] * bool(rows)
+    if rows:
+        lines.append(table([("id", "colours", "start", "end", "attention"), *rows]))
     if "scores" in found:
         scored = (
             "At IoU {iou}: precision {precision:.3f}, recall {recall:.3f}. Mean IoU {mean_iou:.3f}"
@@ -143,7 +145,7 @@ def inspected(found: Document) -> str:
         ),
         "\nSizes: "
         + ", ".join(f"{size} ({n})" for size, n in list(found["sizes"].items())[:8])
-        + ", ..." * (len(found["sizes"]) > 8),
+        + (", ..." if len(found["sizes"]) > 8 else ""),
     ]
     if found["durations"]:
         lines.append(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -120,11 +121,33 @@ def produce(
         ):
             pass
 
-    (folder := next(iter(files.values())).parent).mkdir(parents=True, exist_ok=True)
+    folder = next(iter(files.values())).parent
+    folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / f"lock-{jax.process_index()}"):
+        for path in files.values():
+            if _is_cut_short(path):
+                path.unlink(missing_ok=True)
         film(hosts.share(batches))
         hosts.wait("cloth")
         film(batches)  # Finds work only where hosts share no cache.
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Returns whether an MP4 file exists, but does not end with a whole index, as ours do.
+
+    Following the sizes of its boxes takes microseconds, where opening it as video takes a hundred
+    times as long, and a data set has up to a million files.
+    """
+    try:
+        with path.open("rb") as file:
+            length, position, kind = path.stat().st_size, 0, b""
+            while position + 8 <= length:
+                file.seek(position)
+                size, kind = struct.unpack(">I4s", file.read(8))
+                position += max(size, 8)
+    except FileNotFoundError:
+        return False
+    return position != length or kind != b"moov"
 
 
 def _write_missing(
@@ -141,7 +164,8 @@ def _write_missing(
     jobs = [job for job in jobs if not all(path.exists() for path in job.values())]
 
     def move(number: int) -> list[tuple[jax.Device, T, Motion, Path]]:
-        with jax.default_device(device := devices[number % len(devices)]):
+        device = devices[number % len(devices)]
+        with jax.default_device(device):
             motions = simulate(list(jobs[number]))
         takes = zip(jobs[number].items(), motions, strict=True)
         return [(device, cloth, m, path) for (cloth, path), m in takes if not path.exists()]

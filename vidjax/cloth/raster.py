@@ -1,5 +1,6 @@
 """Drawing triangles with a depth test, with work in proportion to the area that they cover."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -30,7 +31,7 @@ def rasterize(
     Every triangle lists the tiles that its bounding box touches, and one loop works through the
     joined lists, so a triangle of any size is drawn whole.
     """
-    tiles = -(-size // TILE)
+    tiles = math.ceil(size / TILE)
     first = jnp.clip(jnp.ceil(corners[:2].min(-1)) // TILE, 0, tiles - 1).astype(jnp.int32)
     last = jnp.clip(corners[:2].max(-1) // TILE, 0, tiles - 1).astype(jnp.int32)
     across, down = jnp.maximum(last - first + 1, 1)
@@ -60,7 +61,8 @@ def rasterize(
         return pixels.at[tile_row * tiles + tile_column].min(jnp.where(inside, pixel, _EMPTY))
 
     empty = jnp.full((tiles * tiles, TILE * TILE), _EMPTY)
-    pixels = jax.lax.fori_loop(0, -(-ends[-1] // TILES_AT_ONCE), draw, empty)
+    rounds = (ends[-1] + TILES_AT_ONCE - 1) // TILES_AT_ONCE
+    pixels = jax.lax.fori_loop(0, rounds, draw, empty)
     pixels = pixels.reshape(tiles, tiles, TILE, TILE).swapaxes(1, 2).reshape(tiles * TILE, -1)
     pixels = pixels[:size, :size]
     nearness = near - (pixels >> SHADE_BITS) * (span / _LEVELS)

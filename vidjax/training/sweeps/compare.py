@@ -11,19 +11,24 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from vidjax.base import storage
+from vidjax.base import outputs, storage
 from vidjax.data.examples import Example
 from vidjax.data.splits import join_groups
 from vidjax.evaluation import metrics, pages
 from vidjax.training.sweeps import depth
 from vidjax.training.sweeps.plan import Trial
 
+TABLE, REPORT = "results.csv", "report.html"
 _PLOTTED = 50
 
 
 def write(
-    workdir: Path, trials: Sequence[Trial], errors: Mapping[str, str], depths: list[dict[str, Any]]
+    writer: outputs.Writer,
+    trials: Sequence[Trial],
+    errors: Mapping[str, str],
+    depths: list[dict[str, Any]],
 ) -> dict[str, Any]:
+    workdir = writer.folder
     rows = [_row(workdir, trial, errors.get(trial.name)) for trial in trials]
     by_setting = collections.defaultdict(list)
     for trial, row in zip(trials, rows, strict=True):
@@ -46,10 +51,8 @@ def write(
     columns = list(
         dict.fromkeys(column for row in sorted(rows, key=len, reverse=True) for column in row)
     )
-    storage.write_csv(
-        table := workdir / "results.csv",
-        [columns, *([row.get(c) for c in columns] for row in rows)],
-    )
+    cells = [[row.get(column) for column in columns] for row in rows]
+    table = writer.write(TABLE, storage.write_csv, [columns, *cells])
     page = pages.render(
         "sweep.html",
         name=workdir.name,
@@ -59,7 +62,7 @@ def write(
         several_sets=len(leaders) > 1,
         plot=pages.figure_url(_plot(settings[:_PLOTTED])) if settings else None,
     )
-    storage.write_text(report := workdir / "report.html", page)
+    report = writer.write(REPORT, storage.write_text, page)
     document = {"results": str(table), "report": str(report), "settings": settings, "trials": rows}
     return document | ({"depths": depths} if depths else {})
 
@@ -104,7 +107,7 @@ def _setting(setting: dict[str, Any], rows: Sequence[dict[str, Any]]) -> dict[st
         for key, value in setting.items()
     )
     return {
-        "name": (name or "base") + " (leaky)" * rows[0]["leaky"],
+        "name": (name or "base") + (" (leaky)" if rows[0]["leaky"] else ""),
         "setting": setting,
         "trials": len(rows),
         "validation": spread("validation_accuracy"),

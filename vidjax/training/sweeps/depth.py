@@ -41,7 +41,8 @@ def searches(trials: Sequence[Trial], mode: str, workdir: Path) -> dict[str, lis
 
 
 def _levels(trials: list[Trial], mode: str, workdir: Path) -> Iterator[Level]:
-    yield (level := _level(trials, "", None, workdir))
+    level = _level(trials, "", None, workdir)
+    yield level
     if level.accuracy is None:
         return
     stages = storage.read_json(workdir / level.trials[0].name / "run.json")["weights"]["stages"]
@@ -77,7 +78,8 @@ def summary(found: dict[str, list[Level]]) -> list[dict[str, Any]]:
     """Returns each setting's validation accuracy by depth, and the stage to fine-tune from."""
     curves = []
     for setting, levels in found.items():
-        if scores := {lv.stage: lv.accuracy for lv in levels if lv.accuracy is not None}:
+        scores = {level.stage: level.accuracy for level in levels if level.accuracy is not None}
+        if scores:
             best = max(scores, key=scores.__getitem__)
             curves.append({"setting": json.loads(setting), "accuracies": scores, "best": best})
     return curves

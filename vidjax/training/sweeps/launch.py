@@ -15,6 +15,7 @@ from typing import Any
 import submitit
 
 import vidjax
+from vidjax.base import signals
 from vidjax.base.errors import UserError
 
 _POLL_SECONDS = 0.2
@@ -44,6 +45,8 @@ class Task:
             str(Path(vidjax.__file__).parents[1]),
         ]
         self.log.parent.mkdir(parents=True, exist_ok=True)
+        if self.log.is_symlink():
+            raise UserError(f"{self.log} is a link, and vidjax does not write through links.")
         with self.log.open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, *command],
@@ -80,7 +83,8 @@ def gpus() -> list[str]:
     """Returns the ids of the GPUs that this process may use, without starting JAX."""
     if os.environ.get("JAX_PLATFORMS") == "cpu":
         return []
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None:
         return [gpu.strip() for gpu in visible.split(",") if gpu.strip() not in ("", "-1")]
     if not shutil.which("nvidia-smi"):
         return []
@@ -91,7 +95,8 @@ def gpus() -> list[str]:
 
 def slots(devices_per_trial: int, trials_per_device: int = 1) -> list[dict[str, str]]:
     """Returns the environment of each trial that can run at once."""
-    if not (ids := gpus()):
+    ids = gpus()
+    if not ids:
         return [{}] * trials_per_device
     if devices_per_trial > len(ids):
         raise UserError(
@@ -123,8 +128,11 @@ def locally(tasks: Sequence[Task], free: list[dict[str, str]]) -> Generator[Task
                 free.append(slot)
                 yield task
     finally:
-        for process, _, _ in running:
-            process.communicate()  # Closes its input, and waits while it saves.
+        with signals.deferred():
+            for process, _, _ in running:
+                process.terminate()
+            for process, _, _ in running:
+                process.communicate()  # Waits while it saves.
 
 
 def slurm_options(text: str) -> dict[str, Any]:
@@ -167,5 +175,6 @@ def on_slurm(
                     if job.job_id not in queue.stdout.split()
                 ]
     finally:
-        for job in pending:
-            job.cancel(check=False)
+        with signals.deferred():
+            for job in pending:
+                job.cancel(check=False)

@@ -33,7 +33,8 @@ def trials(config: ConfigDict) -> list[Trial]:
     grid, spaces = _by_key(sweep.grid, "grid"), _by_key(sweep.random, "random")
     if bool(spaces) != bool(sweep.samples):
         raise UserError("A random search needs both sweep.random and sweep.samples.")
-    if fixed := {"seed", "data.fold", "data.folds"} & (grid | spaces).keys():
+    fixed = {"seed", "data.fold", "data.folds"} & (grid | spaces).keys()
+    if fixed:
         raise UserError(f"Sweep {min(fixed)} with sweep.seeds or data.folds, not as a setting.")
     seeds = list(dict.fromkeys(sweep.seeds)) or [config.seed]
     folds = range(max(config.data.folds, 1))
@@ -58,9 +59,9 @@ def trials(config: ConfigDict) -> list[Trial]:
             loading.from_plain(base), setting | {"seed": seed, "data.fold": fold}
         )
         label = re.sub(r"[^\w.]+", "-", " ".join(map(str, setting.values())))[-60:].strip("-.")
-        name = f"{label or 'base'}-{cache.key(setting)[:6]}-seed{seed}" + f"-fold{fold}" * (
-            len(folds) > 1
-        )
+        name = f"{label or 'base'}-{cache.key(setting)[:6]}-seed{seed}"
+        if len(folds) > 1:
+            name += f"-fold{fold}"
         planned[name] = Trial(name, setting, seed, fold, loading.to_plain(changed))
     return list(planned.values())
 

@@ -1,14 +1,16 @@
 """A sweep from start to finish."""
 
 import contextlib
+import itertools
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from vidjax.base import cache, progress, storage
+from vidjax.base import cache, ledger, outputs, ownership, progress, storage
 from vidjax.base.errors import UserError, bullets
 from vidjax.config import loading
 from vidjax.training.sweeps import compare, depth, launch, plan
@@ -16,52 +18,74 @@ from vidjax.training.sweeps import compare, depth, launch, plan
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_RECORD, _CONFIG = "sweep.json", "configs/{}.json"
 
 
-def sweep(spec: str, overrides: Mapping[str, Any], workdir: Path) -> dict[str, Any]:
+def sweep(
+    spec: str, overrides: Mapping[str, Any], workdir: Path, overwrite: bool = False
+) -> dict[str, Any]:
     """Runs the trials that are not finished, and returns the comparison of them all."""
     config = loading.load(spec, overrides)
     planned, workdir = plan.trials(config), workdir.expanduser().absolute()
-    if swept := [key for key in overrides if key in planned[0].setting]:
+    swept = [key for key in overrides if key in planned[0].setting]
+    if swept:
         raise UserError(
             f"{swept[0]} is swept, so it cannot also be set. Change sweep.grid or sweep.random."
         )
     slurm = launch.slurm_options(config.sweep.slurm) if config.sweep.slurm.strip() else None
     if config.sweep.depth and depth.KEY in overrides:
         raise UserError(f"sweep.depth chooses {depth.KEY}, so it cannot also be set.")
-    with storage.sole_writer(workdir):
+
+    def plan_now() -> tuple[Sequence[plan.Trial], Any]:
+        """Returns the trials, and the depth searches whose results so far call for them."""
+        if not config.sweep.depth:
+            return planned, {}
+        searches = depth.searches(planned, config.sweep.depth, workdir)
+        levels = itertools.chain(*searches.values())
+        return [trial for level in levels for trial in level.trials], searches
+
+    with contextlib.ExitStack() as held:
+        held.enter_context(storage.sole_writer(workdir))
+        trials, searches = plan_now()
+        _check_plan(workdir, trials)
+        _keep_unrecorded(workdir)
+        options: dict[str, Any] = {
+            "inputs": [spec, config.data.path or spec],
+            "overwrite": overwrite,
+        }
+        results = held.enter_context(
+            outputs.claim(workdir, "sweep", [compare.TABLE, compare.REPORT], **options)
+        )
+        configs = held.enter_context(
+            outputs.claim(workdir, "sweep configs", [], as_you_go=True, **options)
+        )
         tried: set[str] = set()
-        # Only a depth search goes round again, since its results call for further trials.
-        while True:
-            searches = config.sweep.depth and depth.searches(planned, config.sweep.depth, workdir)
-            trials = (
-                [t for s in searches.values() for lv in s for t in lv.trials]
-                if searches
-                else planned
-            )
-            if not (new := [trial for trial in trials if trial.name not in tried]):
-                break
-            _claim(workdir, trials)
+        # Only a depth search goes round again.
+        while any(trial.name not in tried for trial in trials):
+            new = [trial for trial in trials if trial.name not in tried]
+            configs.reserve(_CONFIG.format(trial.name) for trial in new)
+            record = {"format_version": FORMAT_VERSION, "trials": [trial.name for trial in trials]}
+            storage.write_json(workdir / _RECORD, record)
+            for trial in new:
+                configs.write(_CONFIG.format(trial.name), storage.write_json, trial.config)
             _run(new, workdir, config.sweep, slurm)
             tried.update(trial.name for trial in new)
+            trials, searches = plan_now()
+            _check_plan(workdir, trials)
         tasks = [_task(workdir, trial) for trial in trials]
         errors = {task.workdir.name: _failure(task) for task in tasks if not _is_finished(task)}
-        return compare.write(workdir, trials, errors, depth.summary(searches or {}))
+        return compare.write(results, trials, errors, depth.summary(searches))
 
 
 def _task(workdir: Path, trial: plan.Trial) -> launch.Task:
     name = trial.name
-    return launch.Task(
-        workdir / f"configs/{name}.json", workdir / name, workdir / f"logs/{name}.log"
-    )
+    return launch.Task(workdir / _CONFIG.format(name), workdir / name, workdir / f"logs/{name}.log")
 
 
 def _run(
     trials: Sequence[plan.Trial], workdir: Path, sweep: ConfigDict, slurm: dict[str, Any] | None
 ) -> None:
     tasks = [_task(workdir, trial) for trial in trials]
-    for trial, task in zip(trials, tasks, strict=True):
-        storage.write_json(task.config, trial.config)
     _check_inputs(trials, tasks)
     to_do = [task for task in tasks if not _is_finished(task)]
     logs = workdir / "logs"
@@ -78,34 +102,55 @@ def _run(
                 log.warning("%s failed. The others go on.", task.workdir.name)
 
 
-def _claim(workdir: Path, trials: Sequence[plan.Trial]) -> None:
-    """Records the plan. A sweep may grow, but none of its finished trials may change or go."""
-    record = workdir / "sweep.json"
-    if record.exists():
-        stored = storage.read_json(record)
-        if stored.get("format_version") != FORMAT_VERSION:
-            raise UserError(
-                f"{workdir} is in a format that this vidjax does not know. Upgrade vidjax."
-            )
-        planned = {trial.name: trial.config for trial in trials}
-        for name in [
-            name for name in stored["trials"] if (workdir / name / "config.json").exists()
-        ]:
-            before = storage.read_json(workdir / name / "config.json")
-            changed = (
-                loading.differences(before, planned[name])
-                if name in planned
-                else [f"{name} is no longer planned"]
-            )
-            if changed:
+def _check_plan(workdir: Path, trials: Sequence[plan.Trial]) -> None:
+    """A sweep may grow, but none of its finished trials may change or go."""
+    if not ownership.is_sweep(workdir):
+        for name in (_RECORD, compare.TABLE, compare.REPORT, "configs"):
+            if os.path.lexists(workdir / name):
                 raise UserError(
-                    f"{workdir} holds another sweep. Choose another --workdir.{bullets(changed)}"
+                    f"{workdir / name} is not part of a sweep. Choose another --workdir."
                 )
-    elif taken := [n for n in ("results.csv", "report.html", "configs") if (workdir / n).exists()]:
-        raise UserError(f"{workdir / taken[0]} is not part of a sweep. Choose another --workdir.")
-    storage.write_json(
-        record, {"format_version": FORMAT_VERSION, "trials": [trial.name for trial in trials]}
-    )
+        return
+    try:
+        stored = storage.read_json(workdir / _RECORD)
+    except ValueError as error:
+        raise UserError(f"{workdir / _RECORD} is damaged: {error}.") from error
+    if stored.get("format_version") != FORMAT_VERSION:
+        raise UserError(f"{workdir} is in a format that this vidjax does not know. Upgrade vidjax.")
+    planned = {trial.name: trial.config for trial in trials}
+    for name in stored["trials"]:
+        config_file = workdir / name / "config.json"
+        if not config_file.exists():
+            continue
+        if name in planned:
+            changed = loading.differences(storage.read_json(config_file), planned[name])
+        else:
+            changed = [f"{name} is no longer planned"]
+        if changed:
+            raise UserError(
+                f"{workdir} holds another sweep. Choose another --workdir.{bullets(changed)}"
+            )
+
+
+def _keep_unrecorded(workdir: Path) -> None:
+    """Moves the results and configs of a sweep that has no record of its outputs to a subfolder.
+
+    An earlier release wrote them, and nothing says whether they have been edited since.
+    """
+    recorded = ledger.read(workdir).values()
+    if not ownership.is_sweep(workdir) or any(e.command.startswith("sweep") for e in recorded):
+        return
+    trials = storage.read_json(workdir / _RECORD)["trials"]
+    names = [compare.TABLE, compare.REPORT, *(_CONFIG.format(Path(name).name) for name in trials)]
+    present = [name for name in names if (workdir / name).is_file()]
+    if not present or (workdir / "configs").is_symlink():
+        return
+    candidates = (workdir / f"earlier-{number}" for number in itertools.count(1))
+    kept = next(folder for folder in candidates if not os.path.lexists(folder))
+    for name in present:
+        (kept / name).parent.mkdir(parents=True, exist_ok=True)
+        (workdir / name).rename(kept / name)
+    log.info("The earlier results and configs of this sweep are kept in %s.", kept)
 
 
 def _check_inputs(trials: Sequence[plan.Trial], tasks: Sequence[launch.Task]) -> None:
