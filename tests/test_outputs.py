@@ -196,7 +196,7 @@ def test_simulated_videos_in_class_folders_are_data(tmp_path):
         ("features VIDEO --backbone tiny --weights random --out OUT/a.npz", "a.npz"),
         ("download resnet50 --out OUT", "resnet50.safetensors"),
         (
-            "simulate --scene freefall --stiffness 1 --mesh 4 --size 16 --frames 4 --out OUT/a.mp4",
+            "simulate --scene freefall --stiffness 1 --mesh 8 --size 16 --frames 4 --out OUT/a.mp4",
             "a.mp4",
         ),
     ],
@@ -219,7 +219,8 @@ def test_a_command_refuses_overwrites_and_repeats(
 
 
 def test_commands_spare_the_files_that_they_read(trained, colours, cli, tmp_path):
-    still = media.still(tmp_path / "pictures/a.png", 0)
+    still = tmp_path / "pictures/a.png"
+    media.still(still, 0)
     table = put(
         tmp_path / "labels.csv", f"path,label\n{still},red\n{min(colours.glob('b*/*'))},blue"
     )
