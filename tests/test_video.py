@@ -12,7 +12,7 @@ from PIL import Image
 
 from vidjax import read_video
 from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.video import decode, find_media, picture, sample, write_video
+from vidjax.video import decode, find_media, packets, picture, sample, write_video
 
 
 def assert_upright(frame, expected=QUADRANTS, tolerance=8):
@@ -32,6 +32,8 @@ def test_real_files_read_as_ffmpeg_reads_them(real_data):
         assert first.total_frames == int(row["frames"]), row
         height, width = first.frames.shape[1:3]
         assert width / height == pytest.approx(float(row["upright_aspect"]), abs=0.003), row
+        if "hdr" in row["file"]:  # The table's colours are without tone mapping.
+            continue
         halves = np.array_split(first.frames[0], 2)
         means = [part.mean((0, 1)) for half in halves for part in np.array_split(half, 2, axis=1)]
         expected = [list(bytes.fromhex(rgb)) for rgb in row["first_frame_quadrants_rgb"].split()]
@@ -250,10 +252,10 @@ def test_skipping_through_a_long_video_gives_the_same_frames(
 ):
     path = encode(tmp_path / name, numbered(600), codec, options=options)
     whole = read_video(path, 7)
-    decoded, real = [], decode.decode_packets
-    monkeypatch.setattr(decode, "WHOLE_DECODE_PIXELS", 0)
+    decoded, real = [], packets.decode_packets
+    monkeypatch.setattr(packets, "WHOLE_DECODE_PIXELS", 0)
     monkeypatch.setattr(
-        decode, "decode_packets", lambda *a: (decoded.append(f[0]) or f for f in real(*a))
+        packets, "decode_packets", lambda *a: (decoded.append(f[0]) or f for f in real(*a))
     )
     skipped = read_video(path, 7)
     assert numbers(skipped.frames) == numbers(whole.frames) == [42, 128, 214, 300, 385, 471, 557]

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 from jaxtyping import UInt8
 from ml_collections import ConfigDict
@@ -14,7 +13,7 @@ from ml_collections import ConfigDict
 from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data.examples import Example
 from vidjax.data.recordings import recording
-from vidjax.video import Clip, Encoded, container, decode, picture, read_video, resize, sample
+from vidjax.video import Clip, Encoded, container, decode, picture, read_video, sample
 from vidjax.video.footage import Frame
 from vidjax.video.resize import Picture, Square
 
@@ -113,10 +112,7 @@ class Sampler:
 
     def resize(self, frame: Picture, size: int) -> Square:
         """Returns one upright, full-size RGB frame as a model sees it."""
-        if not self.direct_scaling:
-            return resize.square(frame, size, self.crop)
-        decoded = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), format="rgb24")
-        return picture.Converter(decoded)(decoded, size, self.crop, direct_scaling=True)
+        return picture.resized(frame, size, self.crop, self.direct_scaling)
 
     def convert(self, frame: Frame, size: int) -> Square:
         """Returns a frame of `Footage` as a model sees it."""

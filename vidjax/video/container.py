@@ -3,8 +3,9 @@
 import array
 import contextlib
 import dataclasses
-import math
-import os
+import functools
+import logging
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,14 +14,21 @@ import av.logging
 import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
+from vidjax.video import clock, ending
+from vidjax.video.levels import Levels
 from vidjax.video.picture import check_size
 from vidjax.video.source import Source, open_bytes, unreadable
+
+log = logging.getLogger(__name__)
 
 # FFmpeg also "plays" text files, and playlists that name other files.
 _NOT_VIDEO = frozenset({"tty", "concat", "hls", "dash", "bin", "xbin", "idf", "adf"})
 FALLBACK_RATE = 25
+_PROGRESSIVE = 1  # FFmpeg's AV_FIELD_PROGRESSIVE
+# A file can change twice within one tick of its file system's clock, and FAT's tick is 2 s.
+_SETTLED_SECONDS = 2
 
 # Some demuxers skip a damaged stretch, and say so only in FFmpeg's log.
 av.logging.set_level(max(av.logging.get_level() or 0, av.logging.ERROR))
@@ -31,14 +39,27 @@ av.logging.set_skip_repeated(False)
 class Index:
     """A video's packets, in decoding order."""
 
-    times: Float[np.ndarray, " packets"]
+    times: Float[np.ndarray, " packets"]  # in seconds, on the mended clock
     keyframe: Bool[np.ndarray, " packets"]
     shown: Bool[np.ndarray, " packets"]  # False where an edit list hides the frame
+    ticks: Int[np.ndarray, " packets"]  # the file's own stamps, to seek by
+    positions: Int[np.ndarray, " packets"]  # in bytes, or -1
+    offsets: Float[np.ndarray, " parts"]  # as in `clock.Clock`
     pixels: int  # in one frame
+    pixel_aspect: float
+    is_progressive: bool  # False also where the file does not say
+    # What takes decoding to find, kept for the other stretches of the file.
+    measured: dict[str, Levels | None] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def shown_packets(self) -> Int[np.ndarray, " frames"]:
+        """Returns the numbers of the packets, in the order shown."""
+        shown = np.flatnonzero(self.shown)
+        return shown[np.argsort(self.times[shown], kind="stable")]
 
     @property
     def shown_times(self) -> Float[np.ndarray, " frames"]:
-        return np.sort(self.times[self.shown])
+        return self.times[self.shown_packets]
 
 
 @contextlib.contextmanager
@@ -82,62 +103,142 @@ def packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packe
 
 
 def scan(source: Source) -> Index:
-    """Lists a video's packets, and refuses a file from which some are missing."""
-    times, keyframe, shown, torn = array.array("d"), bytearray(), bytearray(), []
-    with open_video(source) as (container, stream), av.logging.Capture() as messages:
-        form, tick = container.format.name, float(stream.time_base or 1)
-        period = 1 / float(stream.guessed_rate or FALLBACK_RATE)
-        listed = sum(entry.size > 0 for entry in stream.index_entries) if form == "avi" else 0
-        offset, latest = 0.0, -math.inf
-        for number, packet in enumerate(packets(container, stream)):
-            time = number * period if packet.pts is None else packet.pts * tick
-            # Recordings joined end to end restart their clock.
-            if packet.is_keyframe and time + offset <= latest:
-                offset = latest + period - time
-            latest = max(latest, time + offset)
-            times.append(time + offset)
-            keyframe.append(packet.is_keyframe)
-            shown.append(not packet.is_discard)
-            torn += [number] * packet.is_corrupt
-        _check_complete(source, form, stream)
-        pixels = stream.width * stream.height
-    for number in torn:
-        # Where transport streams are joined, the packets just before a keyframe only seem torn.
-        if not (form == "mpegts" and any(keyframe[number + 1 : number + 3])):
-            raise unreadable(source, f"is damaged or cut short at frame {number}")
-    if faults := [
-        text for level, name, text in messages if name == form and level <= av.logging.ERROR
-    ]:
-        raise unreadable(source, f"is damaged ({faults[0].strip()})")
-    if len(times) < listed:
-        raise unreadable(source, f"is damaged: {listed - len(times)} frames are missing")
-    if not any(shown):
-        raise unreadable(source, "has no frames")
-    return Index(np.array(times), np.array(keyframe, bool), np.array(shown, bool), pixels)
+    """Lists a video's packets, and refuses a file from which more than the end is missing."""
+    if isinstance(source, Path):
+        stat = source.stat()
+        if time.time() - stat.st_ctime > _SETTLED_SECONDS:
+            return _scan_once(source, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    return _scan(source)
 
 
-def _check_complete(source: Source, form: str, stream: VideoStream) -> None:
-    """Compares the file's length with the length that its header gives.
+@functools.lru_cache(maxsize=32)
+def _scan_once(path: Path, *state: int) -> Index:
+    """Keeps the latest indexes, since a long recording may be read for many stretches."""
+    return _scan(path)
 
-    Frame counts and durations in headers are too often wrong in whole files to serve for this.
+
+class _Listed:
+    """What the demuxer says of each packet."""
+
+    def __init__(self, file: InputContainer, stream: VideoStream) -> None:
+        self.period = 1 / float(stream.guessed_rate or FALLBACK_RATE)
+        self.may_jump = bool(file.format.flags & av.format.Flags.ts_discont.value)
+        self._tick = float(stream.time_base or 1)
+        self.times = array.array("d")
+        self.ticks, self.positions = array.array("q"), array.array("q")
+        self.keyframe, self.shown = bytearray(), bytearray()
+        self.torn: list[int] = []
+        self.last_byte = 0
+
+    def add(self, packet: av.Packet) -> None:
+        number = len(self.times)
+        if packet.pts is not None:
+            self.times.append(packet.pts * self._tick)
+        elif self.may_jump and number:  # MPEG streams need not stamp every packet.
+            self.times.append(self.times[-1] + self.period)
+        else:
+            self.times.append(number * self.period)
+        self.ticks.append(packet.dts or packet.pts or 0)
+        self.positions.append(-1 if packet.pos is None else packet.pos)
+        self.keyframe.append(packet.is_keyframe)
+        self.shown.append(not packet.is_discard)
+        self.last_byte = self.positions[-1] + packet.size
+        if packet.is_corrupt:
+            self.torn.append(number)
+
+
+def _scan(source: Source) -> Index:
+    with open_video(source) as (file, stream), av.logging.Capture() as messages:
+        form = file.format.name
+        in_avi_index = sum(entry.size > 0 for entry in stream.index_entries) if form == "avi" else 0
+        listed, messages_so_far = _Listed(file, stream), 0
+        for packet in packets(file, stream):
+            listed.add(packet)
+            messages_so_far = len(messages)
+        if not any(listed.shown):
+            raise unreadable(source, "has no frames")
+        errors = [
+            (place < messages_so_far, text.strip())
+            for place, (level, name, text) in enumerate(messages)
+            if name == form and level <= av.logging.ERROR
+        ]
+        count = _count_whole_packets(source, file, stream, listed, errors)
+        if len(listed.times) < in_avi_index:
+            missing = in_avi_index - len(listed.times)
+            raise unreadable(source, f"is damaged: {missing} frames are missing")
+        codec = stream.codec_context
+        keyframe = np.array(listed.keyframe[:count], bool)
+        stamps = clock.Stamps(
+            np.array(listed.times[:count]),
+            keyframe,
+            listed.period,
+            codec.reorder_depth,
+            listed.may_jump,
+            functools.partial(_sound_stamps, source),
+        )
+        mended = clock.mend(stamps)
+        if mended.skipped:
+            _note(f"{source}: its clock jumps by {mended.skipped:,.0f} s, which are not counted.")
+        return Index(
+            mended.times,
+            keyframe,
+            np.array(listed.shown[:count], bool),
+            np.array(listed.ticks[:count]),
+            np.array(listed.positions[:count]),
+            mended.offsets,
+            pixels=stream.width * stream.height,
+            pixel_aspect=float(stream.sample_aspect_ratio or 1),
+            is_progressive=codec.field_order == _PROGRESSIVE,
+        )
+
+
+def _count_whole_packets(
+    source: Source,
+    file: InputContainer,
+    stream: VideoStream,
+    listed: _Listed,
+    errors: list[tuple[bool, str]],
+) -> int:
+    """Returns how many packets come before a torn end, and raises for any other damage.
+
+    Each of the demuxer's `errors` comes with whether more packets followed it.
     """
-    with open_bytes(source) as file:
-        head = file.read(128)
-        actual = file.seek(0, os.SEEK_END)
-        file.seek(max(actual - 16, 0))
-        if form == "gif" and b"\0;" not in file.read():
-            raise unreadable(source, "is cut short: it lacks a GIF's closing bytes")
-    promised = 0
-    if form == "avi":
-        promised = int.from_bytes(head[4:8], "little") + 8
-    elif form.startswith("matroska") and (segment := head.find(b"\x18\x53\x80\x67")) >= 0:
-        width = 9 - head[segment + 4].bit_length()
-        unknown = (1 << 7 * width) - 1
-        length = int.from_bytes(head[segment + 4 :][:width], "big") & unknown
-        promised = 0 if length == unknown else segment + 4 + width + length
-    elif form.startswith("mov") and len(stream.index_entries):
-        last = stream.index_entries[len(stream.index_entries) - 1]
-        promised = last.pos + last.size
-    # Writers that cannot seek leave 0xFFFFFFFF, and some miscount by a header's few bytes.
-    if actual + (16 if form == "avi" else 0) < promised != 0xFFFFFFFF + 8:
-        raise unreadable(source, f"is cut short: it has {actual:,} of {promised:,} bytes")
+    count = len(listed.times)
+    last_is_torn = count - 1 in listed.torn
+    end = max(listed.times[-32:]) + listed.period
+    broke_off = last_is_torn or bool(errors)
+    found = ending.Found(count, end, listed.period, listed.last_byte, broke_off)
+    how = ending.examine(source, file, stream, found)
+    is_transport_stream = file.format.name == "mpegts"
+    for number in listed.torn:
+        # Where transport streams are joined, the packets just before a keyframe only seem torn.
+        at_a_join = is_transport_stream and any(listed.keyframe[number + 1 : number + 3])
+        if number < count - 1 and not at_a_join:
+            raise unreadable(source, f"is damaged at frame {number}")
+    for in_the_middle, text in errors:
+        # A demuxer that reads ahead meets the end of the file before it has given every packet.
+        if in_the_middle and "ended prematurely" not in text:
+            raise unreadable(source, f"is damaged ({text})")
+    if last_is_torn or how.doubts_last_packet:
+        count -= 1
+    if not any(listed.shown[:count]):
+        raise unreadable(source, "is cut short in its first frame")
+    if how.is_torn:
+        note_torn_end(str(source))
+    return count
+
+
+def _sound_stamps(source: Source) -> Float[np.ndarray, " blocks"]:
+    with open_video(source) as (file, _):
+        blocks = file.demux(*file.streams.audio) if file.streams.audio else []
+        return np.array([float(b.pts * b.time_base) for b in blocks if b.pts is not None])
+
+
+def note_torn_end(name: str) -> None:
+    _note(f"{name}: its end is torn off, so the last of its frames are lost. The rest is read.")
+
+
+@functools.lru_cache(maxsize=4096)
+def _note(text: str) -> None:
+    """Logs a warning once, however often its file is read."""
+    log.warning("%s", text)

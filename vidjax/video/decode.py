@@ -1,27 +1,21 @@
 """The one decoder: a file goes in, and upright RGB frames with their times come out."""
 
 import dataclasses
-import itertools
 import math
 import numbers
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import av
 import numpy as np
-from av.video.stream import VideoStream
-from jaxtyping import Bool, Float, Int, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from vidjax.base.errors import UserError
-from vidjax.video import container, picture, sample
+from vidjax.video import container, packets, picture, sample, stills
 from vidjax.video.source import Encoded, Source, checked, is_still, unreadable
 
 # Part of every cache key that depends on pixels: raise it when a file would decode otherwise.
-VERSION = 2
+VERSION = 3
 
 MAX_CLIP_BYTES = 8 << 30
-# Up to here, about two seconds of work, a video is decoded whole, which finds damage anywhere.
-WHOLE_DECODE_PIXELS = 500_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,24 +90,24 @@ def read_video(
         return stretch.first + chosen, float(stretch.times[0])
 
     index = container.scan(source)
-    shown = np.flatnonzero(index.shown)
-    shown = shown[np.argsort(index.times[shown], kind="stable")]
-    times = index.times[shown] - index.times[shown[0]]
+    times = index.shown_times - index.shown_times[0]
     wanted, begins = choose(times)
     taken = None
     # A recording may have many stretches, and decoding it whole for each would be quadratic.
-    may_skip = len(times) * index.pixels > WHOLE_DECODE_PIXELS or start > 0 or end is not None
+    may_skip = packets.is_long(index) or start > 0 or end is not None
     if may_skip and not thorough and len(wanted) < len(times):
-        taken = _take(source, shown[wanted], look, _needed_packets(index, shown[wanted]))
+        taken = _take(source, index, wanted, look, skip=True)
     if taken is None or not taken.complete:
-        taken = _take(source, wanted, look)
+        taken = _take(source, index, wanted, look)
+        if taken is None:
+            raise unreadable(source, "is damaged: no frame decodes")
         # Not every packet holds a frame, so the choice may have to be made again.
         times = np.sort(index.times[taken.packets])
         times -= times[0]
         guess = wanted
         wanted, begins = choose(times)
         if not np.array_equal(guess, wanted):
-            taken = _take(source, wanted, look)
+            taken = _take(source, index, wanted, look) or taken
     whole = sample.end_time(times)
     return Clip(taken.frames, times[wanted], len(times), whole, taken.source_size, begins)
 
@@ -151,9 +145,9 @@ class _Look:
     direct_scaling: bool
 
     def allocate(
-        self, source: Source, count: int, convert: picture.Converter
+        self, source: Source, count: int, upright_size: tuple[int, int]
     ) -> UInt8[np.ndarray, "count height width 3"]:
-        width, height = (self.size, self.size) if self.size else convert.upright_size
+        width, height = (self.size, self.size) if self.size else upright_size
         if count * height * width * 3 > MAX_CLIP_BYTES:
             raise UserError(
                 f"{source}: {count:,} frames of this size are over the limit of "
@@ -163,11 +157,13 @@ class _Look:
 
 
 def _read_still(source: Source, look: _Look) -> Clip:
-    still = picture.read_still(source)
-    convert = picture.Converter(still)
-    frames = look.allocate(source, 1, convert)
-    frames[0] = convert(still, look.size, look.crop, look.direct_scaling)
-    return Clip(frames, np.zeros(1), 1, 0.0, convert.upright_size)
+    pixels = stills.read_still(source)
+    height, width, _ = pixels.shape
+    frames = look.allocate(source, 1, (width, height))
+    if look.size is not None:
+        pixels = picture.resized(pixels, look.size, look.crop, look.direct_scaling)
+    frames[0] = pixels
+    return Clip(frames, np.zeros(1), 1, 0.0, (width, height))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -180,64 +176,30 @@ class _Taken:
 
 def _take(
     source: Source,
+    index: container.Index,
     wanted: Int[np.ndarray, " wanted"],
     look: _Look,
-    needed: Bool[np.ndarray, " packets"] | None = None,
-) -> _Taken:
-    """Keeps the `wanted` of the `needed` packets; or without those, the `wanted` of all frames."""
+    skip: bool = False,
+) -> _Taken | None:
+    """Keeps the `wanted` frames. With `skip`, it decodes only what they depend on.
+
+    Returns None if no frame decodes.
+    """
+    # A frame is known by its packet when others are skipped, and otherwise by its place.
+    names = index.shown_packets[wanted] if skip else wanted
     slots: dict[int, list[int]] = {}
-    for slot, number in enumerate(wanted.tolist()):
-        slots.setdefault(number, []).append(slot)
+    for slot, name in enumerate(names.tolist()):
+        slots.setdefault(name, []).append(slot)
+    needed = packets.needed_packets(index, wanted) if skip else None
     seen: list[int] = []
-    with container.open_video(source) as (file, stream):
-        for packet, frame in decode_packets(
-            source, stream, container.packets(file, stream), needed
-        ):
-            if not seen:
-                convert = picture.Converter(frame, float(stream.sample_aspect_ratio or 1))
-                frames = look.allocate(source, len(wanted), convert)
-            here = slots.pop(len(seen) if needed is None else packet, None)
-            if here:
-                frames[here] = convert(frame, look.size, look.crop, look.direct_scaling)
-            seen.append(packet)
+    for packet, shown in packets.decode_packets(source, index, needed):
+        if not seen:
+            convert = packets.converter(source, index, shown.frame)
+            frames = look.allocate(source, len(wanted), convert.upright_size)
+        here = slots.pop(packet if skip else len(seen), None)
+        if here:
+            frames[here] = convert(shown, look.size, look.crop, look.direct_scaling)
+        seen.append(packet)
     if not seen:
-        raise unreadable(source, "is damaged: no frame decodes")
+        return None
     return _Taken(frames, not slots, seen, convert.upright_size)
-
-
-def decode_packets(
-    source: Source,
-    stream: VideoStream,
-    packets: Iterable[av.Packet],
-    needed: Bool[np.ndarray, " packets"] | None = None,
-) -> Iterator[tuple[int, av.VideoFrame]]:
-    """Yields frames in the order shown, each with the number of its packet."""
-    codec = stream.codec_context
-    codec.thread_count = 1  # Callers decode several files at once, and threads hide errors.
-    numbered = itertools.islice(
-        enumerate(packets), None if needed is None else np.flatnonzero(needed)[-1] + 1
-    )
-    for is_needed, run in itertools.groupby(numbered, lambda n: needed is None or needed[n[0]]):
-        if not is_needed:
-            continue
-        for number, packet in itertools.chain(run, [(0, None)]):
-            if packet is not None:
-                packet.pts = number  # The decoder hands this on to the packet's frame.
-            for frame in codec.decode(packet):
-                if frame.is_corrupt:
-                    raise unreadable(source, f"is damaged at frame {frame.pts}")
-                yield number if frame.pts is None else frame.pts, frame
-        codec.flush_buffers()
-
-
-def _needed_packets(
-    index: container.Index, wanted: Int[np.ndarray, " wanted"]
-) -> Bool[np.ndarray, " packets"]:
-    """Marks the packets from the keyframe that each wanted one depends on, up to itself."""
-    keyframes = np.flatnonzero(index.keyframe)
-    needed = np.zeros(len(index.times), bool)
-    for packet in wanted:
-        # In an open group of pictures, a frame may follow a keyframe and yet be shown before it.
-        usable = keyframes[(keyframes <= packet) & (index.times[keyframes] <= index.times[packet])]
-        needed[usable[-1] if len(usable) else 0 : packet + 1] = True
-    return needed

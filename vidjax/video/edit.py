@@ -37,7 +37,8 @@ def write_edit(
             shown.time_base = _TICK
             file.mux(video.encode(shown))
             clock += frame.end - frame.start
-            if track and audio and (count := round(clock * sound.RATE) - samples) > 0:
+            count = round(clock * sound.RATE) - samples
+            if track and audio and count > 0:
                 heard = np.ascontiguousarray(track.take(frame.start, count))
                 block = av.AudioFrame.from_ndarray(heard, "fltp", "stereo")
                 block.rate, block.pts, samples = sound.RATE, samples, samples + count

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-import av
 import numpy as np
 from jaxtyping import Float
 
 from vidjax.base.errors import UnreadableFileError
-from vidjax.video import container, decode, files, picture, sample
+from vidjax.video import container, files, packets, sample
+from vidjax.video.filters import InContext
 from vidjax.video.resize import Picture
 
 _MOST_REORDERED = 16  # frames, in H.264 and H.265
@@ -41,7 +41,9 @@ class Footage:
         self.path, self._index = path, container.scan(path)
         times = self._index.shown_times
         self.count = len(times)  # of packets, of which a few may hold no frame
-        self.origin = float(times[0])  # on the file's own clock
+        self.origin = float(times[0])
+        # Adding one of these to a stamp of the file gives the seconds since the first frame.
+        self.offsets = self._index.offsets - self.origin
         self.period = sample.end_time(times) - float(times[-1]) or 1 / container.FALLBACK_RATE
         self.duration = float(times[-1]) + self.period - self.origin
 
@@ -65,24 +67,20 @@ class Footage:
             until = len(moments) if is_last else int(np.searchsorted(moments, frame.end - 1e-6))
             if until > served:
                 yield frame, until - served
-            if (served := until) == len(moments):
+            served = until
+            if served == len(moments):
                 return
 
     def _decoded(self) -> Iterator[tuple[float, Convert]]:
-        with container.open_video(self.path) as (file, stream):
-            aspect = float(stream.sample_aspect_ratio or 1)
-            convert = None
-            packets = container.packets(file, stream)
-            for time, frame in self._timed(decode.decode_packets(self.path, stream, packets)):
-                convert = convert or picture.Converter(frame, aspect)
-                yield time, functools.partial(convert, frame)
+        convert = None
+        for time, shown in self._timed(packets.decode_packets(self.path, self._index)):
+            convert = convert or packets.converter(self.path, self._index, shown.frame)
+            yield time, functools.partial(convert, shown)
 
-    def _timed(
-        self, decoded: Iterable[tuple[int, av.VideoFrame]]
-    ) -> Iterator[tuple[float, av.VideoFrame]]:
+    def _timed(self, decoded: Iterable[tuple[int, InContext]]) -> Iterator[tuple[float, InContext]]:
         """AVI stamps its packets in decoding order, so times are sorted apart from frames."""
         times: list[float] = []
-        waiting: collections.deque[av.VideoFrame] = collections.deque()
+        waiting: collections.deque[InContext] = collections.deque()
         for packet, frame in decoded:
             heapq.heappush(times, float(self._index.times[packet]) - self.origin)
             waiting.append(frame)

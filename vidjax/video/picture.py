@@ -1,28 +1,28 @@
-"""Turning a decoded frame or a still into upright RGB of the size asked for."""
+"""Turning a decoded frame into upright RGB of the size asked for."""
 
+import contextlib
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
-import pillow_heif
 from av.video.reformatter import Interpolation
 from jaxtyping import UInt8
-from PIL import Image, ImageOps
+from PIL import Image
 
 from vidjax.base import storage
-from vidjax.video import resize
-from vidjax.video.resize import Picture
-from vidjax.video.source import Source, open_bytes, unreadable
+from vidjax.video import filters, levels, resize
+from vidjax.video.filters import InContext
+from vidjax.video.resize import Picture, Square
+from vidjax.video.source import Source, unreadable
 
 MAX_FRAME_PIXELS = 16384 * 8192
 MAX_STILL_PIXELS = 16384 * 16384
 
 _SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-
-pillow_heif.register_heif_opener()
-# Pillow's own limit is below what a 200-megapixel phone takes.
-Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_STILL_PIXELS)
+# Scaling directly makes the whole picture before it is cropped, which a thin one makes huge.
+_MOST_SCALED_PIXELS = 4096 * 4096
+_NEARLY_WHITE = 240
 
 
 def check_size(source: Source, width: int, height: int, limit: int = MAX_FRAME_PIXELS) -> None:
@@ -33,7 +33,10 @@ def check_size(source: Source, width: int, height: int, limit: int = MAX_FRAME_P
 class Converter:
     """Converts the frames of one video, all to the shape that suits the first."""
 
-    def __init__(self, first: av.VideoFrame, pixel_aspect: float = 1) -> None:
+    def __init__(
+        self, first: av.VideoFrame, pixel_aspect: float = 1, scale: levels.Levels | None = None
+    ) -> None:
+        self._scale = scale
         self._transpose, self._row_step, self._column_step = _orientation(first)
         self._width, self._height = max(1, round(first.width * pixel_aspect)), first.height
         self.upright_size = (
@@ -42,22 +45,37 @@ class Converter:
 
     def __call__(
         self,
-        frame: av.VideoFrame,
+        shown: InContext,
         size: int | None = None,
         crop: float = 0.5,
         direct_scaling: bool = False,
     ) -> Picture:
         """Returns upright RGB. The arguments are those of `read_video`."""
+        frame = filters.deinterlaced(shown)
         if size is not None and direct_scaling:
-            scale = size / min(self._width, self._height)
-            scaled = self._upright(frame, round(self._width * scale), round(self._height * scale))
-            top, left = (int((extent - size) * crop) for extent in scaled.shape[:2])
-            return scaled[top : top + size, left : left + size]
+            zoom = size / min(self._width, self._height)
+            width, height = round(self._width * zoom), round(self._height * zoom)
+            if width * height <= _MOST_SCALED_PIXELS:
+                with contextlib.suppress(av.FFmpegError):  # FFmpeg refuses extreme ratios.
+                    scaled = self._upright(frame, width, height)
+                    top, left = (int((extent - size) * crop) for extent in scaled.shape[:2])
+                    return scaled[top : top + size, left : left + size]
         whole = self._upright(frame, self._width, self._height)
         return whole if size is None else resize.square(whole, size, crop)
 
+    def _rgb(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
+        if self._scale is not None:
+            stretched = self._scale.apply(levels.values_of(frame))
+            return _reformatted(av.VideoFrame.from_ndarray(stretched), width, height, "rgb24")
+        rgb = _reformatted(frame, width, height, "rgb24")
+        if frame.color_trc in filters.HDR_TRANSFERS:
+            rgb = filters.tone_mapped(rgb, frame.color_trc, frame.color_primaries)
+        if any(component.is_alpha for component in frame.format.components):
+            rgb = on_background(rgb, _reformatted(frame, width, height, "rgba")[..., 3])
+        return rgb
+
     def _upright(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
-        rgb = frame.reformat(width, height, "rgb24", interpolation=_SCALING, threads=1).to_ndarray()
+        rgb = self._rgb(frame, width, height)
         if self._transpose:
             rgb = cv2.transpose(rgb)
         if self._row_step < 0:
@@ -65,6 +83,30 @@ class Converter:
         if self._column_step < 0:
             rgb = cv2.flip(rgb, 1)
         return rgb
+
+
+def _reformatted(frame: av.VideoFrame, width: int, height: int, form: str) -> Picture:
+    converted = frame.reformat(width, height, form, interpolation=_SCALING, threads=1)
+    return np.asarray(converted.to_ndarray(), np.uint8)
+
+
+def resized(pixels: Picture, size: int, crop: float, direct_scaling: bool) -> Square:
+    """Returns upright RGB at a size. The arguments are those of `read_video`."""
+    if not direct_scaling or pixels.size > 3 * MAX_FRAME_PIXELS or max(pixels.shape) > 1 << 16:
+        return resize.square(pixels, size, crop)
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+    return Converter(frame)(InContext(None, frame, None), size, crop, direct_scaling=True)
+
+
+def on_background(rgb: Picture, alpha: UInt8[np.ndarray, "height width"]) -> Picture:
+    """Returns a partly transparent picture on white; or on black, if it is white itself."""
+    # Some screen recorders fill an unused alpha channel with zeros.
+    if alpha.min() == 255 or alpha.max() == 0:
+        return rgb
+    is_white = rgb[alpha > alpha.max() // 2].min() >= _NEARLY_WHITE
+    flat = Image.new("RGB", alpha.shape[::-1], "black" if is_white else "white")
+    flat.paste(Image.fromarray(rgb), mask=Image.fromarray(alpha))
+    return np.array(flat)
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
@@ -77,21 +119,6 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
     transpose = abs(b) > abs(a)
     down, across = (b, c) if transpose else (d, a)
     return transpose, -1 if down < 0 else 1, -1 if across < 0 else 1
-
-
-def read_still(source: Source) -> av.VideoFrame:
-    """Returns a still as one upright frame."""
-    try:
-        with open_bytes(source) as content, Image.open(content) as file:
-            check_size(source, *file.size, limit=MAX_STILL_PIXELS)
-            image = ImageOps.exif_transpose(file)
-    except Image.DecompressionBombError as error:
-        raise unreadable(source, f"is over the limit of {MAX_STILL_PIXELS:,} pixels") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise unreadable(source, f"is damaged or not a picture ({error})") from error
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return av.VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")
 
 
 def write_still(path: Path, pixels: UInt8[np.ndarray, "height width 3"]) -> None:

@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Float
 
 from vidjax.base.errors import UnreadableFileError
-from vidjax.video import container
+from vidjax.video import clock, container
 from vidjax.video.footage import Footage
 
 Samples = Float[np.ndarray, "2 samples"]
 
 RATE = 48_000
-_GAP = RATE // 20  # A smaller difference between the samples and their stamps is rounding.
+_ROUNDING = 0.05  # seconds by which the samples may differ from their stamps
 
 
 class Soundtrack:
@@ -31,7 +31,8 @@ class Soundtrack:
 
     def take(self, start: float, count: int) -> Samples:
         """Returns `count` samples from that second on. Calls must go forward in time."""
-        if (ahead := round(start * RATE) - self._position) > 2:
+        ahead = round(start * RATE) - self._position
+        if ahead > 2:
             for _ in range(ahead // RATE):
                 self._next(RATE)
             self._next(ahead % RATE)
@@ -57,28 +58,56 @@ def _main_stream(file: av.container.InputContainer) -> av.AudioStream | None:
 def _chunks(footage: Footage) -> Iterator[Samples]:
     with container.open_video(footage.path) as (file, _):
         position, form = 0, None
-        for frame in _decoded(footage, file):
-            if form != (form := (frame.format.name, frame.layout.name, frame.rate)):
+        blocks = itertools.chain(_decoded(footage, file), [None])
+        for block, following in itertools.pairwise(blocks):
+            assert block is not None
+            if form != (block.format.name, block.layout.name, block.rate):
+                form = (block.format.name, block.layout.name, block.rate)
                 resampler = av.AudioResampler("fltp", "stereo", RATE)
-            stamp = position if frame.time is None else round((frame.time - footage.origin) * RATE)
-            if stamp - position > (_GAP if position else 0):
-                seconds, rest = divmod(stamp - position, RATE)
-                yield from itertools.repeat(_silence(RATE), seconds)
-                yield _silence(rest)
-                position = stamp
-            early = max(-stamp, 0) if position == 0 else 0  # before the first picture
-            frame.pts = None
-            for converted in resampler.resample(frame):
-                yield (samples := converted.to_ndarray()[:, early:])
+            late = _lateness(footage, block, following, position)
+            if late > 0:
+                yield from itertools.repeat(_silence(RATE), late // RATE)
+                yield _silence(late % RATE)
+                position += late
+            block.pts = None
+            for converted in resampler.resample(block):
+                samples = converted.to_ndarray()[:, max(-late, 0) :]
                 position += samples.shape[1]
+                yield samples
+
+
+def _lateness(
+    footage: Footage, block: av.AudioFrame, following: av.AudioFrame | None, position: int
+) -> int:
+    """Returns how many samples after `position` a block belongs, or before it if negative."""
+    if block.time is None:
+        return 0
+    # Where the video's clock was mended, the block may belong to any of its parts.
+    gaps = block.time + footage.offsets - position / RATE
+    # Sound is more often missing at a join than left over.
+    gap = float(gaps[np.where(gaps < 0, -4 * gaps, gaps).argmin()])
+    if position == 0:
+        return round(gap * RATE)
+    is_stray = following is not None and abs((following.time or 0) - block.time) > 1
+    is_off_the_clock = gap < -clock.SHORTEST_JUMP or position / RATE + gap > footage.duration + 1
+    if abs(gap) <= _ROUNDING or is_stray or is_off_the_clock:
+        return 0
+    return round(gap * RATE)
 
 
 def _decoded(footage: Footage, file: av.container.InputContainer) -> Iterator[av.AudioFrame]:
-    try:
-        if (stream := _main_stream(file)) is not None:
-            yield from file.decode(stream)
-    except av.FFmpegError as error:
-        raise UnreadableFileError(footage.path, f"has damaged sound ({error.strerror})") from error
+    """Yields the blocks of sound. Those at the very end may be torn, and are then left out."""
+    stream, failure = _main_stream(file), None
+    for packet in file.demux(stream) if stream is not None else []:
+        try:
+            blocks = packet.decode()
+        except av.FFmpegError as error:
+            failure = failure or error
+            continue
+        if failure is not None and packet.size:
+            cause = f"has damaged sound ({failure.strerror})"
+            raise UnreadableFileError(footage.path, cause) from failure
+        yield from blocks
 
 
 def _silence(count: int) -> Samples:

@@ -1,0 +1,76 @@
+"""Reading a still as upright 8-bit RGB."""
+
+import cv2
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE
+
+from vidjax.video import filters, levels, picture
+from vidjax.video.picture import MAX_STILL_PIXELS
+from vidjax.video.resize import Picture
+from vidjax.video.source import Source, open_bytes, unreadable
+
+pillow_heif.register_heif_opener()
+# Pillow's own limit is below what a 200-megapixel phone takes.
+Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_STILL_PIXELS)
+
+
+def read_still(source: Source) -> Picture:
+    try:
+        with open_bytes(source) as content, Image.open(content) as image:
+            picture.check_size(source, *image.size, limit=MAX_STILL_PIXELS)
+            has_deep_colour = _has_deep_colour(image)
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_rgb(source, image, has_deep_colour)
+    except Image.DecompressionBombError as error:
+        raise unreadable(source, f"is over the limit of {MAX_STILL_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        # Pillow has no mode for a TIFF in colours of floats.
+        values = _deep_colours(source) if source.name.lower().endswith((".tif", ".tiff")) else None
+        if values is None:
+            raise unreadable(source, "is damaged or not a picture") from error
+        picture.check_size(source, values.shape[1], values.shape[0], limit=MAX_STILL_PIXELS)
+        return _in_eight_bits(values)
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise unreadable(source, f"is damaged or not a picture ({error})") from error
+
+
+def _as_rgb(source: Source, image: Image.Image, has_deep_colour: bool) -> Picture:
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these, not scale them.
+        return _in_eight_bits(np.asarray(image))
+    rgb = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    values = _deep_colours(source) if has_deep_colour else None
+    if values is not None and values.shape == rgb.shape:
+        scale = levels.measure([values])
+        rgb = rgb if scale is None else scale.apply(values)
+    colour = image.info.get("nclx_profile") or {}
+    if colour.get("transfer_characteristics") in filters.HDR_TRANSFERS:
+        transfer, primaries = colour["transfer_characteristics"], colour["color_primaries"]
+        rgb = filters.tone_mapped(rgb, transfer, primaries)
+    if image.has_transparency_data:
+        rgb = picture.on_background(rgb, np.asarray(image.convert("RGBA").getchannel("A")))
+    return rgb
+
+
+def _in_eight_bits(values: levels.Deep) -> Picture:
+    return (levels.measure([values]) or levels.whole_range(values)).apply(values)
+
+
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Returns whether a file that is not yet loaded has more bits than Pillow will keep."""
+    if image.format == "TIFF":
+        return image.mode.startswith("RGB") and np.max(image.getexif().get(BITSPERSAMPLE, 8)) > 8
+    return image.format == "PNG" and ";16" in str(image.tile[0].args)
+
+
+def _deep_colours(source: Source) -> levels.Deep | None:
+    """Returns a still's upright RGB in all its bits, if OpenCV can decode it."""
+    with open_bytes(source) as content:
+        encoded = np.frombuffer(content.read(), np.uint8)
+    try:
+        values = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    except cv2.error:
+        return None
+    return None if values is None else np.ascontiguousarray(values[..., ::-1])
