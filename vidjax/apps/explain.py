@@ -84,7 +84,7 @@ def _film(tinted: Sequence[Picture], clip: Clip, weights: Weights, title: str) -
     for now, (frame, heated) in enumerate(zip(clip.frames, tinted, strict=True)):
         strip = Image.new("RGB", (2 * SIZE, STRIP))
         pen = ImageDraw.Draw(strip)
-        pen.text((8, 16), " ".join(title.split()), font=face, anchor="lm")
+        draw.write(pen, (8, 16), " ".join(title.split()), 16)
         facts = f"{clip.times[now]:.2f} s, weight {weights[now]:.0%}"
         pen.text((2 * SIZE - 8, 16), facts, font=face, anchor="rm")
         for n, height in enumerate(weights / (weights.max() or 1)):

@@ -64,13 +64,21 @@ def _spread_squashed(times: Seconds, period: float, tolerance: float) -> Seconds
     times = times.copy()
     steps = np.diff(times)
     crowded = np.abs(steps) < min(period / 10, _LEAST_PERIOD)
-    for leap in np.flatnonzero((steps[:-1] > tolerance) & crowded[1:]):
-        first = leap + 1
-        count = 1 + int(np.argmin(np.append(crowded[first:], False)))
-        never_caught_up = first + count == len(times) or steps[first + count - 1] < 0
-        if never_caught_up or count * period > steps[leap] / 2:
-            before = times[max(first - 4, 0) : first].max()
-            step = min(period, (times[first] - before) / count)
+    if not crowded.any():
+        return times
+    for first in np.flatnonzero(steps > tolerance) + 1:
+        # Reordered frames lie a few periods off the crowd.
+        near = np.abs(times[first:] - times[first]) < 6 * period
+        stop = first + int(np.argmin(np.append(near, False)))
+        in_crowd = np.flatnonzero(crowded[first : stop - 1])
+        if len(in_crowd) < 2:
+            continue
+        count = int(in_crowd[-1]) + 2
+        before = times[max(first - 4, 0) : first].max()
+        room = times[first] - before
+        never_caught_up = stop == len(times) or times[stop] < times[first]
+        if room > tolerance and (never_caught_up or count * period > room / 2):
+            step = min(period, room / count)
             times[first : first + count] = before + step * np.arange(1, count + 1)
     return times
 

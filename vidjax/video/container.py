@@ -219,6 +219,7 @@ def _count_whole_packets(
         # A demuxer that reads ahead meets the end of the file before it has given every packet.
         if in_the_middle and "ended prematurely" not in text:
             raise unreadable(source, f"is damaged ({text})")
+    _note_lost_frames(source, listed)
     if last_is_torn or how.doubts_last_packet:
         count -= 1
     if not any(listed.shown[:count]):
@@ -226,6 +227,19 @@ def _count_whole_packets(
     if how.is_torn:
         note_torn_end(str(source))
     return count
+
+
+def _note_lost_frames(source: Source, listed: _Listed) -> None:
+    """Warns of frames that a broadcast stream lost without a trace but the gap in its stamps."""
+    if not listed.may_jump:
+        return
+    # Any cut loses some of the frames that were to be shown among the first and the last.
+    gaps = np.diff(np.sort(listed.times))[16:-16] / listed.period
+    is_steady = len(gaps) > 0 and np.mean(np.abs(gaps - 1) < 0.1) > 0.9
+    holes = gaps[(gaps > 1.9) & (gaps * listed.period < clock.SHORTEST_JUMP)]
+    if is_steady and len(holes):
+        lost = round(float(np.sum(holes - 1)))
+        _note(f"{source}: lacks {lost} of its frames. The others keep their times.")
 
 
 def _sound_stamps(source: Source) -> Float[np.ndarray, " blocks"]:

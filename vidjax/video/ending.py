@@ -1,6 +1,8 @@
 """Finding out whether a file was cut short, and how much of its video is lost."""
 
+import math
 import os
+import struct
 from typing import NamedTuple
 
 from av.container import InputContainer
@@ -12,6 +14,9 @@ from vidjax.video.source import Source, open_bytes, unreadable
 _FEW_FRAMES, _MOST_SECONDS, _MOST_SHARE = 3, 2.0, 0.05
 
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_JPEG_END = b"\xff\xd9"
+_FLV_SIZE = b"\x00\x08filesize\x00"
 _TRANSPORT_PACKET_SIZES = (188, 192, 204)
 
 
@@ -34,13 +39,17 @@ def examine(source: Source, file: InputContainer, stream: VideoStream, found: Fo
     """Says how a file ends, and raises if more than the last moments of its video are lost."""
     form = file.format.name
     with open_bytes(source) as content:
-        head = content.read(128)
+        head = content.read(4096)
         actual = content.seek(0, os.SEEK_END)
         content.seek(max(actual - 16, 0))
         tail = content.read()
     if form == "gif" and b"\0;" not in tail:
         raise unreadable(source, "is cut short: it lacks a GIF's closing bytes")
-    if form == "mpegts" and all(actual % size for size in _TRANSPORT_PACKET_SIZES):
+    ends_within_packet = form == "mpegts" and all(actual % size for size in _TRANSPORT_PACKET_SIZES)
+    ends_within_jpeg = (
+        form in ("mjpeg", "jpeg_pipe") and tail.strip(b"\0") and _JPEG_END not in tail
+    )
+    if ends_within_packet or (ends_within_jpeg and found.packets > 1):
         return Ending(is_torn=True, doubts_last_packet=True)
 
     promised = _promised_bytes(form, head, stream)
@@ -65,12 +74,17 @@ def _promised_bytes(form: str, head: bytes, stream: VideoStream) -> int:
     if form == "avi":
         length = int.from_bytes(head[4:8], "little")
         return 0 if length == 0xFFFFFFFF else length + 8  # Writers that cannot seek leave this.
-    if form.startswith("matroska") and _MATROSKA_SEGMENT in head[:-12]:
+    if form.startswith("matroska") and _MATROSKA_SEGMENT in head[: min(128, len(head) - 12)]:
         field = head.index(_MATROSKA_SEGMENT) + len(_MATROSKA_SEGMENT)
         width = 9 - head[field].bit_length()
         unknown = (1 << 7 * width) - 1
         length = int.from_bytes(head[field : field + width], "big") & unknown
         return 0 if length == unknown else field + width + length
+    if form == "asf" and _ASF_PROPERTIES in head[:-48]:
+        return int(struct.unpack_from("<q", head, head.index(_ASF_PROPERTIES) + 40)[0])
+    if form == "flv" and _FLV_SIZE in head[:-8]:
+        (size,) = struct.unpack_from(">d", head, head.index(_FLV_SIZE) + len(_FLV_SIZE))
+        return int(size) if math.isfinite(size) else 0
     if form.startswith("mov") and len(stream.index_entries):
         last = stream.index_entries[len(stream.index_entries) - 1]
         return int(last.pos + last.size)
@@ -86,6 +100,8 @@ def _frames_missing(file: InputContainer, stream: VideoStream, found: Found) -> 
     if form.startswith("mov"):
         is_fragmented = not stream.frames or stream.frames * 2 < len(stream.index_entries)
         return 0 if is_fragmented else len(stream.index_entries) - found.packets
+    if form == "asf":  # FFmpeg drops the duration of a short file, so only its bytes can tell.
+        return math.inf if file.duration is None else 0
     if form == "avi":
         return stream.frames - found.end / found.period
     if form == "flv" or form.startswith("matroska"):

@@ -82,10 +82,10 @@ def _colour_table(transfer: int, is_wide: bool) -> Picture:
     light = nits / _WHITE_NITS
     if is_wide:
         light = np.maximum(light @ _BT2020_TO_BT709.T, 0)
-    # One gain for the three channels keeps the hue of a highlight.
-    peak = np.maximum(light.max(axis=1, keepdims=True), _KNEE)
-    compressed = _KNEE + (1 - _KNEE) * (peak - _KNEE) / (peak + 1 - 2 * _KNEE)
-    encoded = (light * compressed / peak) ** (1 / 2.4)  # ITU-R BT.1886
+    # Each channel nears 1 on its own, so that the brightest colours fade to white, as on film.
+    excess = np.maximum(light - _KNEE, 0)
+    compressed = np.minimum(light, _KNEE) + (1 - _KNEE) * excess / (excess + 1 - _KNEE)
+    encoded = compressed ** (1 / 2.4)  # ITU-R BT.1886
     side = _HALD_LEVEL**3
     return np.round(255 * encoded).astype(np.uint8).reshape(side, side, 3)
 
