@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from vidjax.base import cache, storage
 from vidjax.base.errors import UserError
-from vidjax.cloth import film, grid
+from vidjax.cloth import file_names, film, grid
 from vidjax.data import layouts
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Example, Listing
@@ -117,7 +117,7 @@ def _named_videos(root: Path, scene: str) -> Listing:
         raise UserError(
             f"{root} should be a folder of videos named like PBD_Freefall_stf0.25_c0102.avi."
         )
-    listing = layouts.cloth(root, find_media(root))
+    listing = file_names.listing(root, find_media(root))
     examples = [
         e for e in listing.examples if Path(e.path).name.casefold().startswith(f"pbd_{scene}")
     ]

@@ -10,20 +10,15 @@ from typing import Any, ClassVar
 from ml_collections import ConfigDict
 
 from vidjax.base.errors import UserError
-from vidjax.data import layouts, matches, tables
+from vidjax.data import layouts
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Listing
+from vidjax.data.formats import label_table, matches
 
-SCENES = (
-    "bowling",
-    "batting",
-    "boundary",
-    "close-up",
-    "crowd",
-)  # as the paper's tables number them
-_SPELLINGS = {
-    key: scene for n, scene in enumerate(SCENES) for key in (str(n), scene.replace("-", ""))
-}
+# In the order in which the paper's tables number them.
+SCENES = ("bowling", "batting", "boundary", "close-up", "crowd")
+_BY_NUMBER = {str(number): scene for number, scene in enumerate(SCENES)}
+_SPELLINGS = _BY_NUMBER | {scene.replace("-", ""): scene for scene in SCENES}
 
 
 class Builder(VideoBuilder):
@@ -32,20 +27,27 @@ class Builder(VideoBuilder):
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:
-        return cls.discover(layouts.existing(data.path), data)
+        return _listing(layouts.existing(data.path), data, scoring=False)
 
     @classmethod
     def discover(cls, path: Path, data: ConfigDict) -> Listing:
-        name = functools.partial(_checked, data.only_scenes)
-        if segments := matches.find_tables(path):
-            return _named(matches.listing(segments, name))
-        found = layouts.discover(path)
-        for table in [path] if path.is_file() else layouts.label_tables(path):
-            for row in tables.read(table):
-                name(row.label, f"{table}, line {row.line}")
+        return _listing(path, data, scoring=True)
+
+
+def _listing(path: Path, data: ConfigDict, scoring: bool) -> Listing:
+    check = functools.partial(_checked, data.only_scenes)
+    segment_tables = matches.find_tables(path)
+    if segment_tables:
+        return _named(matches.listing(segment_tables, check, scoring))
+    found = layouts.discover(path, data.split, scoring)
+    if data.only_scenes and not all(map(_scene, found.classes)):
+        # The tables are read again only to name the line that is wrong.
+        for table in [label_table.read(path)] if path.is_file() else layouts.label_tables(path):
+            for row in table.rows:
+                check(row.label, table.where(row))
         for example in found.examples:
-            name(example.label, example.path)
-        return _named(found)
+            check(example.label, example.path)
+    return _named(found)
 
 
 def _scene(label: str) -> str | None:

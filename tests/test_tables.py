@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vidjax.base.errors import UserError
-from vidjax.data import tables
 from vidjax.data.examples import normalize_label
+from vidjax.data.formats import label_table
 
 EXPECTED = [("a/one 1.mp4", "0.50"), ("a/two.MOV", "01"), ("b/猫.jpg", "NA")]
 ROWS = "a/one 1.mp4,0.50\na/two.MOV,01\nb/猫.jpg,NA\n"
@@ -16,7 +16,7 @@ ROWS = "a/one 1.mp4,0.50\na/two.MOV,01\nb/猫.jpg,NA\n"
 def read(tmp_path, content):
     path = tmp_path / "labels.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return tables.read(path)
+    return label_table.read(path).rows
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,6 @@ def test_any_written_table_reads_back_as_typed(
         {"Path": f"x{w}.mp4", "LABEL": w, "split": "Val", "group": w, "notes": w} for w in labels
     )
     rows = read(tmp_path_factory.getbasetemp(), text.getvalue().encode(encoding))
-    assert [(r.path, r.label, r.split, r.group) for r in rows] == [
-        (f"x{w}.mp4", w, "validation", w) for w in labels
+    assert [(r.path, r.label, r.split) for r in rows] == [
+        (f"x{w}.mp4", w, "validation") for w in labels
     ]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vidjax.base import outputs, storage
-from vidjax.data.matches import LEAST_MATCHES
+from vidjax.data.formats.matches import LEAST_MATCHES
 from vidjax.video.footage import Footage, Picture
 from vidjax.video.picture import write_still
 from vidjax.video.shots import Shot, find_shots

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from vidjax.base.errors import UserError, bullets
 from vidjax.data import layouts
 from vidjax.data.checking import checked_dataset
 from vidjax.data.examples import SPLITS, Dataset, Listing
+from vidjax.data.formats import records
 from vidjax.data.groups import with_groups
 
 
@@ -30,9 +31,9 @@ class VideoBuilder(abc.ABC):
     @classmethod
     def discover(cls, path: Path, data: ConfigDict) -> Listing:
         """Returns the examples of other data, on which a run of this builder is to be scored."""
-        return layouts.discover(path, data.split)
+        return layouts.discover(path, data.split, scoring=True)
 
-    @classmethod
+    @classmethod  # noqa: B027  (Most builders have nothing to make.)
     def create_files(cls, data: ConfigDict) -> None:
         """Makes the listed files that do not exist yet, if this data set is generated."""
 
@@ -44,19 +45,23 @@ class VideoBuilder(abc.ABC):
     @classmethod
     def listing(cls, data: ConfigDict) -> Listing:
         """Returns the examples of the classes asked for, with their groups."""
-        found = cls.list_examples(data)
-        if unknown := [name for name in data.classes if name not in found.classes]:
-            raise UserError(
-                f"data.classes names {unknown[0]!r}, but the data has:{bullets(found.classes)}"
-            )
-        examples = [e for e in found.examples if not data.classes or e.label in data.classes]
-        found = dataclasses.replace(found, examples=examples)
+        if records.is_records(data.path):
+            return _of_classes(layouts.discover(Path(data.path)), data.classes)
+        found = _of_classes(cls.list_examples(data), data.classes)
         return with_groups(found, data.group_pattern)
+
+    @classmethod
+    def listing_to_score(cls, path: Path, data: ConfigDict) -> Listing:
+        """Returns the examples at `path` with their groups, for scoring a run of this builder."""
+        if records.is_records(path):
+            return layouts.discover(path)
+        return with_groups(cls.discover(path, data), data.group_pattern, strict=False)
 
     @classmethod
     def build(cls, data: ConfigDict, listing: Listing) -> Dataset:
         """Checks and splits the listed files."""
-        cls.create_files(data)
+        if not records.is_records(data.path):
+            cls.create_files(data)
         dataset = checked_dataset(listing, data)
         in_order = [example for split in SPLITS for example in dataset.split(split)]
         return dataclasses.replace(dataset, examples=in_order)
@@ -76,12 +81,15 @@ class VideoBuilder(abc.ABC):
                 unused["data.validation_fraction"] = (
                     "it counts only for data that gives no validation split"
                 )
-        if "split" not in cls.settings and not cls.has_official_lists(data):
+        if records.is_records(data.path):
+            for key in ("test_fraction", "split", "group_pattern", *cls.settings):
+                unused[f"data.{key}"] = "it counts only when the records are built"
+        elif "split" not in cls.settings and not cls.has_official_lists(data):
             unused["data.split"] = "it counts only for data with UCF101's official lists"
         if listing.generated:
             for key in ("data.group_pattern", "data.near_duplicates"):
                 unused[key] = "it counts only for files of your own, not for generated data"
-        elif _has_only_given_groups(listing, data.group_pattern):
+        elif "data.group_pattern" not in unused and _has_only_given_groups(listing, data):
             unused["data.group_pattern"] = "it counts only for examples that are given no group"
         return unused
 
@@ -91,12 +99,26 @@ class VideoBuilder(abc.ABC):
         return False
 
 
-def _has_only_given_groups(listing: Listing, pattern: str) -> bool:
-    """Returns whether every example has a group, and not the one that `pattern` would find."""
+def _of_classes(listing: Listing, classes: Sequence[str]) -> Listing:
+    """Returns the examples of these classes, or all of them if none is named."""
+    if not classes:
+        return listing
+    if listing.quantity:
+        raise UserError("data.classes cannot be used: these classes are the bands of one scale.")
+    known = listing.classes
+    for name in classes:
+        if name not in known:
+            raise UserError(f"data.classes names {name!r}, but the data has:{bullets(known)}")
+    examples = [example for example in listing.examples if example.label in classes]
+    return dataclasses.replace(listing, examples=examples)
+
+
+def _has_only_given_groups(listing: Listing, data: ConfigDict) -> bool:
+    """Returns whether every example has a group, and not the one that its name would give."""
     if not all(example.group for example in listing.examples):
         return False
     ungrouped = [dataclasses.replace(example, group="") for example in listing.examples]
-    by_name = with_groups(Listing(ungrouped), pattern, strict=False)
+    by_name = with_groups(Listing(ungrouped), data.group_pattern, strict=False)
     pairs = zip(listing.examples, by_name.examples, strict=True)
     return all(given.group != named.group for given, named in pairs)
 

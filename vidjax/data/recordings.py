@@ -1,17 +1,62 @@
-"""Getting at the bytes of an example's recording."""
+"""Getting at the bytes of an example's recording, in a file or in records."""
 
+import hashlib
+import os
 from pathlib import Path
 
-from vidjax.base import cache
+import filelock
+
+from vidjax.base import cache, storage
 from vidjax.base.errors import UnreadableFileError
 from vidjax.data.examples import Example
+from vidjax.data.formats import records
 from vidjax.video import Encoded, files
 
 
 def recording(example: Example) -> Path | Encoded:
     """Returns what to decode. Once an example has a digest, its file must still match it."""
+    folder = records.folder_of(example)
+    if folder is not None:
+        return _from_records(folder, example)
     path = Path(example.path)
     files.check_file(path)
     if example.digest and cache.file_digest(path) != example.digest:
         raise UnreadableFileError(path, "has changed since it was listed")
+    return path
+
+
+def is_at_hand(example: Example) -> bool:
+    """Returns whether the bytes that an example's digest names are still where its path says."""
+    folder = records.folder_of(example)
+    if folder is not None:
+        return (
+            records.is_records(folder) and example.digest in records.read_index(folder).recordings
+        )
+    return os.path.isfile(example.path) and cache.file_digest(example.path) == example.digest
+
+
+def _from_records(folder: Path, example: Example) -> Path | Encoded:
+    if len(records.record_numbers(folder, example)) > 1:
+        return _unpacked(folder, example)
+    (content,) = records.parts(folder, example)
+    if hashlib.sha256(content).hexdigest() != example.digest:
+        raise records.damaged(example)
+    return Encoded(example.path, content)
+
+
+def _unpacked(folder: Path, example: Example) -> Path:
+    """Returns a long recording as a file in the cache, where it can be read without holding it."""
+    home = cache.root() / "datasets" / cache.key(example.digest)
+    path = home / "recordings" / f"{records.FORMAT_VERSION}.0.0" / Path(example.path).name
+    home.mkdir(parents=True, exist_ok=True)
+    # Many stretches of the recording may be asked for at once.
+    with filelock.FileLock(home / "lock"):
+        if not path.is_file() or cache.file_digest(path) != example.digest:
+            with storage.atomic(path) as scratch, scratch.open("wb") as file:
+                digest = hashlib.sha256()
+                for part in records.parts(folder, example):
+                    digest.update(part)
+                    file.write(part)
+                if digest.hexdigest() != example.digest:
+                    raise records.damaged(example)
     return path

@@ -1,0 +1,187 @@
+"""The columns of a table that say which rows belong together: a person, a session, a site."""
+
+import collections
+import dataclasses
+import logging
+import re
+from collections.abc import Hashable, Sequence
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from vidjax.base.errors import UserError, bullets
+from vidjax.data.examples import SPLITS
+from vidjax.data.sheets import Sheet
+
+log = logging.getLogger(__name__)
+
+# A stated group is always kept whole. The others are, in this order, while the data can be split.
+_STATED = "group match".split()
+_PEOPLE = (
+    "subject subj person patient participant actor performer signer speaker individual volunteer "
+    "athlete player driver user child infant animal mouse rat"
+).split()
+_OCCASIONS = (
+    "session recording sourcevideo originalvideo game episode site hospital clinic location"
+).split()
+_WORDS = [*_STATED, *_PEOPLE, *_OCCASIONS]
+_COLUMN = re.compile(rf"(?:id)?({'|'.join(_WORDS)})(?:s|id|no|nr|num|number|name|code)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    word: str  # one of `_WORDS`
+    name: str  # as typed
+    values: list[str]  # one for each row; "" where the cell is empty
+
+
+@dataclasses.dataclass(frozen=True)
+class Grouping:
+    groups: list[str]  # one for each row; "" for none
+    description: str  # for `Listing.grouped_by`
+
+
+def read_columns(sheet: Sheet) -> tuple[list[Column], list[int]]:
+    """Returns the columns that may give groups, and their places."""
+    columns, places = [], []
+    for place, key in enumerate(sheet.keys):
+        match = _COLUMN.fullmatch(key)
+        if match and place not in sheet.places.values():
+            values = [_normalized(cell, match[1]) for cell in sheet.column(place)]
+            if any(values):
+                columns.append(Column(match[1], sheet.names[place].strip(), values))
+                places.append(place)
+    return columns, places
+
+
+def _normalized(cell: str, word: str) -> str:
+    value = " ".join(cell.casefold().split())
+    # Spreadsheets write one person's number as 07, 7 or 7.0.
+    number = re.fullmatch(r"0*(\d+)(\.0+)?", value)
+    return number[1] if number and word not in _STATED else value
+
+
+def concatenated(tables: Sequence[tuple[int, Sequence[Column]]]) -> list[Column]:
+    """Returns the columns of several tables, each given with its length, as those of one."""
+    total = sum(length for length, _ in tables)
+    joined: dict[tuple[str, int], Column] = {}
+    first_row = 0
+    for length, columns in tables:
+        seen: collections.Counter[str] = collections.Counter()
+        for column in columns:
+            empty = dataclasses.replace(column, values=[""] * total)
+            whole = joined.setdefault((column.word, seen[column.word]), empty)
+            whole.values[first_row : first_row + length] = column.values
+            seen[column.word] += 1
+        first_row += length
+    return list(joined.values())
+
+
+def choose(
+    columns: Sequence[Column],
+    units: Sequence[Hashable],
+    labels: Sequence[str],
+    splits: Sequence[str],
+    scoring: bool = False,
+) -> Grouping:
+    """Returns groups that keep whole every column that can be kept whole.
+
+    Rows that share a value in any column that is used share a group. A column is passed over, and
+    named, if the data could then not be split: session numbers that start again for every person
+    would join everybody.
+
+    Args:
+        columns: The candidates.
+        units: What each row cannot be parted from in any case, such as its file.
+        labels: Each row's class.
+        splits: Each row's given split, or "".
+        scoring: The rows are only to be scored, so the first column counts however few values it
+            has. It is what shows that a run was trained on the same person.
+    """
+    used: list[Column] = []
+    for column in sorted(columns, key=lambda column: _WORDS.index(column.word)):
+        is_first = not used
+        obstacle = ""
+        if column.word != "group" and not (is_first and (scoring or column.word in _STATED)):
+            obstacle = _obstacle(_components([*used, column], units), labels, splits)
+        if obstacle and is_first and column.word in _PEOPLE:
+            obstacle = _obstacle_to_people(column, splits)
+        if obstacle:
+            log.warning("The column %s was not used for groups: %s.", column.name, obstacle)
+        else:
+            used.append(column)
+    if not used:
+        return Grouping([""] * len(units), "")
+    names = " and ".join(column.name for column in used)
+    description = f"the column {names}" if len(used) == 1 else f"the columns {names}"
+    return Grouping(_named(_components(used, units), used), description)
+
+
+def _components(columns: Sequence[Column], units: Sequence[Hashable]) -> list[Hashable]:
+    """Returns for each row a token that it shares with all the rows that it is linked to."""
+    sets = DisjointSet(units)
+    for column in columns:
+        first_with: dict[str, Hashable] = {}
+        for unit, value in zip(units, column.values, strict=True):
+            if value:
+                sets.merge(first_with.setdefault(value, unit), unit)
+    return [sets[unit] for unit in units]
+
+
+def _named(components: Sequence[Hashable], columns: Sequence[Column]) -> list[str]:
+    """Names each group after its least value in the first column in which it has one."""
+    names: dict[Hashable, str] = {}
+    for column in reversed(columns):
+        prefix = "" if column is columns[0] else f"{column.name} "
+        least: dict[Hashable, str] = {}
+        for component, value in zip(components, column.values, strict=True):
+            if value:
+                least[component] = min(least.get(component, value), value)
+        names |= {component: prefix + value for component, value in least.items()}
+    return [names.get(component, "") for component in components]
+
+
+def _torn(groups: Sequence[Hashable], splits: Sequence[str]) -> dict[Hashable, set[str]]:
+    sides = collections.defaultdict(set)
+    for group, split in zip(groups, splits, strict=True):
+        if group != "":
+            sides[group].add(split or "train")
+    return {group: found for group, found in sides.items() if len(found) > 1}
+
+
+def _groups_needed(splits: Sequence[str]) -> int:
+    """Returns how many splits must come out of the rows that are not held out already."""
+    return len(SPLITS) - len({"validation", "test"}.intersection(splits))
+
+
+def _obstacle(groups: Sequence[Hashable], labels: Sequence[str], splits: Sequence[str]) -> str:
+    """Returns why these groups cannot be kept whole, or "" if they can."""
+    if _torn(groups, splits):
+        return "the given split has its values on several sides"
+    rows = zip(groups, labels, splits, strict=True)
+    pool = [(group, label) for group, label, split in rows if split in ("", "train")]
+    groups_of_class = collections.Counter(label for _, label in set(pool))
+    can_be_split = sum(groups_of_class[label] >= _groups_needed(splits) for _, label in pool)
+    if pool and 2 * can_be_split <= len(pool):
+        return "it would leave too few groups to split"
+    return ""
+
+
+def _obstacle_to_people(column: Column, splits: Sequence[str]) -> str:
+    """A person on two sides is a leak, so that is refused unless there is only one person."""
+    people = set(column.values) - {""}
+    if len(people) == 1:
+        return "it has only one value"
+    remedy = f"To let one {column.word} be in several splits, rename the column {column.name}."
+    torn = _torn(column.values, splits)
+    if torn:
+        lines = [f"{person}: {' and '.join(sorted(sides))}" for person, sides in torn.items()]
+        raise UserError(
+            f"The given split puts one {column.word} on different sides, which inflates the "
+            f"score. Move each to one side. {remedy}{bullets(lines, 5)}"
+        )
+    if len(people) < len(SPLITS):
+        raise UserError(
+            f"The column {column.name} has only two values, and training, validation and test "
+            f"need one each. {remedy}"
+        )
+    return ""

@@ -1,0 +1,105 @@
+"""The columns of a table that say where a stretch of a video starts and ends."""
+
+import re
+
+from vidjax.base.errors import UserError
+from vidjax.data.sheets import Sheet
+
+Span = tuple[float, float | None]  # in seconds; None is the end of the video
+WHOLE: Span = (0.0, None)
+
+_SECONDS_PER_UNIT = {
+    **dict.fromkeys(["", "s", "sec", "secs", "second", "seconds", "mmss", "hhmmss"], 1.0),
+    **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 0.001),
+    **dict.fromkeys(["min", "mins", "minutes"], 60.0),
+}
+_FORMS = "{} {}time time{} {}timestamp {}at {}pos t{} clip{} segment{} event{} action{}".split()
+_FRAME_COLUMN = re.compile(
+    r"(start|begin|first|from|onset|end|stop|last|to|offset)(ing)?frame(s|no|num|number|idx|index)?"
+    r"|frames?(start|begin|from|end|stop|to)"
+)
+_TIME = re.compile(r"(\d+:)?([0-5]?\d:)?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d\d?)?( ?s)?")
+
+
+def _names(*words: str) -> dict[str, float]:
+    """Returns the names that a column may have, each with the seconds in its unit."""
+    return {
+        form.format(word) + unit: seconds
+        for unit, seconds in _SECONDS_PER_UNIT.items()
+        for word in words
+        for form in _FORMS
+    }
+
+
+START = _names("start", "begin", "onset") | {"from": 1.0}
+END = _names("end", "stop", "offset", "finish") | {"to": 1.0}
+DURATION = _names("duration", "length")
+
+
+def read_spans(sheet: Sheet) -> tuple[list[Span], list[int]]:
+    """Returns each row's stretch, or `WHOLE`, and the columns that were used."""
+    start = sheet.find(list(START), "start")
+    end = sheet.find(list(END), "end")
+    duration = sheet.find(list(DURATION), "duration")
+    if start is not None and end is not None:
+        starts, ends = _times(sheet, start, START), _times(sheet, end, END)
+        used = [start, end]
+    elif start is not None and duration is not None:
+        starts, lengths = _times(sheet, start, START), _times(sheet, duration, DURATION)
+        ends = [
+            None if length is None else round((time or 0) + length, 6)
+            for time, length in zip(starts, lengths, strict=True)
+        ]
+        used = [start, duration]
+    else:
+        _refuse_unusable_columns(sheet, [place for place in (start, end) if place is not None])
+        return [WHOLE] * len(sheet.rows), []
+    spans = [(time or 0.0, until) for time, until in zip(starts, ends, strict=True)]
+    for (line, _), (time, until) in zip(sheet.rows, spans, strict=True):
+        if until is not None and until <= time:
+            raise UserError(
+                f"{sheet.where(line)}: the segment ends at {until:g} s, not after its start."
+            )
+    return spans, used
+
+
+def _refuse_unusable_columns(sheet: Sheet, unpaired: list[int]) -> None:
+    for name, key in zip(sheet.names, sheet.keys, strict=True):
+        if _FRAME_COLUMN.fullmatch(key):
+            raise UserError(
+                f"{sheet.path}: the column {name!r} counts frames. Give start and end in seconds "
+                "(the frame's number over the frame rate), or delete it to use whole videos."
+            )
+    for place in unpaired:
+        # On their own, these words are more likely to be about something else.
+        if sheet.keys[place] not in ("from", "to", "offset"):
+            raise UserError(
+                f"{sheet.path}: the column {sheet.names[place]!r} gives only one side of a "
+                "stretch. Give both start and end, or delete it to use whole videos."
+            )
+
+
+def _times(sheet: Sheet, place: int, units: dict[str, float]) -> list[float | None]:
+    unit = units[sheet.keys[place]]
+    times: list[float | None] = []
+    for (line, _), text in zip(sheet.rows, sheet.column(place), strict=True):
+        if not text or (units is not START and text.casefold() in ("inf", "end")):
+            times.append(None)
+            continue
+        if sheet.separator == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            raise UserError(
+                f"{sheet.where(line)}: the comma in {text!r} could mark thousands or decimals. "
+                "Write the time without it."
+            )
+        time = seconds(text, sheet.where(line))
+        times.append(round(time if ":" in text else time * unit, 6))
+    return times
+
+
+def seconds(text: str, where: str) -> float:
+    """Returns a time that was typed as seconds, M:SS or H:MM:SS."""
+    if _TIME.fullmatch(text):
+        parts = [float(part) for part in text.rstrip(" s").replace(",", ".").split(":")]
+        if all(part < 60 for part in parts[1:]):
+            return sum(part * 60**power for power, part in enumerate(reversed(parts)))
+    raise UserError(f"{where}: {text!r} is not a time, such as 83.5, 1:23.5 or 0:01:23.")

@@ -1,0 +1,45 @@
+"""UCF101's videos with its official lists."""
+
+from pathlib import Path
+
+from vidjax.base.errors import UserError
+from vidjax.data.examples import Example, LeftOut, Listing
+from vidjax.data.formats import label_table
+from vidjax.video import find_media
+
+
+def find_lists(root: Path) -> Path | None:
+    """Returns the folder of UCF101's official lists, if it lies within two levels of `root`."""
+    for depth in range(3):
+        for file in sorted(root.glob("*/" * depth + "trainlist01.txt")):
+            if file.with_name("testlist01.txt").exists():
+                return file.parent
+    return None
+
+
+def listing(root: Path, lists: Path, split: int) -> Listing:
+    """Lists those clips of an official split that lie below `root`, in folders of any name."""
+    media = find_media(root)
+    # A copy may be re-encoded, and unpacked ones differ in the case of "HandstandPushups".
+    files = {file.stem.casefold(): file for file in reversed(media)}
+    examples = []
+    for side in ("train", "test"):
+        path = lists / f"{side}list{split:02d}.txt"
+        if not path.is_file():
+            raise UserError(f"{path} is missing.")
+        table = label_table.read(path)
+        if table.group_columns or any(row.split or any(row.span) for row in table.rows):
+            raise UserError(
+                f"{path} has start, end, split or group columns, which UCF101's lists do not. "
+                "Give it another name, and use it as a label table."
+            )
+        table.warn_of_unused_columns()
+        for row in table.rows:
+            file = files.get(Path(row.path).stem.casefold())
+            if file:
+                examples.append(Example(row.path, str(file), row.label, split=side))
+    if not examples:
+        raise UserError(f"None of the clips in the lists of {lists} lies below {root}.")
+    unlisted = sorted(set(map(str, media)) - {example.path for example in examples})
+    ignored = [LeftOut(file, "is in no official list, or is there twice") for file in unlisted]
+    return Listing(examples, ignored=ignored)
