@@ -1,76 +1,18 @@
-"""The cricket builder, key frames and summaries."""
+"""Key frames and summaries."""
 
 import csv
 
 import media
 import numpy as np
 import pytest
-from media import document, still
+from media import document
+from test_cricket_data import MATCH, SCENES, listing
 from test_runs import Page
 
 import vidjax
 from vidjax.apps import highlights
-from vidjax.config import loading
-from vidjax.data.builder import load_builder
 from vidjax.video.footage import Footage
 from vidjax.video.shots import find_shots
-
-SCENES = ["bowling", "batting", "boundary", "close-up", "crowd"]
-MATCH = [("red", 2), ("blue", 1.5), ("green", 1), ("red", 1), ("blue", 3), ("red", 1.2)]
-
-
-def listing(path, preset=""):
-    data = loading.load(f"cricket_resnet152_fc{preset}", {"data.path": str(path)}).data
-    return load_builder("cricket").listing(data), data
-
-
-def test_numbers_and_spellings_name_the_five_scenes(tmp_path):
-    labels = ["4", "3.0", "Close_Up", "2", "batting", "0"]
-    for number in range(6):
-        still(tmp_path / f"{number}.jpg", number)
-    rows = "".join(f"{n}.jpg,{label},m{n % 2}\n" for n, label in enumerate(labels))
-    (tmp_path / "labels.csv").write_text("name,label,match\n" + rows)
-    found, _ = listing(tmp_path)
-    assert found.classes == SCENES and {e.group for e in found.examples} == {"m0", "m1"}
-    assert [SCENES.index(e.label) for e in found.examples] == [4, 3, 3, 2, 1, 0]
-    (tmp_path / "labels.csv").write_text("name,label\n0.jpg,0\n1.jpg,5\n")
-    with pytest.raises(vidjax.UserError, match="line 3: '5' is not one of the scenes"):
-        listing(tmp_path)
-    assert listing(tmp_path, ":small")[0].classes == ["0", "5"]
-
-
-def test_segments_become_stills_grouped_by_shot_or_by_match(tmp_path):
-    table = "Start;End;Label\n0;2;0\n0:02;3,5;Batting\n0:00:04.5;5.5;bowling\n"
-    for number, expected in enumerate([3, 6, 3]):
-        media.joined(tmp_path / f"m{number}.mp4", MATCH + [("green", 1)] * number)
-        (tmp_path / f"m{number}.csv").write_text(table)
-        examples = listing(tmp_path)[0].examples
-        assert len({example.group for example in examples}) == expected
-    assert len(examples) == 15
-    for example in examples:
-        colour = media.COLOURS["red" if example.label == "bowling" else "blue"]
-        assert vidjax.read_video(example.path).frames[0, 9, 9].tolist() == pytest.approx(
-            colour, abs=6
-        )
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ("1.9,3,crowd", "line 3: the segment overlaps that of .*line 2"),
-        ("8,12,crowd", "line 3: the segment ends at 12 s, but match.mp4 lasts 9.70 s"),
-        ("4,3,crowd", "line 3: the segment ends at 3 s, not after its start"),
-        ("-1,0,crowd", "line 3: '-1' is not a time"),
-        ("#VALUE!,4,crowd", "line 3: '#VALUE!' is not a time"),
-        ("3,4,umpire", "line 3: 'umpire' is not one of the scenes"),
-        ("3,4,", "line 3: the label is empty"),
-    ],
-)
-def test_a_faulty_segment_is_named_by_its_row(tmp_path, row, message):
-    media.joined(tmp_path / "match.mp4", MATCH)
-    (tmp_path / "segments.csv").write_text(f"start,end,label\n0,2,bowling\n{row}\n")
-    with pytest.raises(vidjax.UserError, match=message):
-        listing(tmp_path)
 
 
 def test_key_frames_once_labelled_are_a_data_set_and_are_never_overwritten(cli, tmp_path):

@@ -1,9 +1,15 @@
+import io
+import itertools
+import json
 import unicodedata
+import zipfile
 
 import pytest
 
+from vidjax.base import outputs, storage
 from vidjax.base.errors import UserError
 from vidjax.data import layouts
+from vidjax.data.formats import paths
 from vidjax.data.groups import with_groups
 
 
@@ -166,3 +172,165 @@ def test_videos_named_the_papers_way(tmp_path):
         ("very stiff", "train"),
     ]
     assert layouts.discover(tmp_path).classes == ["very soft", "normal", "very stiff"]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ("car/day car/night train/day train/night", "car: car: train: train:"),
+        ("car/day test/day bus/day", "bus: car: test:"),
+        ("valid invalid unsure", "invalid: unsure: valid:"),
+        ("training testing idle", "idle: testing: training:"),
+        ("train_station/x test_tube/x", "test_tube: train_station:"),
+        ("training_set/a training_set/b test_set/a", "a:test a:train b:train"),
+        ("Train2017/a val-data/b", "a:train b:validation"),
+        (
+            "seg_train/seg_train/a seg_train/seg_train/b seg_test/seg_test/a",
+            "a:test a:train b:train",
+        ),
+        ("train/videos/a train/videos/b test/videos/a", "a:test a:train b:train"),
+        ("a/train a/test b/train", "a:test a:train b:train"),
+        ("a b test/a", "a: a:test b:"),
+        ("a b test", "a: b:"),
+        ("train/a test/b unsorted", "a:train b:test"),
+    ],
+)
+def test_which_folders_are_splits_and_which_are_classes(tmp_path, files, expected):
+    make(tmp_path, *(f"{folder}/1.mp4" for folder in files.split()))
+    assert " ".join(map(":".join, found(tmp_path, "label", "split"))) == expected
+    listing = layouts.discover(tmp_path)
+    assert len(listing.examples) + len(listing.ignored) == len(files.split())
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ("train/cat train/dog unsorted", "train could be a class like unsorted"),
+        ("Subject_1/run Subject_1/sit Subject_2/run", "look like groups"),
+    ],
+)
+def test_folders_that_could_mean_two_things_are_refused(tmp_path, files, message):
+    with pytest.raises(UserError, match=message):
+        layouts.discover(make(tmp_path, *(f"{folder}/1.mp4" for folder in files.split())))
+
+
+DAYS = ["day1/clip0.mp4", "day1/clip1.mp4", "day2/clip2.mp4"]
+LABELLED = "".join(f"{name},léger\n" for name in DAYS)
+
+
+def workbook(text):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", text.replace(",", "</t><t>"))
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("labels.csv", f"file,label\n{LABELLED}".encode("cp1252"), "not UTF-8"),
+        ("Mappe1.csv", f"file,label\n{LABELLED}".encode("cp1252"), "not UTF-8"),
+        ("Book1.xlsx", workbook(LABELLED), "is a workbook"),
+        ("clips.csv", f"file,outcome\n{LABELLED}".encode(), "no label column"),
+        ("clips.csv", b"id,label\nclip0,a\nclip1,b\nclip2,a\n", "nor a header with a path"),
+        ("data.txt", LABELLED.encode(), "reads as a label table"),
+        ("info.json", json.dumps(dict.fromkeys(DAYS, "a")).encode(), "does not read labels from"),
+        ("annotations/all.csv", LABELLED.encode(), "seems to hold labels"),
+        (
+            "list.txt",
+            "\n".join(f"{n} {len(n) + i}" for i, n in enumerate(DAYS)).encode(),
+            "numbers",
+        ),
+    ],
+)
+def test_a_table_that_cannot_be_used_never_gives_way_to_the_folders(
+    tmp_path, name, content, message
+):
+    make(tmp_path, *DAYS, name)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        layouts.discover(tmp_path)
+
+
+def test_an_unreadable_table_of_one_split_is_not_passed_over(tmp_path):
+    make(tmp_path, "a.mp4", "b.mp4", train_dot_csv="path,label\na.mp4,x\n")
+    (tmp_path / "test.csv").write_bytes("path,label\nb.mp4,é\n".encode("cp1252"))
+    with pytest.raises(UserError, match=r"test\.csv, line 2: not UTF-8"):
+        layouts.discover(tmp_path)
+
+
+def test_files_that_hold_no_labels_are_passed_over(tmp_path):
+    make(
+        tmp_path,
+        *DAYS,
+        labels_dot_txt="day1\nday2\n",
+        classes_dot_csv="id,name\n0,day1\n1,day2\n",
+        metadata_dot_csv=f"file_name,text\n{LABELLED}",
+        md5sums_dot_txt="".join(f"0a1b  {name}\n" for name in DAYS),
+        label_map_dot_json='{"day1": 0, "day2": 1}',
+    )
+    (tmp_path / "budget.xlsx").write_bytes(workbook("camera,300"))
+    assert layouts.discover(tmp_path).classes == ["day1", "day2"]
+
+
+def test_what_vidjax_wrote_is_no_label_table_until_it_is_corrected(tmp_path):
+    make(tmp_path, *DAYS)
+    rows = [("path", "label"), *((name, "guess") for name in DAYS)]
+    for folder in (tmp_path, tmp_path / "results"):
+        with outputs.claim_file(folder / "predictions.csv", [".csv"]) as writer:
+            writer.write("predictions.csv", storage.write_csv, rows)
+    make(
+        tmp_path,
+        "run/a",
+        **{"run/run.json": '{"format_version": 2}', "run/predictions.csv": LABELLED},
+    )
+    assert layouts.discover(tmp_path).classes == ["day1", "day2"]
+    (tmp_path / "predictions.csv").write_text(f"path,label\n{LABELLED}")
+    assert layouts.discover(tmp_path).classes == ["léger"]
+
+
+def test_a_folder_with_a_table_may_be_named_through_its_parent(tmp_path):
+    make(tmp_path, *DAYS, labels_dot_csv=f"path,label\n{LABELLED}")
+    listing = layouts.discover(tmp_path / "day1/..")
+    assert (len(listing.examples), listing.ignored) == (3, [])
+
+
+def test_a_tables_paths_may_give_the_splits(tmp_path):
+    names = ["train/a.mp4", "test/b.mp4"]
+    make(tmp_path, *names, metadata_dot_csv="file_name,label\ntrain/a.mp4,x\ntest/b.mp4,x\n")
+    assert found(tmp_path, "split") == [("test",), ("train",)]
+    (tmp_path / "metadata.csv").write_text("file,label\ntrain/a.mp4,train\ntest/b.mp4,test\n")
+    assert found(tmp_path, "split") == [("",), ("",)]
+
+
+def test_paths_in_another_case_cost_a_fixed_amount_each(tmp_path, monkeypatch):
+    names = [f"clips/v{number}.mp4" for number in range(300)]
+    make(tmp_path, *names, labels_dot_csv="".join(f"{name.upper()},x\n" for name in names))
+    comparisons = itertools.count()
+
+    class Counted(str):
+        __hash__ = str.__hash__
+
+        def casefold(self):
+            return Counted(str.casefold(self))
+
+        def __eq__(self, other):
+            next(comparisons)
+            return str.__eq__(self, other)
+
+    monkeypatch.setattr(paths, "composed", Counted)
+    assert found(tmp_path, "id") == sorted((name,) for name in names)
+    assert len(names) <= next(comparisons) < 5 * len(names)
+
+
+def test_the_still_of_a_live_photo_is_left_out(tmp_path):
+    make(tmp_path, "cat/IMG_1.HEIC", "cat/IMG_1.MOV", "cat/IMG_2.HEIC")
+    assert found(tmp_path, "id") == [("cat/IMG_1.MOV",), ("cat/IMG_2.HEIC",)]
+
+
+def test_a_table_beside_the_papers_names_is_honoured_or_refused(tmp_path):
+    name = "PBD_Freefall_stf0.50_c0104.avi"
+    make(tmp_path, name, labels_dot_csv=f"path,label,split,group\n{name},0.5,test,A\n")
+    assert found(tmp_path, "label", "split", "group") == [("normal", "test", "a")]
+    (tmp_path / "labels.csv").write_text(f"path,label\n{name},silk\n")
+    with pytest.raises(UserError, match="as 'silk', but its name says 'normal'"):
+        layouts.discover(tmp_path)

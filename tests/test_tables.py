@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vidjax.base.errors import UserError
+from vidjax.data import sheets
 from vidjax.data.examples import normalize_label
 from vidjax.data.formats import label_table
 
@@ -53,6 +54,19 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("path,label\n", "no rows"),
         ("a.mp4,cat,train\n", "Add a header"),
         ("a.mp4 3 7\n", "Add a header"),
+        ("a.mp4 0.5 2 walk\n", "Add a header"),
+        ("a.mp4 walk train\nb.mp4 run test\n", "Add a header"),
+        ("a.mp5 cat\nb.mp4 cat\n", "line 1: expected a video's path"),
+        ("a.mp4,cat\npath,label\nz.mp4,cat\n", "line 1: this row is above the header"),
+        ("label,path\n#cat,a.mp4\ncat,b.mp4\n", "line 2: '#cat' could be a value"),
+        ("file,subject\na.mp4,ann\n", "no label column among file, subject"),
+        ("path,label\na.mp4,\"['x', 'y']\"\n", "line 2: the label .* is a list"),
+        ("path,label,start\na.mp4,x,2\n", "'start' gives only one side"),
+        ("path,label,start_frame,end_frame\na.mp4,x,0,9\n", "'start_frame' counts frames"),
+        ("path,label,start,end\na.mp4,x,4,4\n", "line 2: the segment ends at 4 s, not after"),
+        ("path,label,start,end\na.mp4,x,0,1:75\n", "'1:75' is not a time"),
+        ("path,label,start,end\na.mp4,x,0,00:00:01:12\n", "is not a time"),
+        ('path,label,start,end\na.mp4,x,0,"1,250"\n', "thousands or decimals"),
         ("who,what\nAda,cat\n", "path column"),
         ("path,label\na.mp4,café\n".encode("cp1252"), "line 2: not UTF-8"),
     ],
@@ -96,3 +110,70 @@ def test_any_written_table_reads_back_as_typed(
     assert [(r.path, r.label, r.split) for r in rows] == [
         (f"x{w}.mp4", w, "validation") for w in labels
     ]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("label,path\n#fail,a.mp4\nwin,b.mp4\n", [("a.mp4", "#fail"), ("b.mp4", "win")]),
+        ("id,path,label\n#a7,a.mp4,x\n", [("a.mp4", "x")]),
+        ("path,label\n#fail/a.mp4,#fail\n", [("#fail/a.mp4", "#fail")]),
+        ("#a.mp4 #fail\nb.mp4 win\n", [("#a.mp4", "#fail"), ("b.mp4", "win")]),
+        ("path,label\n# a.mp4,x\n#todo: check, twice, again\nb.mp4,y\n", [("b.mp4", "y")]),
+        ("label,path\n# checked, by Ann\n#checked\nx,a.mp4\n", [("a.mp4", "x")]),
+        ("# a.mp4 x\n#see also a.mp4\nb.mp4 y\n", [("b.mp4", "y")]),
+    ],
+)
+def test_a_row_that_starts_with_a_hash_is_data_if_it_names_a_file(tmp_path, content, expected):
+    assert [(row.path, row.label) for row in read(tmp_path, content)] == expected
+
+
+def test_a_file_whose_name_starts_like_a_comment_is_data(tmp_path):
+    (tmp_path / "# 1.mp4").touch()
+    for content in ("path,label\n# 1.mp4,x\n", "# 1.mp4 x\n"):
+        assert [row.path for row in read(tmp_path, content)] == ["# 1.mp4"]
+
+
+def test_other_tables_keep_rows_that_start_with_a_hash(tmp_path):
+    (tmp_path / "ads.csv").write_text("class,category\n#fail,insurance\n# a note\nwin,drinks\n")
+    records = sheets.read(tmp_path / "ads.csv", {"class": ["class"], "category": ["category"]})
+    assert [cells["class"] for _, cells in records] == ["#fail", "win"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "span"),
+    [
+        ("start,end", "2,4.5", (2, 4.5)),
+        ("Start (s),Stop (s)", "1:02,1:09.5", (62, 69.5)),
+        ("time_start,time_end", "0:59:59,1:00:01", (3599, 3601)),
+        ("from,to", '"0,5","1,5"', (0.5, 1.5)),
+        ("start_ms,end_ms", "100,2300", (0.1, 2.3)),
+        ("onset,duration", "0.1,0.2", (0.1, 0.3)),
+        ("start,end", "3,inf", (3, None)),
+        ("start,end", ",", (0, None)),
+        (
+            "start_frame,stop_frame,start_timestamp,stop_timestamp",
+            "25,50,00:00:01,00:00:02",
+            (1, 2),
+        ),
+        ("offset,duration", "4,1", (4, 5)),
+        ("from,duration_note", "Ann,long", (0, None)),
+    ],
+)
+def test_times_as_people_type_them(tmp_path, columns, cells, span):
+    (row,) = read(tmp_path, f"path,label,{columns}\na.mp4,x,{cells}\n")
+    assert row.span == span
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        ("Subset", ["Training set", "holdout"]),
+        ("usage", ["train", "TEST"]),
+        ("is_test", ["0", "1"]),
+        ("is_train", ["True", "False"]),
+    ],
+)
+def test_splits_under_any_name(tmp_path, columns, cells):
+    rows = read(tmp_path, f"path,label,{columns}\na.mp4,x,{cells[0]}\nb.mp4,x,{cells[1]}\n")
+    assert [row.split for row in rows] == ["train", "test"]

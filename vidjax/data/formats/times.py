@@ -41,6 +41,10 @@ def read_spans(sheet: Sheet) -> tuple[list[Span], list[int]]:
     start = sheet.find(list(START), "start")
     end = sheet.find(list(END), "end")
     duration = sheet.find(list(DURATION), "duration")
+    if start is None and duration is not None:
+        # Beside an onset, an offset is the end. Beside a duration, it is the start.
+        start = sheet.find(["offset"], "start")
+        end = None if start is not None else end
     if start is not None and end is not None:
         starts, ends = _times(sheet, start, START), _times(sheet, end, END)
         used = [start, end]
@@ -80,7 +84,7 @@ def _refuse_unusable_columns(sheet: Sheet, unpaired: list[int]) -> None:
 
 
 def _times(sheet: Sheet, place: int, units: dict[str, float]) -> list[float | None]:
-    unit = units[sheet.keys[place]]
+    unit = units.get(sheet.keys[place], 1.0)
     times: list[float | None] = []
     for (line, _), text in zip(sheet.rows, sheet.column(place), strict=True):
         if not text or (units is not START and text.casefold() in ("inf", "end")):
