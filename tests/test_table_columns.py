@@ -99,7 +99,7 @@ def stretches(folder, rows):
 
 
 def test_start_and_end_make_stretches_with_ids_of_their_own(tmp_path):
-    rows = "a.mp4,red,0,4\na.mp4,blue,0:04,10.4\na.mp4,red,0.0,4.0\nb.mp4,x,,\nb.mp4,y,9,\n"
+    rows = "a.mp4,red,0,4\na.mp4,blue,0:04,10.4\na.mp4,red,0.0,4.0\nb.mp4,x,,\nb.mp4,y,9,end\n"
     assert stretches(tmp_path, rows) == [
         ("a.mp4@0-4", 0, 4),
         ("a.mp4@4-10.4", 4, 10.4),
@@ -114,7 +114,7 @@ def test_the_times_of_clips_that_are_already_cut_are_not_applied_again(tmp_path)
 
 
 @pytest.mark.parametrize(
-    "rows", ["a.mp4,x,0,100\nb.mp4,y,0,40\n", "a.mp4,x,0,4\na.mp4,y,20,30\n", "a.mp4,x,10,\n"]
+    "rows", ["a.mp4,x,0,100\nb.mp4,y,0,40\n", "a.mp4,x,0,4\na.mp4,y,20,30\n", "a.mp4,x,10,inf\n"]
 )
 def test_frame_numbers_and_times_past_the_end_are_refused(tmp_path, rows):
     with pytest.raises(UserError, match=r"line \d: .*a\.mp4 lasts 10\.00 s.*not as frame numbers"):

@@ -55,9 +55,12 @@ def read_columns(sheet: Sheet) -> tuple[list[Column], list[int]]:
 
 def _normalized(cell: str, word: str) -> str:
     value = " ".join(cell.casefold().split())
-    # Spreadsheets write one person's number as 07, 7 or 7.0.
-    number = re.fullmatch(r"0*(\d+)(\.0+)?", value)
-    return number[1] if number and word not in _STATED else value
+    if word in _STATED:
+        return value
+    # One person's number may be written as 7, 07 or 7.0.
+    if re.fullmatch(r"\d{1,15}(\.0+)?(e\+\d\d)?", value):
+        return str(int(float(value)))
+    return value
 
 
 def concatenated(tables: Sequence[tuple[int, Sequence[Column]]]) -> list[Column]:

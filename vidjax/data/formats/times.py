@@ -34,6 +34,7 @@ def _names(*words: str) -> dict[str, float]:
 START = _names("start", "begin", "onset") | {"from": 1.0}
 END = _names("end", "stop", "offset", "finish") | {"to": 1.0}
 DURATION = _names("duration", "length")
+_UNITS = START | END | DURATION
 
 
 def read_spans(sheet: Sheet) -> tuple[list[Span], list[int]]:
@@ -45,26 +46,30 @@ def read_spans(sheet: Sheet) -> tuple[list[Span], list[int]]:
         # Beside an onset, an offset is the end. Beside a duration, it is the start.
         start = sheet.find(["offset"], "start")
         end = None if start is not None else end
-    if start is not None and end is not None:
-        starts, ends = _times(sheet, start, START), _times(sheet, end, END)
-        used = [start, end]
-    elif start is not None and duration is not None:
-        starts, lengths = _times(sheet, start, START), _times(sheet, duration, DURATION)
-        ends = [
-            None if length is None else round((time or 0) + length, 6)
-            for time, length in zip(starts, lengths, strict=True)
-        ]
-        used = [start, duration]
-    else:
+    other = duration if end is None else end
+    if start is None or other is None:
         _refuse_unusable_columns(sheet, [place for place in (start, end) if place is not None])
         return [WHOLE] * len(sheet.rows), []
-    spans = [(time or 0.0, until) for time, until in zip(starts, ends, strict=True)]
-    for (line, _), (time, until) in zip(sheet.rows, spans, strict=True):
-        if until is not None and until <= time:
-            raise UserError(
-                f"{sheet.where(line)}: the segment ends at {until:g} s, not after its start."
-            )
-    return spans, used
+    spans = []
+    start_unit, other_unit = (_UNITS[sheet.keys[place]] for place in (start, other))
+    for (line, _), first, second in zip(
+        sheet.rows, sheet.column(start), sheet.column(other), strict=True
+    ):
+        where = sheet.where(line)
+        if not first and not second:
+            spans.append(WHOLE)
+            continue
+        start_time = _time(first, start_unit, sheet.separator, where)
+        if second.casefold() in ("inf", "end"):
+            spans.append((start_time, None))
+            continue
+        end_time = _time(second, other_unit, sheet.separator, where)
+        if end is None:
+            end_time = round(start_time + end_time, 6)
+        if end_time <= start_time:
+            raise UserError(f"{where}: the segment ends at {end_time:g} s, not after its start.")
+        spans.append((start_time, end_time))
+    return spans, [start, other]
 
 
 def _refuse_unusable_columns(sheet: Sheet, unpaired: list[int]) -> None:
@@ -83,21 +88,17 @@ def _refuse_unusable_columns(sheet: Sheet, unpaired: list[int]) -> None:
             )
 
 
-def _times(sheet: Sheet, place: int, units: dict[str, float]) -> list[float | None]:
-    unit = units.get(sheet.keys[place], 1.0)
-    times: list[float | None] = []
-    for (line, _), text in zip(sheet.rows, sheet.column(place), strict=True):
-        if not text or (units is not START and text.casefold() in ("inf", "end")):
-            times.append(None)
-            continue
-        if sheet.separator == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            raise UserError(
-                f"{sheet.where(line)}: the comma in {text!r} could mark thousands or decimals. "
-                "Write the time without it."
-            )
-        time = seconds(text, sheet.where(line))
-        times.append(round(time if ":" in text else time * unit, 6))
-    return times
+def _time(text: str, unit: float, separator: str, where: str) -> float:
+    """Returns a cell in seconds. `unit` is that of a plain number in its column."""
+    if not text:
+        raise UserError(f"{where}: a time is missing. Give both, or neither for the whole video.")
+    if separator == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise UserError(
+            f"{where}: the comma in {text!r} could mark thousands or decimals. "
+            "Write the time without it."
+        )
+    time = seconds(text, where)
+    return round(time if ":" in text else time * unit, 6)
 
 
 def seconds(text: str, where: str) -> float:
