@@ -33,7 +33,12 @@ def send(*_):
 def command(args):
     {body}
     time.sleep(1000)
-commands.cache = command
+def tidily(args):
+    try:
+        command(args)
+    finally:
+        print("cleaned up")
+commands.cache = tidily
 """
     _, message = media.finish(media.start(["cache"], code, VIDJAX_PLUGINS=""), 128 + number)
     assert "Traceback" not in message and "Stopped." in message
@@ -51,8 +56,7 @@ commands.cache = command
     ids=["collector", "swallowed", "converted"],
 )
 def test_a_stop_that_a_library_loses_still_unwinds_the_command(number, body):
-    cleanup = "import atexit; atexit.register(os.write, 2, b'ended in order')"
-    assert "ended in order" in stopped(number, f"{cleanup}\n    {body}")
+    assert "cleaned up" in stopped(number, body)
 
 
 def test_a_long_call_into_c_does_not_hold_up_a_stop():

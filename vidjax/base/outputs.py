@@ -299,4 +299,5 @@ def _empty_and_locked(stage: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            shutil.rmtree(stage, ignore_errors=True)
+            with signals.deferred():
+                shutil.rmtree(stage, ignore_errors=True)

@@ -108,7 +108,7 @@ class Handlers(Stop):
             self.signal = self.signal or number
         if not self.signal or self.deferrals or self.is_finished:
             return
-        if not _is_unwinding() and not _is_importing(frame):
+        if not _is_unwinding() and not _is_loading_extension(frame):
             raise Interrupted(self.signal)
 
     def _hide_dropped_stop(self, dropped: Any) -> None:
@@ -158,10 +158,10 @@ def _is_unwinding() -> bool:
     return error is not None
 
 
-def _is_importing(frame: FrameType | None) -> bool:
+def _is_loading_extension(frame: FrameType | None) -> bool:
     """An extension module that is interrupted while it loads may print a traceback or abort."""
     callers = traceback.walk_stack(frame) if frame else ()
-    return any(caller.f_code.co_filename.startswith("<frozen importlib") for caller, _ in callers)
+    return any(caller.f_code.co_qualname.startswith("ExtensionFileLoader") for caller, _ in callers)
 
 
 def _say(text: str) -> None:

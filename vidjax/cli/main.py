@@ -31,7 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = next(iter(sys.argv[1:] if argv is None else argv), None)
         advice = " The same command goes on from here." if command in ("train", "sweep") else ""
         _say(f"\nStopped.{advice}")
-        return 128 + (number or signal.SIGINT)
+        status = 128 + (number or signal.SIGINT)
+        if argv is None:
+            _end_process(status)
+        return status
     finally:
         if argv is not None:
             handlers.remove()
@@ -70,6 +73,13 @@ def _run(argv: Sequence[str] | None) -> int:
     return 1 if result.failures else 0
 
 
+def _end_process(status: int) -> None:
+    """Skips the interpreter's shutdown, which crashes if XLA is still compiling on a thread."""
+    # Hosts must take leave of each other, or those that are still saving would abort.
+    if not os.environ.get("VIDJAX_COORDINATOR"):
+        os._exit(status)
+
+
 def _fail(message: object) -> int:
     _say(f"vidjax: {message}")
     return 1
@@ -77,7 +87,7 @@ def _fail(message: object) -> int:
 
 def _say(text: str) -> None:
     with contextlib.suppress(OSError):
-        print(text, file=sys.stderr)
+        print(text, file=sys.stderr, flush=True)
 
 
 def _stop_with_input() -> None:
