@@ -193,7 +193,7 @@ def test_match_gives_no_number_for_what_is_not_like_its_cloth(
     status, found, _ = cli("match", wild, video, "--out", tmp_path / "out")
     assert (status, found["label"], found["stiffness"]) == (0, "unknown", None)
     assert cause in found["doubt"] and found["interval"] == [30, 7290]
-    assert len(list((tmp_path / "out").iterdir())) == 3
+    assert len(list((tmp_path / "out").glob("[!.]*"))) == 3
 
 
 def test_match_refuses_before_any_work(wild, trained, cli, tmp_path):

@@ -127,7 +127,7 @@ def _example_files(config: Any) -> list[str]:
         listing = load_builder(config.data.builder).listing(config.data)
     finally:
         logging.disable(logging.NOTSET)
-    return [file.path for file in (*listing.examples, *listing.ignored)]
+    return [example.path for example in listing.examples] + [file.path for file in listing.ignored]
 
 
 def _claim_simulation(args: Namespace) -> contextlib.AbstractContextManager[outputs.Writer]:
