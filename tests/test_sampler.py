@@ -6,6 +6,8 @@ import av
 import numpy as np
 import pytest
 from av.video.reformatter import Interpolation
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from media import encode, numbered, numbers, still
 
 from vidjax import read_video
@@ -13,7 +15,7 @@ from vidjax.base import cache
 from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
-from vidjax.video import Encoded, resize
+from vidjax.video import Encoded, container, resize
 from vidjax.video.footage import Footage
 
 
@@ -124,3 +126,36 @@ def test_an_example_is_its_stretch_of_an_unchanged_file(counting):
     encode(counting, numbered(99))
     with pytest.raises(UnreadableFileError, match="has changed"):
         Sampler(5).read_example(example, 32)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    shape=st.tuples(st.integers(1, 110), st.integers(1, 110)),
+    degrees=st.sampled_from([0, 90, 180, 270]),
+    mirror=st.booleans(),
+    crop=st.floats(0, 1),
+    colours=st.sampled_from([(2, 0), (1, 1), (1, 2)]),
+)
+def test_converting_only_the_square_changes_no_pixel(
+    tmp_path_factory, shape, degrees, mirror, crop, colours
+):
+    def prepare(_, stream):
+        stream.set_display_rotation(degrees, hflip=mirror)
+        stream.codec_context.colorspace, stream.codec_context.color_range = colours
+
+    noise = np.random.RandomState(0).randint(0, 255, (1, 2 * shape[0], 2 * shape[1], 3), np.uint8)
+    video = encode(tmp_path_factory.mktemp("square") / "a.mp4", noise, prepare=prepare)
+    side = 2 * min(shape)
+    expected = resize.square(read_video(video).frames[0], side, crop)
+    np.testing.assert_array_equal(read_video(video, size=side, crop=crop).frames[0], expected)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.h264"])
+def test_a_late_stretch_is_found_without_reading_up_to_it(tmp_path, monkeypatch, name):
+    video = encode(tmp_path / name, numbered(1500), options={"g": "50", "preset": "veryfast"})
+    index, demuxed, real = container.scan(video), [], container.packets
+    monkeypatch.setattr(container, "scan", lambda _: index)
+    monkeypatch.setattr(container, "packets", lambda *a: (demuxed.append(1) or p for p in real(*a)))
+    clip = read_video(video, 5, start=50, end=51)
+    assert numbers(clip.frames) == [1252, 1257, 1262, 1267, 1272]
+    assert len(demuxed) < 200 or name == "a.h264"  # A bare stream has no stamps to seek by.

@@ -1,4 +1,4 @@
-"""FFmpeg's filters for interlaced and HDR pictures."""
+"""FFmpeg's filters for interlaced and HDR pictures, and for cropping."""
 
 import functools
 from typing import NamedTuple
@@ -47,6 +47,15 @@ def deinterlaced(shown: InContext) -> av.VideoFrame:
         graph.vpush(given)
     if before:
         graph.vpull()
+    return graph.vpull()
+
+
+def cropped(frame: av.VideoFrame, left: int, top: int, width: int, height: int) -> av.VideoFrame:
+    """Returns a part of a frame, without copying it."""
+    graph = _graph()
+    crop = graph.add("crop", f"{width}:{height}:{left}:{top}")
+    graph.link_nodes(_input(graph, frame), crop, graph.add("buffersink")).configure()
+    graph.vpush(frame)
     return graph.vpull()
 
 

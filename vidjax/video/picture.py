@@ -23,6 +23,8 @@ _SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.F
 # Scaling directly makes the whole picture before it is cropped, which a thin one makes huge.
 _MOST_SCALED_PIXELS = 4096 * 4096
 _NEARLY_WHITE = 240
+# A pixel's colour depends on its neighbours, so a crop keeps at least so many of them.
+_MARGIN = 16
 
 
 def check_size(source: Source, width: int, height: int, limit: int = MAX_FRAME_PIXELS) -> None:
@@ -57,10 +59,12 @@ class Converter:
             width, height = round(self._width * zoom), round(self._height * zoom)
             if width * height <= _MOST_SCALED_PIXELS:
                 with contextlib.suppress(av.FFmpegError):  # FFmpeg refuses extreme ratios.
-                    scaled = self._upright(frame, width, height)
+                    scaled = self._turned(self._rgb(frame, width, height))
                     top, left = (int((extent - size) * crop) for extent in scaled.shape[:2])
                     return scaled[top : top + size, left : left + size]
-        whole = self._upright(frame, self._width, self._height)
+        if size is not None and self._is_plain(frame):
+            return resize.square(self._turned(self._stored_square(frame, crop)), size)
+        whole = self._turned(self._rgb(frame, self._width, self._height))
         return whole if size is None else resize.square(whole, size, crop)
 
     def _rgb(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
@@ -74,8 +78,41 @@ class Converter:
             rgb = on_background(rgb, _reformatted(frame, width, height, "rgba")[..., 3])
         return rgb
 
-    def _upright(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
-        rgb = self._rgb(frame, width, height)
+    def _is_plain(self, frame: av.VideoFrame) -> bool:
+        """Returns whether a part of the frame converts to the same pixels as in the whole."""
+        return (
+            frame.format.name in ("yuv420p", "yuvj420p")
+            and frame.color_trc not in filters.HDR_TRANSFERS
+            and (frame.width, frame.height) == (self._width, self._height)
+            and frame.width % 2 == frame.height % 2 == 0
+        )
+
+    def _stored_square(self, frame: av.VideoFrame, crop: float) -> Square:
+        """Returns the square that `crop` picks, not yet upright, and converts little else.
+
+        This is for speed alone: it takes a third of the time of converting the whole frame.
+        """
+        width, height = self.upright_size
+        left, top, side = resize.place_of_square(width, height, crop)
+        if self._column_step < 0:
+            left = width - side - left
+        if self._row_step < 0:
+            top = height - side - top
+        if self._transpose:
+            left, top = top, left
+        x, y = (max(edge // _MARGIN - 1, 0) * _MARGIN for edge in (left, top))
+        kept = side // _MARGIN * _MARGIN + 4 * _MARGIN
+        part = filters.cropped(frame, x, y, min(kept, frame.width - x), min(kept, frame.height - y))
+        # FFmpeg has vector code for planar RGB, and none for packed.
+        planar = part.reformat(format="gbrp", interpolation=_SCALING, threads=1)
+        window = slice(top - y, top - y + side), slice(left - x, left - x + side)
+        green, blue, red = (
+            np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[window]
+            for plane in planar.planes
+        )
+        return np.asarray(cv2.merge([red, green, blue]), np.uint8)
+
+    def _turned(self, rgb: Picture) -> Picture:
         if self._transpose:
             rgb = cv2.transpose(rgb)
         if self._row_step < 0:

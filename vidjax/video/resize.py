@@ -8,11 +8,16 @@ Picture = UInt8[np.ndarray, "height width 3"]
 Square = UInt8[np.ndarray, "size size 3"]
 
 
-def square(picture: Picture, size: int, crop: float = 0.5) -> Square:
-    """Returns the largest square, `crop` of the way along the longer side, scaled to `size`."""
-    height, width = picture.shape[:2]
+def place_of_square(width: int, height: int, crop: float) -> tuple[int, int, int]:
+    """Returns the left, top and side of the largest square, `crop` along the longer side."""
     side = min(height, width)
-    top, left = int((height - side) * crop), int((width - side) * crop)
+    return int((width - side) * crop), int((height - side) * crop), side
+
+
+def square(picture: Picture, size: int, crop: float = 0.5) -> Square:
+    """Returns the square that `crop` picks, scaled to `size`."""
+    height, width = picture.shape[:2]
+    left, top, side = place_of_square(width, height, crop)
     picture = picture[top : top + side, left : left + side]
     if side <= size:
         return cv2.resize(picture, (size, size), interpolation=cv2.INTER_LINEAR)
