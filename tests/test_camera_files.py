@@ -237,6 +237,7 @@ def test_a_deep_video_has_one_scale_whichever_frames_are_read(tmp_path, form, fl
         ("twelve-bit.tif", np.uint16(160 + disc(3040)), (10, 200)),
         ("full.png", np.uint16(257 * (10 + disc(190))), (10, 200)),
         ("colour.png", np.uint16(np.dstack([160 + disc(3040)] * 3)), (10, 200)),
+        ("colour.ppm", np.uint16(np.dstack([160 + disc(3040)] * 3)), (10, 200)),
         ("colour.tif", np.uint16(np.dstack([7900 + disc(200)] * 3)), (0, 255)),
         ("signed.tif", np.int16(disc(50) - 1000), (0, 255)),
         ("unit.tif", np.float32(0.25 + disc(0.5)), (64, 192)),

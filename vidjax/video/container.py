@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # FFmpeg also "plays" text files, and playlists that name other files.
 _NOT_VIDEO = frozenset({"tty", "concat", "hls", "dash", "bin", "xbin", "idf", "adf"})
 FALLBACK_RATE = 25
+_CLOCK_MAY_JUMP = 0x200  # FFmpeg's AVFMT_TS_DISCONT
 _PROGRESSIVE = 1  # FFmpeg's AV_FIELD_PROGRESSIVE
 # A file can change twice within one tick of its file system's clock, and FAT's tick is 2 s.
 _SETTLED_SECONDS = 2
@@ -122,7 +123,7 @@ class _Listed:
 
     def __init__(self, file: InputContainer, stream: VideoStream) -> None:
         self.period = 1 / float(stream.guessed_rate or FALLBACK_RATE)
-        self.may_jump = bool(file.format.flags & av.format.Flags.ts_discont.value)
+        self.may_jump = bool(file.format.flags & _CLOCK_MAY_JUMP)
         self._tick = float(stream.time_base or 1)
         self.times = array.array("d")
         self.ticks, self.positions = array.array("q"), array.array("q")

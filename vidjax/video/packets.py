@@ -116,7 +116,7 @@ def needed_packets(index: Index, wanted: Int[np.ndarray, " wanted"]) -> Needed:
 
 
 def is_long(index: Index) -> bool:
-    return np.count_nonzero(index.shown) * index.pixels > WHOLE_DECODE_PIXELS
+    return len(index.shown_packets) * index.pixels > WHOLE_DECODE_PIXELS
 
 
 def converter(source: Source, index: Index, first: av.VideoFrame) -> picture.Converter:
@@ -126,7 +126,7 @@ def converter(source: Source, index: Index, first: av.VideoFrame) -> picture.Con
     if "levels" not in index.measured:
         needed = None
         if is_long(index):
-            count = np.count_nonzero(index.shown)
+            count = len(index.shown_packets)
             needed = needed_packets(index, sample.evenly(count, _FRAMES_FOR_LEVELS))
         decoded = decode_packets(source, index, needed)
         index.measured["levels"] = levels.measure(levels.values_of(s.frame) for _, s in decoded)

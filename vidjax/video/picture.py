@@ -90,7 +90,7 @@ class Converter:
     def _stored_square(self, frame: av.VideoFrame, crop: float) -> Square:
         """Returns the square that `crop` picks, not yet upright, and converts little else.
 
-        This is for speed alone: it takes a third of the time of converting the whole frame.
+        This is for speed alone: converting a whole large frame takes several times as long.
         """
         width, height = self.upright_size
         left, top, side = resize.place_of_square(width, height, crop)
@@ -107,7 +107,7 @@ class Converter:
         planar = part.reformat(format="gbrp", interpolation=_SCALING, threads=1)
         window = slice(top - y, top - y + side), slice(left - x, left - x + side)
         green, blue, red = (
-            np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[window]
+            np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[window]
             for plane in planar.planes
         )
         return np.asarray(cv2.merge([red, green, blue]), np.uint8)

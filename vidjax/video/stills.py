@@ -62,15 +62,20 @@ def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
     """Returns whether a file that is not yet loaded has more bits than Pillow will keep."""
     if image.format == "TIFF":
         return image.mode.startswith("RGB") and np.max(image.getexif().get(BITSPERSAMPLE, 8)) > 8
+    if image.format == "PPM":
+        decoder = image.tile[0]
+        return isinstance(decoder.args, tuple) and decoder.args[-1] > 255  # its highest value
     return image.format == "PNG" and ";16" in str(image.tile[0].args)
 
 
 def _deep_colours(source: Source) -> levels.Deep | None:
-    """Returns a still's upright RGB in all its bits, if OpenCV can decode it."""
+    """Returns a still's upright RGB in all its bits, if it has over 8 and OpenCV can decode it."""
     with open_bytes(source) as content:
         encoded = np.frombuffer(content.read(), np.uint8)
     try:
         values = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
     except cv2.error:
         return None
-    return None if values is None else np.ascontiguousarray(values[..., ::-1])
+    if values is None or values.dtype == np.uint8:
+        return None
+    return np.ascontiguousarray(values[..., ::-1])
