@@ -36,6 +36,7 @@ METADATA_FILES = ("features.json", "label.labels.txt", "metadata.json", "dataset
 
 RECORD_BYTES = 32 << 20  # of video, at most. It bounds the memory of writing and of reading.
 SHARD_BYTES = 256 << 20
+SHARD_RECORDS = 4096  # Opening a shard takes longer the more records it has.
 
 # One record to a chunk gives random access, and video does not compress any further.
 _WRITER_OPTIONS = "group_size:1,uncompressed,max_parallelism:1"
@@ -106,7 +107,8 @@ def _in_shards(records: Sequence[_Record]) -> list[list[_Record]]:
     shards: list[list[_Record]] = [[]]
     filled = 0
     for record in records:
-        if shards[-1] and filled + record.size > SHARD_BYTES:
+        is_full = filled + record.size > SHARD_BYTES or len(shards[-1]) == SHARD_RECORDS
+        if shards[-1] and is_full:
             shards.append([])
             filled = 0
         shards[-1].append(record)

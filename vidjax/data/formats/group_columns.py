@@ -18,12 +18,14 @@ log = logging.getLogger(__name__)
 _STATED = "group match".split()
 _PEOPLE = (
     "subject subj person patient participant actor performer signer speaker individual volunteer "
-    "athlete player driver user child infant animal mouse rat"
+    "athlete player driver child infant mouse rat"
 ).split()
-_OCCASIONS = (
-    "session recording sourcevideo originalvideo game episode site hospital clinic location"
+# A user may be whoever typed the labels, and an animal may be a species.
+_OTHERS = (
+    "user animal session recording sourcevideo originalvideo game episode site hospital clinic "
+    "location"
 ).split()
-_WORDS = [*_STATED, *_PEOPLE, *_OCCASIONS]
+_WORDS = [*_STATED, *_PEOPLE, *_OTHERS]
 _COLUMN = re.compile(rf"(?:id)?({'|'.join(_WORDS)})(?:s|id|no|nr|num|number|name|code)?")
 
 
@@ -163,7 +165,8 @@ def _obstacle(groups: Sequence[Hashable], labels: Sequence[str], splits: Sequenc
     rows = zip(groups, labels, splits, strict=True)
     pool = [(group, label) for group, label, split in rows if split in ("", "train")]
     groups_of_class = collections.Counter(label for _, label in set(pool))
-    can_be_split = sum(groups_of_class[label] >= _groups_needed(splits) for _, label in pool)
+    needed = _groups_needed(splits)
+    can_be_split = sum(groups_of_class[label] >= needed for _, label in pool)
     if pool and 2 * can_be_split <= len(pool):
         return "it would leave too few groups to split"
     return ""

@@ -109,6 +109,7 @@ def listing(tables: Sequence[Table], class_of: Namer, scoring: bool = False) -> 
 
 def _segments(tables: Sequence[Table], class_of: Namer) -> list[Segment]:
     videos_in = functools.cache(_videos_in)
+    videos_named = functools.cache(functools.partial(_videos_named, videos_in=videos_in))
     # A table called test_match.csv is named after its video, and not after a split.
     are_split_tables = len(tables) > 1 and all(
         split_in_name(table.path) and table.rows[0].path != table.path.stem for table in tables
@@ -120,7 +121,7 @@ def _segments(tables: Sequence[Table], class_of: Namer) -> list[Segment]:
         table_split = split_in_name(table.path) if are_split_tables else ""
         for row in table.rows:
             wanted, where = table.path.parent / row.path, table.where(row)
-            found = _videos_named(wanted, videos_in)
+            found = videos_named(wanted)
             if not found and len(tables) == 1 and row.path == table.path.stem:
                 found = videos_in(wanted.parent)
             if len(found) != 1:

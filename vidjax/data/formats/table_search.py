@@ -3,6 +3,7 @@
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def tables_in(folder: Path, media: Sequence[Path]) -> list[Table]:
     for file in candidates(folder):
         # Notes may well mention a video, so plain text counts only under a telling name.
         if file.suffix.lower() == ".txt" and not _has_telling_name(file):
-            failures += _list_under_another_name(file)
+            if _names_most(_words(file), media):
+                failures += _list_under_another_name(file)
             continue
         try:
             tables.append(label_table.read(file))
@@ -128,7 +130,7 @@ def _words(file: Path) -> set[str]:
         with zipfile.ZipFile(file) as workbook:
             parts = [name for name in workbook.namelist() if name.endswith(".xml")]
             content = b" ".join(workbook.open(name).read(_MAX_SNIFFED_BYTES) for name in parts)
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, zlib.error, RuntimeError):
         with file.open("rb") as opened:
             content = opened.read(_MAX_SNIFFED_BYTES)
     text = content.replace(b"\0", b"").decode(errors="replace").casefold()
