@@ -48,7 +48,9 @@ class Builder(VideoBuilder):
         leaky = data.protocol == "random"
         if data.path:
             found = _named_videos(layouts.existing(data.path), data.scene)
-            return dataclasses.replace(found, leaky=leaky)
+            # Only the simulator's own videos come with their groups.
+            generated = all(example.group for example in found.examples)
+            return dataclasses.replace(found, leaky=leaky, generated=generated)
         held_out = data.test_time_step if data.protocol == "time_step" else None
         examples = [
             # Mass cancels under gravity, so videos of one solver setting can be twins.

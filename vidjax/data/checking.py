@@ -1,35 +1,61 @@
 """From a list of labelled files to a checked, split data set."""
 
 import logging
+from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import splits
-from vidjax.data.examples import Dataset, Listing
+from vidjax.data import groups, splits, survey, twins
+from vidjax.data.examples import Dataset, Example, LeftOut, Listing
 from vidjax.data.sampler import Sampler
-from vidjax.data.survey import survey
 
 log = logging.getLogger(__name__)
 
 
 def checked_dataset(listing: Listing, data: ConfigDict) -> Dataset:
     """Reads every listed file once, and splits the examples as a config's `data` says."""
-    if len(listing.classes) < 2:
-        raise UserError(f"Training needs two classes or more, but the data has {listing.classes}.")
-    readable, unreadable = survey(listing.examples, Sampler.of(data))
-    examples, leaks = splits.split(readable, data, listing.leaky)
-    trained = {example.label for example in examples if example.split == "train"}
-    if untrained := [name for name in listing.classes if name not in trained]:
-        raise UserError(f"These classes have no usable training example:{bullets(untrained)}")
-    dataset = Dataset(
-        listing.classes,
-        examples,
-        unreadable,
-        leaks + listing.ignored,
-        listing.quantity,
-        listing.leaky,
-    )
-    if left_out := dataset.unreadable + dataset.dropped:
+    _check_classes(listing)
+    readable, unreadable = survey.read_all(listing.examples, Sampler.of(data), listing.generated)
+    dataset = split_readable(listing, data, readable, unreadable)
+    log.info("%s", groups.describe(dataset.examples, dataset.grouped_by))
+    left_out = dataset.unreadable + dataset.dropped
+    if left_out:
         log.warning("Left out:%s", bullets(left_out))
     return dataset
+
+
+def split_readable(
+    listing: Listing, data: ConfigDict, readable: Sequence[Example], unreadable: Sequence[LeftOut]
+) -> Dataset:
+    """Does what remains once the listed files have been read."""
+    _check_classes(listing)
+    usable, unusable = sorted(readable, key=lambda example: example.id), list(unreadable)
+    if not listing.generated:
+        usable, contradictory = survey.without_contradictions(usable)
+        unusable += contradictory
+    survey.check_enough(usable, unusable)
+
+    tolerance = 0 if listing.generated or listing.leaky else data.near_duplicates
+    relatives = twins.find(usable, survey.describe(usable), tolerance) if tolerance else None
+    examples, leaks = splits.split(usable, data, listing.leaky, relatives)
+    splits.check_trained(listing.classes, examples, leaks)
+    trained = [example for example in examples if example.split == "train"]
+    held_out = [example for example in examples if example.split != "train"]
+    return Dataset(
+        listing.classes,
+        examples,
+        unusable,
+        leaks + listing.ignored,
+        quantity=listing.quantity,
+        leaky=listing.leaky,
+        generated=listing.generated,
+        grouped_by=listing.grouped_by,
+        near_duplicates=tolerance,
+        same_scene=relatives.sharing_a_scene(held_out, trained) if relatives else [],
+    )
+
+
+def _check_classes(listing: Listing) -> None:
+    if len(listing.classes) < 2:
+        raise UserError(f"Training needs two classes or more, but the data has {listing.classes}.")

@@ -42,9 +42,22 @@ class Example:
     @property
     def content(self) -> str:
         """Returns a name for the bytes and the span, which keys all that is computed from them."""
-        if (self.start, self.end) == (0, None):
+        if not self.is_stretch:
             return self.digest
         return cache.key(self.digest, float(self.start), self.end and float(self.end))
+
+    @property
+    def is_stretch(self) -> bool:
+        """Returns whether it is only a part of its recording."""
+        return (self.start, self.end) != (0, None)
+
+    @property
+    def name(self) -> str:
+        """Returns its path, with its span if it has one, for messages."""
+        if not self.is_stretch:
+            return self.path
+        end = "the end" if self.end is None else f"{self.end:g} s"
+        return f"{self.path} ({self.start:g} s to {end})"
 
     @property
     def is_still(self) -> bool:
@@ -100,20 +113,29 @@ class Dataset:
     quantity: Quantity | None = None
     leaky: bool = False
     target: list[Example] = dataclasses.field(default_factory=list)  # an unknown label is ""
+    generated: bool = False  # this and `grouped_by` are as in its listing
+    grouped_by: str = ""
+    near_duplicates: int = 0  # the tolerance with which pictures were compared; 0 if they were not
+    # The ids of the held-out examples that look much like a training example.
+    same_scene: list[str] = dataclasses.field(default_factory=list)
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]
 
     def targets(self, split: str) -> list[int]:
         """Returns the output that is right for each example."""
-        if (quantity := self.quantity) is None:
+        quantity = self.quantity
+        if quantity is None:
             return [self.classes.index(example.label) for example in self.split(split)]
         return quantity.bin(quantity.of(self.split(split)), len(self.classes)).tolist()
 
     @property
     def identity(self) -> str:
-        """Changes with any file's content, label, group or split, but not with its location."""
-        rows = [(e.id, e.digest, e.label, e.group, e.split) for e in self.examples + self.target]
+        """Changes with any example's content, span, target, group or split, not its location."""
+        rows = []
+        for example in self.examples + self.target:
+            row = [example.id, example.content, example.label, example.group, example.split]
+            rows.append(row if example.value is None else [*row, float(example.value)])
         return cache.key(self.classes, rows)
 
 
@@ -145,7 +167,8 @@ def check_labels(labels: Iterable[str], source: object) -> None:
     spellings = collections.defaultdict(set)
     for label in labels:
         spellings[normalize_label(label)].add(composed(label))
-    if alike := [" and ".join(map(repr, sorted(s))) for s in spellings.values() if len(s) > 1]:
+    alike = [" and ".join(map(repr, sorted(s))) for s in spellings.values() if len(s) > 1]
+    if alike:
         raise UserError(
             f"{source} has labels that differ only in case or spaces. "
             f"Spell each class one way:{bullets(alike)}"
@@ -153,6 +176,6 @@ def check_labels(labels: Iterable[str], source: object) -> None:
 
 
 def natural(label: str) -> tuple[list[str], str]:
-    return [
-        part.rjust(20, "0") if part.isdecimal() else part for part in re.split(r"(\d+)", label)
-    ], label
+    """Returns a key that sorts alphabetically, with numbers in order: 2 comes before 10."""
+    parts = re.split(r"(\d+)", label)
+    return [part.rjust(20, "0") if part.isdecimal() else part for part in parts], label

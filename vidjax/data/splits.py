@@ -1,8 +1,8 @@
-"""Splits with whole groups, classes in proportion, and no file on two sides."""
+"""Splits with whole groups, classes in proportion, and no relatives on two sides."""
 
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -10,63 +10,106 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from vidjax.base import cache
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import twins
+from vidjax.data import groups, twins
 from vidjax.data.examples import SPLITS, Example, LeftOut
-from vidjax.data.sampler import Sampler
+from vidjax.data.twins import Relatives
 
 
 def split(
-    examples: Sequence[Example], data: ConfigDict, leaky: bool = False
+    examples: Sequence[Example],
+    data: ConfigDict,
+    leaky: bool = False,
+    relatives: Relatives | None = None,
 ) -> tuple[list[Example], list[LeftOut]]:
     """Returns the examples split as the `data` part of a config says, and those that had to go."""
     ordered = sorted(examples, key=lambda example: example.id)
     if leaky:
         strangers = [dataclasses.replace(e, group="", digest=e.id) for e in ordered]
-        sides = zip(ordered, split(strangers, data)[0], strict=True)
-        return [dataclasses.replace(e, split=side.split) for e, side in sides], []
-    kept, leaks = drop_leaks(ordered)
-    turns = {}
-    if bits := data.near_duplicates:
-        kept, more = _drop_near_leaks(kept, Sampler.of(data), bits)
-        leaks += more
-        turns = twins.turns(kept, data.seed)
-        kept = twins.grouped(kept, Sampler.of(data), bits)
-    fractions = data.test_fraction, data.validation_fraction
-    return assign(kept, data.seed, *fractions, data.folds, data.fold, turns), leaks
+        return _with_splits_of(ordered, split(strangers, data)[0]), []
+    settings = data.seed, data.test_fraction, data.validation_fraction, data.folds, data.fold
+    kept, leaks = drop_leaks(ordered, relatives)
+    if leaks:
+        check_trained({example.label for example in ordered}, kept, leaks)
+    if relatives is None:
+        return assign(kept, *settings), leaks
 
-
-def drop_leaks(examples: Sequence[Example]) -> tuple[list[Example], list[LeftOut]]:
-    """Of identical files in different given splits, keeps those in the most held-out split."""
-    rank = {"": 0} | {split: place for place, split in enumerate(SPLITS)}
-    keeper = {e.digest: e for e in sorted(examples, key=lambda example: rank[example.split])}
-    kept = [e for e in examples if e.split == keeper[e.digest].split]
-    dropped = [
-        LeftOut(e.path, f"is in {e.split}, and identical to {other.id} in {other.split}")
-        for e in examples
-        if e.split != (other := keeper[e.digest]).split
+    _check_given(kept)
+    holdout_order = twins.holdout_order(kept, data.seed)
+    joined = _grouped_by_content(kept, relatives)
+    assigned = assign(joined, *settings, holdout_order)
+    # A given group keeps its name, by which new data is checked against the run.
+    named = [
+        dataclasses.replace(placed, group=example.group or placed.group)
+        for example, placed in zip(kept, assigned, strict=True)
     ]
+    # Relatives in two given groups are still apart if joining those would leave too few groups.
+    kept, remaining_leaks = drop_leaks(named, relatives)
+    return kept, leaks + remaining_leaks
+
+
+def _with_splits_of(examples: Sequence[Example], others: Sequence[Example]) -> list[Example]:
+    pairs = zip(examples, others, strict=True)
+    return [dataclasses.replace(example, split=other.split) for example, other in pairs]
+
+
+def _grouped_by_content(examples: Sequence[Example], relatives: Relatives) -> list[Example]:
+    """Gives one group to the likely relatives on each side of the given split."""
+    members = collections.defaultdict(list)
+    for example in examples:
+        members[relatives.likely[example.id], _side(example)].append(example)
+    names = {}
+    for alike in members.values():
+        given = [example.group for example in alike if example.group]
+        if given or len({example.digest for example in alike}) > 1:
+            name = min(given) if given else groups.by_content(alike)
+            names.update({example.id: name for example in alike})
+    return [dataclasses.replace(e, group=names.get(e.id, "")) for e in examples]
+
+
+def _side(example: Example) -> str:
+    """Returns the split that an example is in, or will be taken from."""
+    return example.split or "train"
+
+
+def drop_leaks(
+    examples: Sequence[Example], relatives: Relatives | None = None
+) -> tuple[list[Example], list[LeftOut]]:
+    """Of identical files or sure relatives in several splits, keeps those in the most held-out."""
+    held_out_last = sorted(examples, key=lambda example: SPLITS.index(_side(example)))
+    clusters = relatives.sure if relatives else {example.id: example.id for example in examples}
+    same_file = {example.digest: example for example in held_out_last}
+    related = {clusters[example.id]: example for example in held_out_last}
+    kept, dropped = [], []
+    for example in examples:
+        other, relation = same_file[example.digest], "identical to"
+        if _side(other) == _side(example):
+            other, relation = related[clusters[example.id]], "nearly identical to"
+        elif other.content != example.content:
+            relation = "from the same recording as"
+        if _side(other) == _side(example):
+            kept.append(example)
+        else:
+            reason = f"is in {_side(example)}, and {relation} {other.id} in {other.split}"
+            dropped.append(LeftOut(example.name, reason))
     return kept, dropped
 
 
-def _drop_near_leaks(
-    examples: Sequence[Example], sampler: Sampler, bits: int
-) -> tuple[list[Example], list[LeftOut]]:
-    """Does the same for stills that are nearly identical."""
-    found: dict[str, Example] = {}
-    for place, side in enumerate(SPLITS[:-1], 1):
-        own = [e for e in examples if e.split == side]
-        later = [e for e in examples if e.split in SPLITS[place:]]
-        found |= twins.near_copies(own, later, sampler, bits)
-    dropped = [
-        LeftOut(e.path, f"is in {e.split}, and nearly identical to {twin.id} in {twin.split}")
-        for e in examples
-        if (twin := found.get(e.id))
-    ]
-    return [e for e in examples if e.id not in found], dropped
+def check_trained(
+    classes: Iterable[str], examples: Sequence[Example], leaks: Sequence[LeftOut]
+) -> None:
+    """Raises unless every class has an example to train on."""
+    trained = {example.label for example in examples if _side(example) == "train"}
+    untrained = sorted(set(classes) - trained)
+    if not untrained:
+        return
+    message = f"These classes have no usable training example:{bullets(untrained)}"
+    if leaks:
+        message += f"\nThe split leaks, so these were left out:{bullets(leaks, 5)}"
+    raise UserError(message)
 
 
 def join_groups(examples: Sequence[Example]) -> list[str]:
-    """Returns a name for each example that it shares with its group and with identical files."""
+    """Returns a name for each example that it shares with its group and with its recording."""
     own = [example.group or f"file {example.id}" for example in examples]
     sets = DisjointSet(own)
     first: dict[str, str] = {}
@@ -77,28 +120,34 @@ def join_groups(examples: Sequence[Example]) -> list[str]:
 
 
 def hold_out(
-    examples: Sequence[Example], fraction: float, seed: int, turns: Mapping[str, float]
+    examples: Sequence[Example], fraction: float, seed: int, holdout_order: Mapping[str, float]
 ) -> set[int]:
     """Returns the places of about `fraction` of each class, in whole groups.
 
-    Groups are tried in an order drawn from their names, so that a new file moves few others;
-    or by their examples' `turns`, if those have any. Every class keeps at least one example.
+    Groups are tried in an order drawn from their names, so that a new file moves few others; or
+    in `holdout_order`, if their examples are in it. Every class keeps at least one example.
     """
     _, labels = np.unique([example.label for example in examples], return_inverse=True)
     members = collections.defaultdict(list)
     for place, group in enumerate(join_groups(examples)):
         members[group].append(place)
+
+    def rank(group: str) -> tuple[float, str]:
+        earliest = min(holdout_order.get(examples[place].id, -1) for place in members[group])
+        return earliest, cache.key(seed, group)
+
     total = np.bincount(labels)
     target, taken = np.maximum(fraction * total, 1), np.zeros_like(total)
     chosen: set[int] = set()
-    turn = {g: min(turns.get(examples[n].id, -1) for n in own) for g, own in members.items()}
-    order = sorted(members, key=lambda group: (turn[group], cache.key(seed, group)))
+    order = sorted(members, key=rank)
+    smallest_first = sorted(order, key=lambda group: len(members[group]))
     # The second pass serves classes whose groups are all larger than their share.
-    for fill_gaps in (False, True):
-        for group in sorted(order, key=lambda g: len(members[g])) if fill_gaps else order:
-            after = taken + np.bincount(labels[members[group]], minlength=len(total))
+    for fill_gaps, candidates in ((False, order), (True, smallest_first)):
+        for group in candidates:
+            own_labels = labels[members[group]]
+            after = taken + np.bincount(own_labels, minlength=len(total))
             if fill_gaps:
-                wanted = not taken[labels[members[group]]].any()
+                wanted = not taken[own_labels].any()
             else:
                 wanted = ((after - target) ** 2).sum() < ((taken - target) ** 2).sum()
             if wanted and (after < total).all():
@@ -114,7 +163,7 @@ def assign(
     validation_fraction: float,
     folds: int = 0,
     fold: int = 0,
-    turns: Mapping[str, float] | None = None,
+    holdout_order: Mapping[str, float] | None = None,
 ) -> list[Example]:
     """Keeps the splits that are given, and takes those that are not out of the training examples.
 
@@ -128,7 +177,8 @@ def assign(
         pool = [place for place, split in enumerate(splits) if split == "train"]
         if not pool:
             raise UserError("The data has no training examples.")
-        for chosen in hold_out([examples[place] for place in pool], fraction, seed, turns or {}):
+        candidates = [examples[place] for place in pool]
+        for chosen in hold_out(candidates, fraction, seed, holdout_order or {}):
             splits[pool[chosen]] = to
 
     if "test" not in splits:
@@ -141,23 +191,23 @@ def assign(
     elif "validation" not in splits:
         move(validation_fraction, "validation")
 
-    assigned = [
-        dataclasses.replace(e, split=split) for e, split in zip(examples, splits, strict=True)
-    ]
-    if empty := [split for split in SPLITS if split not in splits]:
+    empty = [split for split in SPLITS if split not in splits]
+    if empty:
         raise UserError(
             f"There are too few independent examples for a {empty[0]} split. Each class needs at "
-            "least three files that differ in content and in group."
+            "least three files that differ in content and in group. Copies, and pieces or frames "
+            "of one take, count as one."
         )
-    return assigned
+    return [dataclasses.replace(e, split=split) for e, split in zip(examples, splits, strict=True)]
 
 
 def _check_given(examples: Sequence[Example]) -> None:
     sides = collections.defaultdict(set)
     for example in examples:
         if example.group:
-            sides[example.group].add(example.split or "train")
-    if torn := [f"{group}: {' and '.join(sorted(s))}" for group, s in sides.items() if len(s) > 1]:
+            sides[example.group].add(_side(example))
+    torn = [f"{group}: {' and '.join(sorted(s))}" for group, s in sides.items() if len(s) > 1]
+    if torn:
         raise UserError(
             "The given split puts parts of one group on different sides, which inflates the score. "
             "Move each to one side, or if file names only look like groups, pass "

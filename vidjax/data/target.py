@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import layouts, survey
+from vidjax.data import layouts, survey, twins
 from vidjax.data.examples import Dataset, Example, LeftOut, find_class, normalize_label
 from vidjax.data.groups import with_groups
 from vidjax.data.sampler import Sampler
@@ -39,15 +39,12 @@ def _unlabelled(file: Path, root: Path) -> Example:
 
 def added(dataset: Dataset, examples: list[Example], sampler: Sampler) -> Dataset:
     """Returns the data set with the examples that read, and that are not its own, as its target."""
-    readable, unreadable = survey.survey(examples, sampler)
-    own = {example.digest: example.id for example in dataset.examples}
-    shared = [
-        LeftOut(example.path, f"is in the target, and identical to {own[example.digest]}")
-        for example in readable
-        if example.digest in own
-    ]
+    readable, unreadable = survey.read_all(examples, sampler)
+    survey.check_enough(readable, unreadable)
+    reasons = _shared_with(dataset, readable)
+    shared = [LeftOut(e.name, reasons[e.id]) for e in readable if e.id in reasons]
     # In the order of their content: that of their paths would give the labels away.
-    target = sorted((e for e in readable if e.digest not in own), key=lambda e: (e.digest, e.id))
+    target = sorted((e for e in readable if e.id not in reasons), key=lambda e: (e.content, e.id))
     if len(target) < 2:
         raise UserError(
             f"adapt.target_path needs two files or more of its own.{bullets(shared, 5)}"
@@ -60,3 +57,27 @@ def added(dataset: Dataset, examples: list[Example], sampler: Sampler) -> Datase
         unreadable=dataset.unreadable + unreadable,
         dropped=dataset.dropped + shared,
     )
+
+
+def _shared_with(dataset: Dataset, examples: list[Example]) -> dict[str, str]:
+    """Returns, by id, a reason for each example that is a copy or relative of the data set's."""
+    own = {example.digest: example.id for example in dataset.examples}
+    reasons = {
+        example.id: f"is in the target, and identical to {own[example.digest]}"
+        for example in examples
+        if example.digest in own
+    }
+    # The target's labels are for scoring alone, and may not decide what is trained on.
+    others = [dataclasses.replace(e, label="") for e in examples if e.id not in reasons]
+    others.sort(key=lambda example: example.content)
+    if others and dataset.near_duplicates:
+        related, _ = twins.among(
+            others,
+            survey.describe(others),
+            dataset.examples,
+            survey.describe(dataset.examples),
+            dataset.near_duplicates,
+        )
+        for name, twin in related.items():
+            reasons[name] = f"is in the target, and nearly identical to {twin.id}"
+    return reasons

@@ -10,7 +10,7 @@ from typing import Any
 from vidjax.base import cache, plugins
 from vidjax.base.errors import UserError, bullets
 from vidjax.config.loading import from_plain
-from vidjax.data import layouts, splits, survey, twins
+from vidjax.data import layouts, splits, survey, unseen
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import Example, LeftOut, normalize_label
 from vidjax.data.groups import with_groups
@@ -68,7 +68,8 @@ def _test_split(run: Run) -> list[Example]:
         builder = load_builder(data.builder)
         builder.create_test_files(data)
         paths = {example.id: example.path for example in builder.list_examples(data).examples}
-        again = [survey.with_digest(dataclasses.replace(e, path=paths[e.id])) for e in examples]
+        moved = [dataclasses.replace(e, path=paths[e.id], digest="") for e in examples]
+        again = list(map(survey.with_digest, moved))
         if any(new.digest != old.digest for new, old in zip(again, examples, strict=True)):
             log.warning(
                 "The test videos were simulated again, and other hardware or another version "
@@ -111,16 +112,6 @@ def _listed(run: Run, data: str, known: Sequence[str]) -> tuple[list[Example], l
     return readable, unreadable + copies + listing.ignored
 
 
-def _near_copies(
-    run: Run, used: Sequence[Example], examples: Sequence[Example]
-) -> dict[str, Example]:
-    """Compares stills with those that the run `used`, as far as their files are still there."""
-    if not (bits := run.config["data"]["near_duplicates"]):
-        return {}
-    known = [example for example in used if example.is_still and _is_at_hand(example)]
-    return twins.near_copies(examples, known, run.sampler, bits)
-
-
 def _is_at_hand(example: Example) -> bool:
     return os.path.isfile(example.path) and cache.file_digest(example.path) == example.digest
 
@@ -129,29 +120,13 @@ def _unseen(
     runs: Sequence[Run], examples: Sequence[Example], left_out: list[LeftOut]
 ) -> tuple[list[Example], list[LeftOut]]:
     """Returns the examples that are fair to score `runs` on, and the others with the reason."""
-    used = {r: [e for e in r.folder.read_dataset().examples if e.split != "test"] for r in runs}
-    digests = {example.digest: example for own in used.values() for example in own}
-    groups = {example.group for own in used.values() for example in own if example.group}
-    tuned_on = frozenset().union(*(run.extractor.weights.held_out_from("test") for run in runs))
-    new = [e for e in examples if e.digest not in digests]
-    alike = {name: twin for r in runs for name, twin in _near_copies(r, used[r], new).items()}
-
-    def fault(example: Example) -> str | None:
-        if same := digests.get(example.digest):
-            return f"the run trained on it, as {same.id} in {same.split}"
-        if twin := alike.get(example.id):
-            return f"the run trained on a nearly identical still, {twin.id} in {twin.split}"
-        if example.group in groups:
-            return f"the run trained on its group, {example.group}"
-        return (
-            "the backbone was fine-tuned on it or its group"
-            if example.fingerprints & tuned_on
-            else None
+    models = [
+        unseen.Seen(
+            run.folder.read_dataset(),
+            run.config["data"]["near_duplicates"],
+            tuned_on=run.extractor.weights.held_out_from("test"),
         )
-
-    left_out = [LeftOut(e.path, reason) for e in examples if (reason := fault(e))] + left_out
-    if not (fair := [example for example in examples if not fault(example)]):
-        raise UserError(f"Nothing is left to score:{bullets(left_out)}")
-    if left_out:
-        log.warning("Left out:%s", bullets(left_out))
-    return fair, left_out
+        for run in runs
+    ]
+    fair = unseen.unseen(examples, models, [], left_out)
+    return fair.examples, fair.dropped

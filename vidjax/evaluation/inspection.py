@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,13 @@ from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
 from vidjax import classical  # noqa: F401  (registers itself)
-from vidjax.base import (
-    parallel,
-    progress,
-)
+from vidjax.base import parallel, progress
 from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.data import splits
+from vidjax.data import checking, groups, splits, survey
 from vidjax.data.builder import load_builder
-from vidjax.data.examples import Example, LeftOut
+from vidjax.data.examples import Dataset, Example, LeftOut
+from vidjax.data.qualifications import are_independent, qualifications
 from vidjax.data.sampler import Sampler
-from vidjax.data.survey import with_digest
 from vidjax.evaluation import pages
 from vidjax.features.pixels import input_size
 from vidjax.video import Clip, sample
@@ -33,88 +31,119 @@ def inspect(config: ConfigDict, sheet: Path) -> dict[str, Any]:
     data = config.data
     listing = load_builder(data.builder).listing(data)
     size, sampler = input_size(config.model.backbone, config.model.frame_size), Sampler.of(data)
-
-    def read(example: Example) -> tuple[Example, Clip] | LeftOut:
-        try:
-            # Frames of one pixel: only the facts about the clip are kept.
-            return with_digest(example), sampler.read(example.path, 1, thorough=True)
-        except UnreadableFileError as error:
-            return LeftOut(error.path, error.cause)
-
-    reading = parallel.thread_map(read, listing.examples)
-    results = list(progress.bar(reading, "Decoding", "file", total=len(listing.examples)))
-    pairs = [result for result in results if isinstance(result, tuple)]
-    unreadable = [result for result in results if isinstance(result, LeftOut)]
-    if not pairs:
-        raise UserError(f"None of the {len(results)} files can be read. The first: {unreadable[0]}")
-    readable = [example for example, _ in pairs]
-    videos = [(e, clip) for e, clip in pairs if not e.is_still]
+    clips, unreadable = _decode(listing.examples)
+    if not clips:
+        raise UserError(
+            f"None of the {len(unreadable)} files can be read. The first: {unreadable[0]}"
+        )
+    readable = [example for example, _ in clips]
+    videos = [(example, clip) for example, clip in clips if not example.is_still]
 
     try:
-        examples, leaks = splits.split(readable, data, listing.leaky)
-        problem = None
+        dataset, problem = checking.split_readable(listing, data, readable, unreadable), None
     except UserError as error:
-        examples, leaks, problem = readable, [], str(error)
+        dataset = Dataset(listing.classes, readable, unreadable, listing.ignored)
+        problem = str(error)
     counts: dict[str, dict[str, int]] = {name: collections.Counter() for name in listing.classes}
-    for example in examples:
+    for example in dataset.examples:
         counts[example.label][example.split or "unsplit"] += 1
     copies = collections.defaultdict(list)
     for example in readable:
-        copies[example.digest].append(example.path)
-    durations = [clip.duration for _, clip in videos]
+        copies[example.content].append(example.name)
+    durations = [_seconds(example, clip) for example, clip in videos]
+    sizes = collections.Counter("{}x{}".format(*clip.source_size) for _, clip in clips)
     shown = _one_class_after_another(readable)[:SHEET_ROWS]
     _draw_sheet(shown, sampler, size, sheet)
     return {
         "count": len(readable),
         "stills": len(readable) - len(videos),
-        "groups": len(set(splits.join_groups(readable))),
+        "groups": len(set(splits.join_groups(dataset.examples))),
+        "groups_are_independent": are_independent(dataset, dataset.examples),
+        "groups_used": groups.describe(dataset.examples, listing.grouped_by),
+        "qualifications": [] if problem else qualifications(dataset, dataset.split("test")),
         "classes": counts,
         "split_problem": problem,
         "durations": {
-            f.__name__: float(f(durations)) for f in (np.min, np.median, np.max) if videos
+            statistic.__name__: float(statistic(durations))
+            for statistic in (np.min, np.median, np.max)
+            if videos
         },
-        "sizes": dict(
-            collections.Counter(
-                "{}x{}".format(*clip.source_size) for _, clip in pairs
-            ).most_common()
-        ),
-        "unreadable": list(map(dataclasses.asdict, unreadable)),
-        "duplicates": [paths for paths in copies.values() if len(paths) > 1],
+        "sizes": dict(sizes.most_common()),
+        "unreadable": list(map(dataclasses.asdict, dataset.unreadable)),
+        "duplicates": [names for names in copies.values() if len(names) > 1],
         "short": [
-            {"path": e.path, "frames": clip.total_frames}
-            for e, clip in videos
-            if len(clip.frames) < data.num_frames
+            {"path": example.name, "frames": _frames_in(_seconds(example, clip), clip)}
+            for example, clip in videos
+            if _is_short(example, clip, sampler)
         ],
-        "dropped": list(map(dataclasses.asdict, leaks + listing.ignored)),
+        "dropped": list(map(dataclasses.asdict, dataset.dropped)),
         "contact_sheet": str(sheet),
         "contact_sheet_rows": [example.id for example in shown],
     }
 
 
+def _decode(examples: Sequence[Example]) -> tuple[list[tuple[Example, Clip]], list[LeftOut]]:
+    """Returns the examples that read, each with the facts about its video, and the others."""
+    # One stretch of each recording is enough to decode all of its frames.
+    thorough = {example.path: example.id for example in examples}
+
+    def read(example: Example) -> tuple[Example, Clip] | LeftOut:
+        try:
+            example = survey.with_digest(example)
+            clip = survey.read_overview(example, thorough[example.path] == example.id)
+        except UnreadableFileError as error:
+            return LeftOut(error.path, error.cause)
+        return example, dataclasses.replace(clip, frames=clip.frames[:0].copy())
+
+    reading = parallel.thread_map(read, examples)
+    results = list(progress.bar(reading, "Decoding", "file", total=len(examples)))
+    clips = [result for result in results if isinstance(result, tuple)]
+    return clips, [result for result in results if isinstance(result, LeftOut)]
+
+
+def _seconds(example: Example, clip: Clip) -> float:
+    end = clip.duration if example.end is None else min(example.end, clip.duration)
+    return end - example.start
+
+
+def _frames_in(seconds: float, clip: Clip) -> int:
+    """Returns how many of a video's frames lie in so many seconds, at its mean rate."""
+    share = seconds / clip.duration if clip.duration else 1
+    return max(round(share * clip.total_frames), 1)
+
+
+def _is_short(example: Example, clip: Clip, sampler: Sampler) -> bool:
+    """Returns whether an example has fewer frames than the sampler asks for."""
+    seconds = min(_seconds(example, clip), sampler.duration or math.inf)
+    return math.ceil(_frames_in(seconds, clip) / (sampler.stride or 1)) < sampler.num_frames
+
+
 def _one_class_after_another(examples: Sequence[Example]) -> list[Example]:
-    turn: collections.Counter[str] = collections.Counter()
-    turns = []
+    counts: collections.Counter[str] = collections.Counter()
+    places_in_class = []
     for example in examples:
-        turns.append(turn[example.label])
-        turn[example.label] += 1
-    return [examples[place] for place in np.argsort(turns, kind="stable")]
+        places_in_class.append(counts[example.label])
+        counts[example.label] += 1
+    return [examples[place] for place in np.argsort(places_in_class, kind="stable")]
 
 
 def _draw_sheet(examples: Sequence[Example], sampler: Sampler, size: int, path: Path) -> None:
     """Draws frames exactly as the backbone gets them: a row for each video, or a grid of stills."""
     strips = []
     for example in examples:
-        frames = sampler.read(example.path, size).frames
+        frames = sampler.read_example(example, size).frames
         strips.append(frames[np.unique(sample.evenly(len(frames), SHEET_FRAMES))])
     longest = max(map(len, strips))
     columns = max(1, SHEET_FRAMES // max(longest, 2))
-    rows = -(-len(strips) // columns)
+    rows = math.ceil(len(strips) / columns)
     figure = Figure(figsize=(11, rows * (11 / columns / longest + 0.3)), layout="constrained")
     for number, (example, strip) in enumerate(zip(examples, strips, strict=True), 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.imshow(np.concatenate(strip, axis=1))
         axes.set(xlim=(-0.5, longest * size - 0.5))
         axes.set_axis_off()
-        title = f"{number}. {example.label}" + f": {example.id}" * (columns == 1)
+        title = f"{number}. {example.label}"
+        if columns == 1:
+            title += f": {example.id}"
         axes.set_title(title[: 130 // columns], loc="left", fontsize=9, parse_math=False)
     pages.save_figure(path, figure)
