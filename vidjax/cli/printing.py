@@ -134,9 +134,11 @@ def inspected(found: Document) -> str:
         for s in ("train", "validation", "test", "unsplit")
         if any(s in c for c in counts.values())
     ]
+    kind = "independent groups" if found["groups_are_independent"] else "groups"
     lines = [
         f"{found['count'] - found['stills']} videos and {found['stills']} stills, "
-        f"in {found['groups']} independent groups\n",
+        f"in {found['groups']} {kind}",
+        f"{found['groups_used']}\n",
         table(
             [
                 ("class", *splits),
@@ -154,7 +156,9 @@ def inspected(found: Document) -> str:
             )
         )
     lists = {
-        "Unreadable": ["{path}: {reason}".format(**file) for file in found["unreadable"]],
+        "Unreadable or contradictory": [
+            "{path}: {reason}".format(**file) for file in found["unreadable"]
+        ],
         "Identical files": [" = ".join(paths) for paths in found["duplicates"]],
         "Shorter than the frames sampled": [
             "{path}: {frames} frames".format(**f) for f in found["short"]
@@ -164,6 +168,8 @@ def inspected(found: Document) -> str:
     lines += [
         f"{title}: {len(items)}{bullets(items, len(items))}" for title, items in lists.items()
     ]
+    if found["qualifications"]:
+        lines.append(f"Beside the test score:{bullets(found['qualifications'])}")
     if found["split_problem"]:
         lines.append(f"Training would stop: {found['split_problem']}")
     return "\n".join([*lines, f"Contact sheet: {found['contact_sheet']}"])
