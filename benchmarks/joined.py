@@ -14,11 +14,14 @@ RATE = 25
 
 
 def join(
-    clips: Sequence[str | Path], out: Path, size: tuple[int, int]
+    clips: Sequence[str | Path], out: Path, size: tuple[int, int], seconds: float = np.inf
 ) -> Float[np.ndarray, " clips"]:
-    """Writes the clips as one video of that width and height, and returns the time each ends."""
+    """Writes the clips as one video of that width and height, and returns the time each ends.
+
+    A clip that is longer than `seconds` is cut to them.
+    """
     footages = [Footage(Path(clip)) for clip in clips]
-    counts = [int(footage.duration * RATE) for footage in footages]
+    counts = [int(min(footage.duration, seconds) * RATE) for footage in footages]
 
     def frames() -> Iterator[Picture]:
         for footage, count in zip(footages, counts, strict=True):

@@ -1,25 +1,29 @@
 """`vidjax annotate`: labels over time for a long video."""
 
 import bisect
-import dataclasses
+import contextlib
 import functools
 import itertools
 import math
+import numbers
+import os
+import reprlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
-from vidjax.apps import cues, segments, timeline, windows
-from vidjax.base import progress, storage
+from vidjax.apps import cues, segments, timeline, tracks, windows
+from vidjax.apps.tracks import Track
+from vidjax.base import outputs, progress, storage
 from vidjax.base.errors import UserError
-from vidjax.runs.ensemble import Ensemble, side_by_side
+from vidjax.runs.ensemble import Ensemble, load_ensembles, side_by_side
+from vidjax.runs.run import Run
 from vidjax.video import draw
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage, Frame, Picture
-from vidjax.video.shots import Shot, find_shots
+from vidjax.video.shots import find_shots
 
 FILES = {
     "video": "annotated.mp4",
@@ -27,102 +31,169 @@ FILES = {
     "table": "segments.csv",
     "subtitles": "segments.vtt",
     "timeline": "timeline.png",
-    "cues": "cues.csv",
 }
-SHOWN = 5
+CUES_FILE = "cues.csv"
+CLASSES_SHOWN = 5
+LEAST_SECONDS = 0.04  # of a step or a window: one frame of ordinary video
 
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    step: float = 1.0  # all times are in seconds
-    window: float | None = None  # by default, each run's own
-    threshold: float | None = None  # by default, a third of the way from chance to certainty
-    categories: Path | None = None
-    spacing: float = 60.0
-
-    def __post_init__(self) -> None:
-        for name, low, high in [
-            ("step", 0.04, math.inf),
-            ("window", 0.04, math.inf),
-            ("threshold", 0, 1),
-            ("spacing", 0, math.inf),
-        ]:
-            value = getattr(self, name)
-            if value is not None and not (math.isfinite(value) and low <= value <= high):
-                limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-                raise UserError(f"--{name} must be {limits}, not {value}.")
-
-
-@dataclasses.dataclass(frozen=True)
-class Track:
-    """What one ensemble makes of the video."""
-
-    classes: Sequence[str]
-    probabilities: Float[np.ndarray, "steps classes"]
-    segments: list[segments.Segment]
+PathLike = str | os.PathLike[str]
 
 
 def annotate(
-    ensembles: Sequence[Ensemble], video: Path, out: Path, settings: Settings
+    run: Run | PathLike | Sequence[Run | PathLike],
+    video: PathLike,
+    out: PathLike | None = None,
+    *,
+    step: float | None = None,
+    window: float | None = None,
+    threshold: float | None = None,
+    categories: PathLike | None = None,
+    spacing: float = 60,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Writes FILES in `out`, and returns the segments."""
-    for run in (run for ensemble in ensembles for run in ensemble.runs):
-        windows.check_slides(run)
-    table, classes = settings.categories, [name for e in ensembles for name in e.classes]
-    categories = table and cues.read_categories(table, classes)
-    files = storage.outputs(out, FILES, [video, *filter(None, [table])])
+    """Labels a video over time.
+
+    Args:
+        run: A run or its folder, or a list of them. Those with the same classes are averaged.
+        video: The video's path.
+        out: A folder for the annotated video, the tables and the timeline. Without it, nothing is
+            written.
+        step: The seconds from one window to the next. By default it is chosen from the run, as
+            `window` and `threshold` are.
+        window: The seconds of video that the run sees at once.
+        threshold: A segment with less confidence is unknown.
+        categories: A table of class,category, for advertising cue points.
+        spacing: The least seconds between cue points.
+        overwrite: Also replace files in `out` that vidjax did not write, or that were changed.
+
+    Returns:
+        The `segments`, each with its `start`, `end`, `label` and `confidence`, and the `step`,
+        `window` and `threshold` that were used. With `categories` it also has the `cues`, and with
+        `out` the `files`.
+    """
+    video = _checked_path("video", video)
+    if out is not None:
+        out = _checked_path("out", out)
+    if categories is not None:
+        categories = _checked_path("categories", categories)
+    if step is not None:
+        step = _checked_number("step", step, LEAST_SECONDS)
+    if window is not None:
+        window = _checked_number("window", window, LEAST_SECONDS)
+    if threshold is not None:
+        threshold = _checked_number("threshold", threshold, 0, 1)
+    spacing = _checked_number("spacing", spacing, 0)
+    if not isinstance(overwrite, bool):
+        raise UserError(f"overwrite must be True or False, not {overwrite!r}.")
+
+    ensembles = _load(run)
+    classes = [name for ensemble in ensembles for name in ensemble.classes]
+    by_class = cues.read_categories(categories, classes) if categories else None
     footage = Footage(video)
 
-    shots = find_shots(footage)
-    tracks = [_track(ensemble, footage, shots, settings) for ensemble in ensembles]
-    found = [track.segments for track in tracks]
-    document = side_by_side(ensembles, [{"segments": each} for each in found])
-    if categories:
-        document["cues"] = cues.place(itertools.chain(*found), categories, settings.spacing)
-        cues.write_csv(files["cues"], document["cues"])
-    else:
-        del files["cues"]
-    storage.write_json(files["segments"], document)
-    segments.write_csv(files["table"], found)
-    segments.write_vtt(files["subtitles"], found)
-    timeline.draw(files["timeline"], found, [cue["time"] for cue in document.get("cues", [])])
-    write_edit(files["video"], footage, _drawn(footage, tracks, settings.step))
-    return document | {"files": {kind: str(file) for kind, file in files.items()}}
+    with _claim(out, len(ensembles), video, categories, overwrite) as writer:
+        shots = find_shots(footage)
+        found = [
+            tracks.label(ensemble, footage, shots, step=step, window=window, threshold=threshold)
+            for ensemble in ensembles
+        ]
+        document = side_by_side(ensembles, [track.summary() for track in found])
+        if by_class is not None:
+            every_segment = itertools.chain(*(track.segments for track in found))
+            document["cues"] = cues.place(every_segment, by_class, spacing)
+        if writer is not None:
+            document["files"] = _write(writer, document, found, footage)
+    return document
 
 
-def _track(
-    ensemble: Ensemble, footage: Footage, shots: Sequence[Shot], settings: Settings
-) -> Track:
-    step, classes = settings.step, ensemble.classes
-    probabilities = ensemble.average(
-        windows.slide(
-            run, footage, shots, step, settings.window or windows.trained_span(run, footage)
-        )
-        for run in ensemble.runs
-    )
-    threshold = (1 + 2 / len(classes)) / 3 if settings.threshold is None else settings.threshold
-    found = segments.smoothed(probabilities, classes, step, footage.duration, threshold)
-    return Track(classes, probabilities, found)
+def _checked_path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise UserError(f"{name} must be a path, not {reprlib.repr(value)}.")
+    return Path(value).expanduser()
 
 
-def _drawn(
-    footage: Footage, tracks: Sequence[Track], step: float
-) -> Iterator[tuple[Frame, Picture]]:
+def _checked_number(name: str, value: object, low: float, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise UserError(f"--{name} must be a number, not {reprlib.repr(value)}.")
+    number = float(value)
+    if not (math.isfinite(number) and low <= number <= high):
+        limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise UserError(f"--{name} must be {limits}, not {value}.")
+    return number
+
+
+def _load(run: object) -> list[Ensemble]:
+    given = run if isinstance(run, list | tuple) else [run]
+    if not given or not all(isinstance(one, Run | str | os.PathLike) for one in given):
+        raise UserError(f"run must be a run, its path or a list of them, not {reprlib.repr(run)}.")
+    ensembles = load_ensembles([one.folder.path if isinstance(one, Run) else one for one in given])
+    for ensemble in ensembles:
+        for loaded in ensemble.runs:
+            windows.check_slides(loaded)
+    return ensembles
+
+
+def _probability_files(num_tracks: int) -> dict[str, str]:
+    """Runs that stand side by side have other classes, and so a table each."""
+    others = {f"probabilities-{n}": f"probabilities-{n}.csv" for n in range(2, num_tracks + 1)}
+    return {"probabilities": "probabilities.csv", **others}
+
+
+def _claim(
+    out: Path | None, num_tracks: int, video: Path, categories: Path | None, overwrite: bool
+) -> contextlib.AbstractContextManager[outputs.Writer | None]:
+    if out is None:
+        return contextlib.nullcontext()
+    names = [*FILES.values(), *_probability_files(num_tracks).values()]
+    inputs = [video]
+    if categories is not None:
+        names.append(CUES_FILE)
+        inputs.append(categories)
+    return outputs.claim(out, "annotate", names, inputs=inputs, overwrite=overwrite)
+
+
+def _write(
+    writer: outputs.Writer, document: dict[str, Any], found: Sequence[Track], footage: Footage
+) -> dict[str, str]:
+    """Writes every output, and returns the path of each kind."""
+    by_track = [track.segments for track in found]
+    cue_times = [cue["time"] for cue in document.get("cues", [])]
+    files = {
+        "video": writer.write(FILES["video"], write_edit, footage, _drawn(footage, found)),
+        "segments": writer.write(FILES["segments"], storage.write_json, document),
+        "table": writer.write(FILES["table"], segments.write_csv, by_track),
+        "subtitles": writer.write(FILES["subtitles"], segments.write_vtt, by_track),
+        "timeline": writer.write(FILES["timeline"], timeline.draw, by_track, cue_times),
+    }
+    for (kind, name), track in zip(_probability_files(len(found)).items(), found, strict=True):
+        files[kind] = writer.write(name, tracks.write_probabilities, track)
+    if "cues" in document:
+        files["cues"] = writer.write(CUES_FILE, cues.write_csv, document["cues"])
+    return {kind: str(path) for kind, path in files.items()}
+
+
+def _drawn(footage: Footage, found: Sequence[Track]) -> Iterator[tuple[Frame, Picture]]:
+    """Yields each frame with a panel for every track."""
+
     @functools.lru_cache(1)
-    def overlay(number: int, text_size: int) -> draw.Overlay:
-        panels = [_panel(track, number, step, text_size) for track in tracks]
-        height = max(map(len, panels))
-        return np.hstack([np.pad(p, [(0, height - len(p)), (0, 0), (0, 0)]) for p in panels])
+    def overlay(steps: tuple[int, ...], text_size: int) -> draw.Overlay:
+        panels = [_panel(track, step, text_size) for track, step in zip(found, steps, strict=True)]
+        height = max(len(panel) for panel in panels)
+        padded = [np.pad(panel, [(0, height - len(panel)), (0, 0), (0, 0)]) for panel in panels]
+        return np.hstack(padded)
 
     for frame in progress.bar(footage.frames(), "Drawing", "frame", total=footage.count):
         pixels = frame.rgb(None)
-        number = min(int(frame.start / step + 1e-6), len(tracks[0].probabilities) - 1)
-        size = draw.text_size(pixels.shape[0], pixels.shape[1], len(tracks))
-        yield frame, draw.laid_over(pixels, overlay(number, size))
+        middle = (frame.start + frame.end) / 2
+        steps = tuple(int(np.searchsorted(track.edges[1:-1], middle)) for track in found)
+        text_size = draw.text_size(pixels.shape[0], pixels.shape[1], len(found))
+        yield frame, draw.laid_over(pixels, overlay(steps, text_size))
 
 
-def _panel(track: Track, number: int, step: float, text_size: int) -> draw.Overlay:
-    row = track.probabilities[number]
-    now = bisect.bisect(track.segments, (number + 0.5) * step, key=lambda s: s["start"]) - 1
-    likeliest = [(track.classes[n], float(row[n])) for n in np.argsort(-row)[:SHOWN]]
-    return draw.bars(track.segments[now]["label"], likeliest, text_size)
+def _panel(track: Track, step: int, text_size: int) -> draw.Overlay:
+    """Returns the label of a step's segment, above the step's likeliest classes."""
+    middle = track.edges[step : step + 2].mean()
+    started = bisect.bisect(track.segments, middle, key=lambda segment: segment["start"])
+    row = track.probabilities[step]
+    likeliest = [(track.classes[n], float(row[n])) for n in np.argsort(-row)[:CLASSES_SHOWN]]
+    return draw.bars(track.segments[started - 1]["label"], likeliest, text_size)

@@ -25,7 +25,7 @@ class Cue(TypedDict):
 
 
 def read_categories(path: Path, classes: Sequence[str]) -> dict[str, str]:
-    """Returns categories by the classes' loose names. An empty one stands for no advertisement."""
+    """Returns categories by normalised class name. An empty one means no advertisement."""
     categories: dict[str, str] = {}
     for line, cells in sheets.read(path, _COLUMNS):
         name = find_class(cells["class"], classes, f"{path}, line {line}")
@@ -35,15 +35,15 @@ def read_categories(path: Path, classes: Sequence[str]) -> dict[str, str]:
 
 
 def place(segments: Iterable[Segment], categories: Mapping[str, str], spacing: float) -> list[Cue]:
-    cues, latest = [], -math.inf
+    """Returns the cue points, each at least `spacing` seconds after the one before."""
+    cues = []
+    latest = -math.inf
     for segment in sorted(segments, key=lambda segment: segment["end"]):
         time, label = segment["end"], segment["label"]
-        if (category := categories.get(normalize_label(label))) and round(
-            time - latest, 3
-        ) >= spacing:
-            cues.append(
-                Cue(time=time, category=category, label=label, confidence=segment["confidence"])
-            )
+        category = categories.get(normalize_label(label))
+        if category and round(time - latest, 3) >= spacing:
+            cue = Cue(time=time, category=category, label=label, confidence=segment["confidence"])
+            cues.append(cue)
             latest = time
     return cues
 

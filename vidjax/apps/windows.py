@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 Moments = Float[np.ndarray, " frames"]
 
+FEWEST_FRAMES = 3  # in a window, so that it still shows a movement
+
 _ASSUMED_SPAN = 4.0  # seconds
 
 
@@ -38,36 +40,80 @@ def trained_span(run: Run, footage: Footage) -> float:
     if run.span is not None:
         return run.span
     sampler = run.sampler
-    span = sampler.stride * sampler.num_frames * footage.period or sampler.duration or _ASSUMED_SPAN
+    if sampler.stride:
+        span = sampler.stride * sampler.num_frames * footage.period
+    else:
+        span = sampler.duration or _ASSUMED_SPAN
     log.info("%s does not record how long its clips were. Assuming %g s.", run.folder.path, span)
     return span
 
 
-def slide(
-    run: Run, footage: Footage, shots: Sequence[Shot], step: float, span: float
-) -> Float[np.ndarray, "steps classes"]:
-    """Returns the probabilities of a window of `span` seconds, centred on each step in turn.
+def step_edges(shots: Sequence[Shot], step: float) -> Float[np.ndarray, " steps+1"]:
+    """Returns the time at which each step starts, and then the end of the video.
 
-    A window stays within its shot, since a training clip has no cuts.
+    These are the multiples of `step`, but a cut takes the place of the one nearest to it. So a
+    step lies within one shot, a segment can end exactly at a cut, and no shot is passed over.
     """
-    steps = max(math.ceil(footage.duration / step - 1e-6), 1)
-    middles = np.minimum((np.arange(steps) + 0.5) * step, footage.duration)
-    if not span:
+    limits = np.array([*(shot.start for shot in shots), shots[-1].end])
+    multiples = np.arange(math.ceil(limits[-1] / step))
+    replaced = np.round(limits / step)
+    return np.union1d(limits, np.setdiff1d(multiples, replaced) * step)
+
+
+def slide(
+    run: Run,
+    footage: Footage,
+    shots: Sequence[Shot],
+    edges: Float[np.ndarray, " steps+1"],
+    window: float,
+    span: float,
+) -> Float[np.ndarray, "steps classes"]:
+    """Returns the probabilities of a window of so many seconds, centred on each step in turn.
+
+    A window stays within its shot, since a training clip has no cuts. `span` is the run's
+    `trained_span`. A window of 0 seconds is one frame.
+    """
+    middles = (edges[:-1] + edges[1:]) / 2
+    if window == 0:
         return classify(run, footage, list(middles[:, None]))
-    owners = np.searchsorted([shot.start for shot in shots], middles, "right") - 1
-    chosen = [_window(run.sampler, shots[n], t, span) for n, t in zip(owners, middles, strict=True)]
-    return classify(run, footage, chosen)
+    count = _frames_in_window(run.sampler, window, span)
+    # A short shot is spread as a short clip is, but at no more than twice the usual cost.
+    finest = None if run.sampler.stride else min(window, span or window) / count / 2
+    shot_numbers = np.searchsorted([shot.start for shot in shots], middles, "right") - 1
+    chosen = [
+        _moments(shots[number], middle, window, count, finest)
+        for number, middle in zip(shot_numbers, middles, strict=True)
+    ]
+    # Neighbouring steps often have the same window, which is then classified once.
+    _, firsts, places = np.unique(
+        [moments[0] for moments in chosen], return_index=True, return_inverse=True
+    )
+    return classify(run, footage, [chosen[first] for first in firsts])[places]
 
 
-def _window(sampler: Sampler, shot: Shot, middle: float, span: float) -> Moments:
-    """All the windows of a shot take their frames from one even grid, and so share them."""
-    length, count = shot.end - shot.start, sampler.num_frames
-    places = max(round(count * length / span), 1)
-    if not sampler.stride:
-        # A short shot is spread as a short clip is, but at no more than twice the usual cost.
-        places = max(places, min(count, round(2 * count * length / span)))
-    count, interval = min(count, places), length / places
-    first = min(max(round((middle - shot.start) / interval - count / 2), 0), places - count)
+def _frames_in_window(sampler: Sampler, window: float, span: float) -> int:
+    """A window shorter than a training clip takes fewer frames, to keep that clip's pace."""
+    if window >= span:
+        return sampler.num_frames
+    at_trained_pace = round(sampler.num_frames * window / span)
+    # A run with a stride has seen one pace only. Others have seen shorter clips sampled densely.
+    fewest = 2 if sampler.stride else FEWEST_FRAMES
+    return min(max(at_trained_pace, fewest), sampler.num_frames)
+
+
+def _moments(shot: Shot, middle: float, window: float, count: int, finest: float | None) -> Moments:
+    """All the windows of a shot take their frames from one even grid, and so share them.
+
+    In a shot too short for `count` frames, they may be as close as `finest` seconds.
+    """
+    length = shot.end - shot.start
+    places = max(round(count * length / window), 1)
+    if places < count and finest is not None:
+        places = min(count, max(round(length / finest), 1))
+    count = min(count, places)
+    interval = length / places
+    centred = round((middle - shot.start) / interval - count / 2)
+    first = min(max(centred, 0), places - count)
     return shot.start + (first + np.arange(count) + 0.5) * interval
 
 

@@ -184,10 +184,10 @@ def match(args: Namespace) -> Result:
 def annotate(args: Namespace) -> Result:
     _start_jax()
     from vidjax.apps import annotate
-    from vidjax.runs.ensemble import load_ensembles
 
-    settings = annotate.Settings(**_given(args, annotate.Settings))
-    document = annotate.annotate(load_ensembles(args.runs), args.video, args.out, settings)
+    flags = ("step", "window", "threshold", "categories", "spacing", "overwrite")
+    given = {flag: getattr(args, flag) for flag in flags if flag in args}
+    document = annotate.annotate(args.runs, args.video, args.out, **given)
     return Result(document, printing.segmented(document))
 
 

@@ -127,9 +127,9 @@ def _parser() -> argparse.ArgumentParser:
 
     _optional(
         app("annotate", "label a long video over time", run=_SEVERAL),
-        ("step", float, "seconds from one window to the next (default: 1)"),
-        ("window", float, "seconds in a window (default: as long as the training clips)"),
-        ("threshold", float, "less confidence is unknown (default: 0.4 for ten classes)"),
+        ("step", float, "seconds from one window to the next (default: 0.1 to 1, by --window)"),
+        ("window", float, "seconds in a window (default: 3/8 of a training clip)"),
+        ("threshold", float, "less confidence is unknown (default: from validation, at most 0.5)"),
         ("categories", Path, "a table of class,category, for advertising cue points"),
         ("spacing", float, "the least seconds between cue points (default: 60)"),
     )
