@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import json
-import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -80,16 +79,15 @@ def _index(
         "listing": fields,
         "shards": written,
         "recordings": recordings,
-        "examples": [_relocated(example) for example in dataset.examples],
+        "examples": _with_relative_paths(dataset.examples),
     }
 
 
-def _relocated(example: Example) -> Example:
-    """Returns the example with the end of its path, which gives the file's name and format."""
-    path = Path(example.path)
-    ends_in_id = example.path.endswith(f"/{example.id}") and ".." not in Path(example.id).parts
-    end = None if example.end == math.inf else example.end
-    return dataclasses.replace(example, path=example.id if ends_in_id else path.name, end=end)
+def _with_relative_paths(examples: Sequence[Example]) -> list[Example]:
+    """Keeps only as much of the paths as tells the files apart, and gives their formats."""
+    folders = {os.path.dirname(os.path.abspath(example.path)) for example in examples}
+    root = os.path.commonpath(list(folders))
+    return [dataclasses.replace(e, path=os.path.relpath(e.path, root)) for e in examples]
 
 
 def _write_json(path: Path, document: dict[str, Any]) -> None:
