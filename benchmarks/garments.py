@@ -1,7 +1,11 @@
-"""How well garments are found: python -m benchmarks.garments PART CCTV WORKDIR"""
+"""How well garments are found: python -m benchmarks.garments PART DATA WORKDIR
+
+DATA is the folder of CCTV, or for the parts on falls, the folder of GMDCSA24 clips.
+"""
 
 import argparse
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 
 import av
@@ -11,7 +15,7 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from benchmarks import shop, whole_runs
-from vidjax.apps.garments import coco, watch
+from vidjax.apps.garments import coco, journal, watch
 from vidjax.apps.garments.detector import Detector, People, load_detr
 from vidjax.config import loading
 from vidjax.data import arrays
@@ -20,6 +24,22 @@ from vidjax.video.container import packets
 from vidjax.video.footage import Footage, Picture
 
 SEEDS = {"tune": range(6), "test": range(102, 111)}
+SUBJECTS = {"falls-tune": "12", "falls": "34"}  # of GMDCSA24, each filmed in a room of their own
+
+
+def _upper_halves(people: People) -> People:
+    halves = people.copy()
+    halves[:, 3] = (people[:, 1] + people[:, 3]) / 2
+    return halves
+
+
+def _upright_only(people: People) -> People:
+    widths, heights = (people[:, 2:4] - people[:, :2]).T
+    return people[heights > 1.2 * widths]
+
+
+# What becomes of DETR's answers: nothing, or the faults of a worse detector.
+FAULTS: list[Callable[[People], People]] = [np.asarray, _upright_only, _upper_halves]
 
 
 def remembering(config: ConfigDict, folder: Path) -> Detector:
@@ -29,7 +49,8 @@ def remembering(config: ConfigDict, folder: Path) -> Detector:
 
     def ask(frame: Picture) -> People:
         name = hashlib.sha256(frame.tobytes()).hexdigest()
-        if not (path := folder / f"{people.size}-{people.threshold}" / name).exists():
+        path = folder / f"{people.size}-{people.threshold}" / name
+        if not path.exists():
             arrays.save(path, detect(frame))
         return arrays.load(path)[0]
 
@@ -38,8 +59,11 @@ def remembering(config: ConfigDict, folder: Path) -> Detector:
 
 def watched(video: Path, detect: Detector, config: ConfigDict) -> list[watch.Record]:
     records: list[watch.Record] = []
-    watch.records(Footage(video), detect, config, lambda record, _: records.append(record))
-    return records
+    retracted: set[int] = set()
+    watch.records(
+        Footage(video), detect, config, lambda record, _: records.append(record), retracted.add
+    )
+    return [journal.without(record, retracted) for record in records]
 
 
 def synthetic(episodes: list[tuple[Path, Path]], detect: Detector, config: ConfigDict) -> str:
@@ -52,7 +76,8 @@ def synthetic(episodes: list[tuple[Path, Path]], detect: Detector, config: Confi
 
 def real(data: Path, folder: Path, detect: Detector, config: ConfigDict) -> str:
     """Returns each video's share of frames with a detection, and the foreground's F-measure."""
-    if not (front := folder / "shop-front.mp4").exists():
+    front = folder / "shop-front.mp4"
+    if not front.exists():
         stills = sorted(data.glob("shop-front/input/*.jpg"))
         write_video(front, (np.asarray(Image.open(still)) for still in stills), 25, compression=1)
     shares = [
@@ -66,14 +91,27 @@ def real(data: Path, folder: Path, detect: Detector, config: ConfigDict) -> str:
     ):
         if view.frame.start >= config.background.warm_up:
             marks = np.asarray(Image.open(file).convert("L"))
-            found = cv2.resize(finding.foreground.view(np.uint8), marks.shape[::-1]) * (
-                marks != 170
-            )
-            shared, total = (
-                shared + found[marks == 255].sum(),
-                total + found.sum() + np.sum(marks == 255),
-            )
+            found = cv2.resize(finding.foreground.view(np.uint8), marks.shape[::-1]) > 0
+            found &= marks != 170  # unknown
+            shared += np.sum(found & (marks == 255))
+            total += np.sum(found) + np.sum(marks == 255)
     return f"{shares[0]:.1%} | {shares[1]:.1%} | {2 * shared / total:.2f}"
+
+
+def falls(data: Path, subjects: str, detect: Detector, config: ConfigDict) -> str:
+    """Returns the number of clips, and their garments, all false, with each faulty detector."""
+    videos = [
+        video
+        for video in sorted(data.glob(f"videos/*/s[{subjects}]_*.mp4"))
+        if Footage(video).duration > config.background.warm_up
+    ]
+
+    def garments(video: Path, fault: Callable[[People], People]) -> int:
+        records = watched(video, lambda frame: fault(detect(frame)), config)
+        return len({seen["id"] for record in records for seen in record["garments"]})
+
+    counts = [sum(garments(video, fault) for video in videos) for fault in FAULTS]
+    return " | ".join(map(str, [len(videos), *counts]))
 
 
 def speed(episode: Path, repeats: int) -> str:
@@ -96,7 +134,7 @@ def speed(episode: Path, repeats: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=[*SEEDS, "real", "speed"])
+    parser.add_argument("part", choices=[*SEEDS, *SUBJECTS, "real", "speed"])
     parser.add_argument("data", type=Path)
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--methods", nargs="+", default=list(watch.METHODS))
@@ -109,11 +147,12 @@ def main() -> None:
     episodes = [shop.make(args.data, seed, args.workdir) for seed in SEEDS.get(args.part, ())]
     for method in args.methods:
         config = loading.load("garments", {"method": method}, kind="garment")
-        row = (
-            synthetic(episodes, detect, config)
-            if episodes
-            else real(args.data, args.workdir, detect, config)
-        )
+        if args.part in SEEDS:
+            row = synthetic(episodes, detect, config)
+        elif args.part in SUBJECTS:
+            row = falls(args.data, SUBJECTS[args.part], detect, config)
+        else:
+            row = real(args.data, args.workdir, detect, config)
         print(f"| {method} | {row} |", flush=True)
 
 

@@ -158,7 +158,10 @@ def make(data: Path, seed: int, folder: Path) -> tuple[Path, Path]:
                 shown = cv2.addWeighted(
                     pixels, light, grain[top : top + HEIGHT], 1, 0, dtype=cv2.CV_8U
                 )
-            dropped = max(dropped - 1, 0) or (dice.random() < 0.02) * dice.randint(1, 6)
+            dropped = max(dropped - 1, 0)
+            if not dropped:
+                drops, length = dice.random() < 0.02, dice.randint(1, 6)
+                dropped = length if drops else 0
             annotations.extend(box | {"image_id": number} for box in boxes)
             yield shown
 

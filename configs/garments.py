@@ -8,6 +8,7 @@ from vidjax.config import base
 def get_config(preset: str = "") -> ConfigDict:
     config = ConfigDict()
     config.method = "tracked"
+    config.pictures = "anonymous"
     config.areas = dict(counter=(), staff=())
     config.background = dict(warm_up=3.0, memory=20.0, threshold=16.0, shadow=0.6)
     config.people = dict(weights="coco", size=448, interval=0.5, threshold=0.6, sure=0.95, near=0.5)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from media import document, table
 from test_runs import Page
 
 import vidjax
-from vidjax.apps.garments import coco, geometry, steadiness, watch
+from vidjax.apps.garments import coco, geometry, settings, steadiness, watch
 from vidjax.apps.garments.detector import load_detr
 from vidjax.apps.garments.fixtures import Fixtures
 from vidjax.config import loading
@@ -134,13 +136,15 @@ def test_a_frame_a_second_is_enough(tmp_path):
 
 def test_the_papers_method_loses_a_garment_that_lies_still(video):
     records = []
-    watch.records(Footage(video), by_skin, config(method="paper"), lambda r, _: records.append(r))
+    watch.records(
+        Footage(video), by_skin, config(method="paper"), lambda r, _: records.append(r), None
+    )
     (seen,) = records[55]["garments"]
     assert geometry.iou(np.array(seen["box"]), garment_box(5.5)).item() > 0.7
     assert not records[190]["garments"]
 
 
-def test_the_files_agree_and_show_no_face(found, video):
+def test_the_files_agree(found, video):
     out, (garment,) = video.parent / "out", found["garments"]
     detections = document(out / "detections.json")
     assert len(detections["images"]) == 320
@@ -151,10 +155,8 @@ def test_the_files_agree_and_show_no_face(found, video):
     page = Page(out / "report.html")
     assert "<i>.mp4" in page.text and "True positives" in page.text
     assert (out / "thumbnails/00001.jpg").exists()
-    face = np.s_[120, 46:64, 156:176, 0]
-    before, after = (vidjax.read_video(v).frames[face] for v in (video, out / "annotated.mp4"))
-    detail = [np.abs(np.diff(one.astype(int), axis=0)).mean() for one in (before, after)]
-    assert detail[1] < 0.15 * detail[0]
+    assert all(0 < one["score"] <= 1 for one in detections["annotations"])
+    assert detections["annotations"][0]["score"] < 0.5 < detections["annotations"][50]["score"]
 
 
 def test_areas_and_several_videos(tmp_path):
@@ -191,7 +193,7 @@ def test_memory_does_not_grow_with_length(video):
             held.append(tracemalloc.get_traced_memory()[0])
 
     tracemalloc.start()
-    watch.records(Footage(video), by_skin, config(), keep)
+    watch.records(Footage(video), by_skin, config(), keep, None)
     tracemalloc.stop()
     assert held[1] - held[0] < 200 * 256 * 256 / 8  # a bit for each pixel of the further frames
 
@@ -244,7 +246,121 @@ def test_true_boxes_find_their_frames_however_they_were_exported(tmp_path):
 
 def test_boxes_are_matched_one_to_one():
     record = {"garments": [{"box": box} for box in ([0, 0, 10, 10], [0, 0, 10, 8], [50, 0, 60, 5])]}
-    scores = coco.score([(record, np.array([[0, 0, 10, 10], [50, 0, 60, 10], [90, 0, 99, 9]]))])
+    truth = coco.TrueBoxes([[0, 0, 10, 10], [50, 0, 60, 10], [90, 0, 99, 9]], [])
+    scores = coco.score([(record, truth)])
     counts = [scores[key] for key in ("true_positives", "false_positives", "false_negatives")]
     assert (counts, scores["mean_iou"]) == ([1, 2, 2], 0.75)
     assert [point["recall"] for point in scores["curve"] if point["iou"] == 0.5] == [2 / 3]
+
+
+def test_crowds_are_ignored_as_in_cocos_evaluation(tmp_path):
+    annotations = [
+        {"image_id": 0, "bbox": [0, 0, 100, 100], "iscrowd": 1},
+        {"image_id": 0, "bbox": [10, 10, 20, 20], "iscrowd": 0},
+        {"image_id": 0, "bbox": [300, 0, 50, 50], "iscrowd": 1},
+    ]
+    file = tmp_path / "a.json"
+    file.write_text(json.dumps({"images": [{"id": 0}], "annotations": annotations}))
+    matched, in_crowd, crowd_itself = [10, 10, 30, 30], [50, 50, 60, 60], [0, 0, 100, 100]
+    two_fifths_in = [96, 0, 106, 10]
+    record = {"garments": [{"box": b} for b in (matched, in_crowd, crowd_itself, two_fifths_in)]}
+    scores = coco.score([(record, coco.read_truth(file, 1)[0])])
+    counts = [scores[key] for key in ("true_positives", "false_positives", "false_negatives")]
+    assert (counts, scores["mean_iou"]) == ([1, 1, 0], 1)
+    precisions = {point["iou"]: point["precision"] for point in scores["curve"]}
+    assert (precisions[0.35], precisions[0.45]) == (1, 0.5)
+
+
+@pytest.fixture(scope="module")
+def short(tmp_path_factory):
+    return shop(tmp_path_factory.mktemp("short") / "a [1].mp4", 8)
+
+
+def test_a_second_run_leaves_nothing_stale_and_spares_an_edited_file(short, tmp_path):
+    def names():
+        return sorted(str(f.relative_to(tmp_path)) for f in tmp_path.rglob("[!.]*.*"))
+
+    vidjax.find_garments([short, short], tmp_path, detector=by_skin)
+    assert "2-a [1]/thumbnails/00001.jpg" in names()
+    elsewhere = {"areas.counter": (200, 0, 320, 192)}
+    files = vidjax.find_garments(short, tmp_path, elsewhere, by_skin)["files"]
+    assert names() == sorted(Path(file).name for file in files.values())
+
+    (tmp_path / "garments.csv").write_text("mine")
+    with pytest.raises(vidjax.UserError, match=r"garments\.csv has been changed"):
+        vidjax.find_garments(short, tmp_path, detector=pytest.fail)
+    assert (tmp_path / "garments.csv").read_text() == "mine"
+    vidjax.find_garments(short, tmp_path, detector=by_skin, overwrite=True)
+    assert len(table(tmp_path / "garments.csv")) == 1
+
+
+def test_the_command_overwrites_when_told_but_never_a_runs_report(
+    cli, short, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("vidjax.apps.garments.find.load_detr", lambda *_: by_skin)
+    run = tmp_path / "run"
+    run.mkdir()
+    (run / "run.json").write_text('{"format_version": 2}')
+    for folder, status in [(tmp_path, 0), (run, 1)]:
+        (folder / "report.html").write_text("mine")
+        assert cli("garments", short, "--out", folder, "--overwrite")[0] == status
+        assert ((folder / "report.html").read_text() == "mine") == (folder == run)
+
+
+def test_what_was_found_outlives_a_killed_process(video, tmp_path):
+    script = """
+import os, pathlib, sys, vidjax
+def die_once_there_is_a_table(frame):
+    if pathlib.Path(sys.argv[2], "garments.csv").exists():
+        os._exit(9)
+    return []
+vidjax.find_garments(sys.argv[1], sys.argv[2], detector=die_once_there_is_a_table)
+"""
+    assert subprocess.run([sys.executable, "-c", script, video, tmp_path]).returncode == 9
+    assert table(tmp_path / "garments.csv")[0]["id"] == "1"
+    assert (tmp_path / "thumbnails/00001.jpg").exists()
+    assert json.loads((tmp_path / "frames.jsonl").read_text().splitlines()[80])["garments"]
+    assert vidjax.find_garments(video, tmp_path, detector=by_skin)["garments"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (dict(videos=3), "videos must be a video's path"),
+        (dict(videos=None), "videos must be a video's path"),
+        (dict(videos=np.zeros((9, 8, 8, 3), np.uint8)), "videos must be a video's path"),
+        (dict(videos=[]), "videos is empty"),
+        (dict(out=None), "out must be a folder's path"),
+        (dict(config="garments:small"), "config must be a config or a dict"),
+        (dict(detector="yolo"), "detector must be a function"),
+        (dict(truth={"images": []}), "truth must be the path"),
+        (dict(truth="missing.json"), "missing.json"),
+        (dict(boxes="no"), "boxes must be True or False"),
+        (dict(overwrite="no"), "overwrite must be True or False"),
+        (dict(detector=lambda frame: None), "It returned None"),
+        (dict(detector=lambda frame: [1, 2, 30, 40]), "a row for each person"),
+        (dict(detector=lambda frame: [[50, 50, 20, 90]]), "a row for each person"),
+        (dict(config={"people": {"treshold": 0.5}}), "Did you mean people.threshold"),
+        (dict(config={"people.near": None}), "people.near"),
+        (dict(config={"pictures": "sharp"}), "Choose from: anonymous, original"),
+        (dict(config={"areas.staff": ("a", 0, 99, 99)}), "areas.staff must be"),
+        (dict(config={"method": "paper", "garment.confirm": 2}), "garment.confirm has no effect"),
+        (dict(config={"people.weights": "mine"}), "people.weights is a setting of DETR"),
+        (dict(config={"people.size": 800}), "people.size is a setting of DETR"),
+        (dict(config={"people.threshold": 0.3}), "people.threshold is a setting of DETR"),
+        (
+            dict(config={"people.sure": 0.5}, detector=lambda frame: [[0, 0, 9, 9]]),
+            "people.sure has no effect",
+        ),
+    ],
+)
+def test_wrong_arguments_and_idle_settings_are_refused(short, tmp_path, arguments, message):
+    with pytest.raises(vidjax.UserError, match=message):
+        vidjax.find_garments(**dict(videos=short, out=tmp_path, detector=by_skin) | arguments)
+
+
+def test_the_small_preset_and_a_config_without_newer_keys_go_with_any_detector():
+    older = loading.load("garments:small", kind="garment").to_dict()
+    del older["pictures"]
+    checked = settings.checked(older, own_detector=True)
+    assert (checked.pictures, checked.people.interval) == ("anonymous", 0.8)

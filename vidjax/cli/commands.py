@@ -234,7 +234,9 @@ def garments(args: Namespace) -> Result:
     _start_jax()
     from vidjax.apps.garments.find import find_garments
 
-    document = find_garments(args.videos, args.out, config, truth=args.truth, boxes=args.json)
+    document = find_garments(
+        args.videos, args.out, config, truth=args.truth, boxes=args.json, overwrite=args.overwrite
+    )
     return Result(document, printing.garments(document))
 
 

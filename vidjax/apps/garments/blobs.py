@@ -31,13 +31,14 @@ def find(
     for mask in sorted(geometry.parts(closed, least / 4), key=np.count_nonzero, reverse=True):
         if (mask & claimed).any():
             continue
-        if touches := (geometry.morphed(mask, cv2.MORPH_DILATE, 3) & worn).any():
+        touches = (geometry.morphed(mask, cv2.MORPH_DILATE, 3) & worn).any()
+        if touches:
             mask = continued(mask, free & ~claimed, relit)
         claimed |= mask
         beside = geometry.morphed(worn & free & ~mask, cv2.MORPH_OPEN, 5) | lying
         solid = bool(np.count_nonzero(mask) >= least and _is_solid(mask, beside, relit, room))
         box = geometry.bounds(mask)
-        whole = min(*box[:2], *(mask.shape[::-1] - box[2:])) > 0 and not touches
+        whole = not touches and not geometry.touches_edge(box, mask)
         blobs.append(Blob(mask, box, colours.signature(relit[mask]), solid, whole))
     return blobs
 

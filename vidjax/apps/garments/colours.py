@@ -1,8 +1,10 @@
 """The names of colours."""
 
+import math
+
 import cv2
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 
 from vidjax.apps.garments.geometry import Mask
 from vidjax.video.footage import Picture
@@ -25,6 +27,8 @@ SWATCHES = {
 NAMES = list(SWATCHES)
 _HUES = [15, 42, 70, 175, 258, 305, 345]  # where red ends, and each of the next six
 _LEAST_SHARE = 0.15
+_SIGNATURE_LEVELS = 5  # of red, of green and of blue
+_STRAY_SHARE = 0.005
 
 
 def named(pixels: Picture) -> Int[np.ndarray, "height width"]:
@@ -50,7 +54,20 @@ def main_colours(pixels: Pixels) -> list[str]:
 
 def signature(pixels: Pixels) -> Float[np.ndarray, " bins"]:
     """Returns a vector whose product with another's is how alike their colours are, up to 1."""
-    return np.sqrt(_shares(pixels, 5))
+    return signature_of(counts(pixels))
+
+
+def counts(pixels: Pixels) -> Int[np.ndarray, " bins"]:
+    return np.bincount(_bins(pixels, _SIGNATURE_LEVELS), minlength=_SIGNATURE_LEVELS**3)
+
+
+def signature_of(histogram: Int[np.ndarray, " bins"]) -> Float[np.ndarray, " bins"]:
+    return np.sqrt(histogram / max(histogram.sum(), 1))
+
+
+def common(histogram: Int[np.ndarray, " bins"]) -> Bool[np.ndarray, " bins"]:
+    """Says which of a histogram's colours are more than stray pixels."""
+    return histogram > _STRAY_SHARE * histogram.sum()
 
 
 def likelier(pixels: Picture, own: Pixels, rival: Pixels) -> Mask:
@@ -60,7 +77,7 @@ def likelier(pixels: Picture, own: Pixels, rival: Pixels) -> Mask:
 
 
 def _bins(pixels: UInt8[np.ndarray, "... 3"], levels: int) -> Int[np.ndarray, "..."]:
-    return (pixels // -(-256 // levels)) @ [levels**2, levels, 1]
+    return (pixels // math.ceil(256 / levels)) @ [levels**2, levels, 1]
 
 
 def _shares(pixels: Pixels, levels: int) -> Float[np.ndarray, " bins"]:

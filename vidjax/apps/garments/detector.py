@@ -1,5 +1,6 @@
 """Finding people with DETR."""
 
+import reprlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Float
 
+from vidjax.base.errors import UserError
 from vidjax.features.frozen import freeze
 from vidjax.models import detr
 from vidjax.models import weights as weights_lib
@@ -17,6 +19,22 @@ from vidjax.video.footage import Picture
 # A row for each person: a box in the frame's pixels, and perhaps its probability.
 People = Float[np.ndarray, "people columns"]
 Detector = Callable[[Picture], People]
+
+
+def people_in(frame: Picture, detect: Detector) -> Float[np.ndarray, "people 5"]:
+    """Returns a detector's boxes, each with a probability, which is 1 where it gives none."""
+    answer = detect(frame)
+    mistake = UserError(
+        "The detector must return a row for each person, or an empty list: left, top, right, "
+        f"bottom and perhaps a probability. It returned {reprlib.repr(answer)}."
+    )
+    try:
+        rows = np.array([[*row, 1][:5] for row in answer], float).reshape(len(answer), 5)
+    except (TypeError, ValueError) as error:
+        raise mistake from error
+    if not np.isfinite(rows).all() or np.any(rows[:, 2:4] < rows[:, :2]):
+        raise mistake
+    return rows
 
 
 def download() -> Path:

@@ -23,7 +23,8 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, frame: Frame) -> "View":
-        height, width, _ = (whole := frame.rgb(None)).shape
+        whole = frame.rgb(None)
+        height, width, _ = whole.shape
         size = [max(round(side * SIDE / (height * width) ** 0.5), 1) for side in (width, height)]
         pixels = cv2.resize(whole, size, interpolation=cv2.INTER_AREA)
         return cls(frame, pixels, np.tile(np.divide((width, height), size), 2))
@@ -31,8 +32,22 @@ class View(NamedTuple):
 
 def iou(first: Boxes, second: Boxes) -> Float[np.ndarray, "first second"]:
     a, b = np.reshape(first, (-1, 1, 4)), np.reshape(second, (-1, 4))
-    shared = area(np.concatenate([np.maximum(a, b)[..., :2], np.minimum(a, b)[..., 2:]], axis=-1))
+    shared = _shared_area(a, b)
     return shared / np.maximum(area(a) + area(b) - shared, 1e-9)
+
+
+def share_inside(
+    inner: Float[np.ndarray, "... 4"], outer: Float[np.ndarray, "... 4"]
+) -> Float[np.ndarray, "..."]:
+    return _shared_area(inner, outer) / np.maximum(area(inner), 1e-9)
+
+
+def _shared_area(
+    first: Float[np.ndarray, "... 4"], second: Float[np.ndarray, "... 4"]
+) -> Float[np.ndarray, "..."]:
+    top_left = np.maximum(first, second)[..., :2]
+    bottom_right = np.minimum(first, second)[..., 2:]
+    return area(np.concatenate([top_left, bottom_right], axis=-1))
 
 
 def area(boxes: Float[np.ndarray, "... 4"]) -> Float[np.ndarray, "..."]:
@@ -48,6 +63,11 @@ def gap(first: Box, second: Box) -> float:
     return float(
         np.hypot(*np.maximum.reduce([first[:2] - second[2:], second[:2] - first[2:], [0, 0]]))
     )
+
+
+def touches_edge(box: Box, frame: Mask) -> bool:
+    height, width = frame.shape
+    return bool(min(box[0], box[1], width - box[2], height - box[3]) <= 0)
 
 
 def grown(box: Box, by: float) -> Box:
@@ -75,6 +95,12 @@ def morphed(mask: Mask, operation: int, size: float) -> Mask:
     """Applies one of OpenCV's MORPH_ operations with a square of about that side."""
     square = np.ones((2 * int(size / 2) + 1,) * 2, np.uint8)
     return cv2.morphologyEx(mask.view(np.uint8), operation, square).view(bool)
+
+
+def joined_to(seed: Mask, mask: Mask) -> Mask:
+    """Returns the connected parts of `mask` that share a pixel with `seed`."""
+    _, labels = cv2.connectedComponents(mask.view(np.uint8))
+    return np.isin(labels, np.unique(labels[seed & mask]))
 
 
 def parts(mask: Mask, least: float) -> list[Mask]:

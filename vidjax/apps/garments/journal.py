@@ -3,17 +3,25 @@
 import collections
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+import cv2
+import numpy as np
+
+from vidjax.apps.garments.pictures import Cutout, Pictures, Thumbnail
 from vidjax.apps.garments.tracks import Track
 from vidjax.apps.garments.watch import Record
-from vidjax.base import storage
+from vidjax.base import signals, storage
+from vidjax.base.outputs import Writer
 from vidjax.video.picture import write_still
 
-THUMBNAIL = "thumbnails/{:05d}.jpg"
-_SAVE_EVERY = 10.0  # seconds of video
+FRAMES, TABLE = "frames.jsonl", "garments.csv"
+THUMBNAIL, ALL_THUMBNAILS = "thumbnails/{:05d}.jpg", "thumbnails/" + 5 * "[0-9]" + ".jpg"
+_FRAMES_EVERY, _TABLE_EVERY = 1.0, 10.0  # seconds of video
+_MINIATURE = (64, 64)  # Hours of video can have thousands of garments, all kept in memory.
+_BACKDROP = np.uint8(240)
 
 
 @dataclasses.dataclass
@@ -25,7 +33,8 @@ class Garment:
     attention: float = 0  # seconds for which it was in view with a customer near
     customers: set[int] = dataclasses.field(default_factory=set)
     staff: set[int] = dataclasses.field(default_factory=set)
-    pictured: int = 0
+    pictured: int = 0  # its pixels in the view that the thumbnail shows
+    miniature: Thumbnail | None = None
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -41,36 +50,79 @@ class Garment:
 
 
 class Journal:
-    """Writes a line for each frame at once, and the table of garments every few seconds."""
+    """Writes one video's frames, table and thumbnails, under names that start with `prefix`."""
 
-    def __init__(self, lines: TextIO, table: Path, video: Path):
-        self._lines, self._table, self._video, self._saved = lines, table, video, 0.0
+    def __init__(self, writer: Writer, prefix: str, video: Path, pictures: Pictures):
+        self.video, self.folder = video, writer.folder / prefix
         self.garments: dict[int, Garment] = {}
         self.end = 0.0
+        self._writer, self._prefix, self._pictures = writer, prefix, pictures
+        self._unwritten: list[Record] = []
+        self._retracted: set[int] = set()
+        self._table_time = 0.0
 
     def add(self, record: Record, tracks: Mapping[int, Track]) -> None:
-        print(json.dumps(record), file=self._lines, flush=True)
+        self._unwritten.append(record)
         self.end = record["end"]
         for seen in record["garments"]:
             garment = self.garments.setdefault(seen["id"], Garment(seen["id"], record["time"]))
             garment.end = record["end"]
-            garment.attention += bool(seen["customers"]) * (record["end"] - record["time"])
+            if seen["customers"]:
+                garment.attention += record["end"] - record["time"]
             garment.customers.update(seen["customers"])
             garment.staff.update(seen["staff"])
-            if (
-                track := tracks[garment.id]
-            ).pictured > garment.pictured and track.thumbnail is not None:
+            track = tracks[garment.id]
+            if track.cutout is not None and track.pictured > garment.pictured:
                 garment.colours, garment.pictured = track.colours, track.pictured
-                write_still(self._table.parent / THUMBNAIL.format(garment.id), track.thumbnail)
-        if self.end - self._saved > _SAVE_EVERY:
-            self.save()
+                self._write_thumbnail(garment, track.cutout)
+        if self.end - self._unwritten[0]["time"] >= _FRAMES_EVERY:
+            self._write_frames()
+        if self.end - self._table_time > _TABLE_EVERY:
+            self._write_table()
 
-    def save(self) -> None:
-        write_table(self._table, self.facts())
-        self._saved = self.end
+    def retract(self, number: int) -> None:
+        """Takes back a garment that has proved to be a person."""
+        self._retracted.add(number)
+        del self.garments[number]
+        (self.folder / THUMBNAIL.format(number)).unlink(missing_ok=True)
+        self._write_table()
 
-    def facts(self) -> list[dict[str, Any]]:
-        return [g.facts | {"video": str(self._video)} for g in self.garments.values()]
+    def close(self) -> None:
+        self._write_frames()
+        self._write_table()
+        if self._retracted:
+            lines = (_line(without(record, self._retracted)) for record in self.records())
+            self._writer.write(self._prefix + FRAMES, _write_lines, lines)
+
+    def records(self) -> Iterator[Record]:
+        with (self.folder / FRAMES).open(encoding="utf-8") as lines:
+            yield from map(json.loads, lines)
+
+    def facts(self, boxes: bool = False) -> list[dict[str, Any]]:
+        """Returns the table's rows, and if asked, each garment's box in every frame."""
+        rows = [garment.facts | {"video": str(self.video)} for garment in self.garments.values()]
+        if not boxes:
+            return rows
+        by_garment = collections.defaultdict(list)
+        for record in self.records():
+            for seen in record["garments"]:
+                by_garment[seen["id"]].append({"time": record["time"], "box": seen["box"]})
+        return [row | {"boxes": by_garment[row["id"]]} for row in rows]
+
+    def _write_frames(self) -> None:
+        with signals.deferred():  # Or Ctrl-C could have lines written twice.
+            self._writer.append(self._prefix + FRAMES, "".join(map(_line, self._unwritten)))
+            self._unwritten.clear()
+
+    def _write_table(self) -> None:
+        self._writer.write(self._prefix + TABLE, write_table, self.facts())
+        self._table_time = self.end
+
+    def _write_thumbnail(self, garment: Garment, cutout: Cutout) -> None:
+        thumbnail = self._pictures.thumbnail(cutout)
+        garment.miniature = cv2.resize(thumbnail, _MINIATURE, interpolation=cv2.INTER_AREA)
+        pixels = np.where(thumbnail[..., 3:] > 0, thumbnail[..., :3], _BACKDROP)
+        self._writer.write(self._prefix + THUMBNAIL.format(garment.id), write_still, pixels)
 
 
 def write_table(path: Path, garments: Sequence[Mapping[str, Any]]) -> None:
@@ -79,14 +131,16 @@ def write_table(path: Path, garments: Sequence[Mapping[str, Any]]) -> None:
     storage.write_csv(path, [header, *([row[key] for key in header] for row in rows)])
 
 
-def read(path: Path) -> Iterator[Record]:
-    with path.open(encoding="utf-8") as lines:
-        yield from map(json.loads, lines)
+def without(record: Record, numbers: Collection[int]) -> Record:
+    """Returns the record less the garments with those numbers."""
+    kept = [seen for seen in record["garments"] if seen["id"] not in numbers]
+    return {**record, "garments": kept}
 
 
-def boxes_by_garment(path: Path) -> dict[int, list[dict[str, Any]]]:
-    boxes = collections.defaultdict(list)
-    for record in read(path):
-        for seen in record["garments"]:
-            boxes[seen["id"]].append({"time": record["time"], "box": seen["box"]})
-    return boxes
+def _line(record: Record) -> str:
+    return json.dumps(record) + "\n"
+
+
+def _write_lines(path: Path, lines: Iterator[str]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(lines)

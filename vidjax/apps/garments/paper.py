@@ -19,7 +19,7 @@ _SMALL_CONTOUR = 0.2  # of a garment's least area
 
 class PaperMethod:
     def __init__(self, warm_up: WarmUp, counter: Mask, config: ConfigDict):
-        self.background = background.Plain([pixels for pixels, _ in warm_up], config.background)
+        self.background = background.Plain([frame.pixels for frame in warm_up], config.background)
         self._counter, self._config = counter, config.garment
         self._tracks: list[Track] = []
 
@@ -30,12 +30,17 @@ class PaperMethod:
         self._tracks = [track for track in self._tracks if now - track.seen < self._config.forget]
         found: dict[Track, Box] = {}
         for box in self._clustered(self._contours(view.pixels, free)):
-            if (mask := free & geometry.filled([box], free)).any():
-                overlapping = (t for t in self._tracks if geometry.iou(t.box, box).item() > 0.2)
-                if (track := next((t for t in overlapping if t not in found), None)) is None:
-                    self._tracks.append(track := Track(box, now, np.zeros(0), confirmed=True))
-                track.box, track.seen, found[track] = box, now, box
-                track.picture(view, view.pixels, mask)
+            mask = free & geometry.filled([box], free)
+            if not mask.any():
+                continue
+            overlapping = (t for t in self._tracks if geometry.iou(t.box, box).item() > 0.2)
+            track = next((t for t in overlapping if t not in found), None)
+            if track is None:
+                track = Track(box, now, np.zeros(0), confirmed=True, is_garment=True)
+                self._tracks.append(track)
+            track.box, track.seen, found[track] = box, now, box
+            track.score = np.count_nonzero(mask) / float(geometry.area(box))
+            track.picture(view, view.pixels, mask)
         return Finding(found, foreground)
 
     def _contours(self, pixels: Picture, foreground: Mask) -> list[Box]:

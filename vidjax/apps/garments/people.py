@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from scipy.optimize import linear_sum_assignment
 
 from vidjax.apps.garments import geometry
-from vidjax.apps.garments.detector import Detector
+from vidjax.apps.garments.detector import Detector, people_in
 from vidjax.apps.garments.fixtures import Fixtures
 from vidjax.apps.garments.geometry import Box, Boxes, View
 from vidjax.base import parallel
@@ -30,6 +30,9 @@ class Person(NamedTuple):
     box: Box
     staff: bool
     sure: bool  # or else perhaps a mannequin or clothes on a rack, which pay no attention
+    probable: bool  # The detector was sure at its latest sight of them, moving or not.
+    detected: bool  # at the latest look, or else the box is where they were before it
+    looked_at: bool  # detected in this very frame, so that the box is not interpolated
 
 
 @dataclasses.dataclass
@@ -39,7 +42,20 @@ class _Track:
     box: Box
     seen: float
     sure_votes: int
+    probable: bool
     staff_votes: int = 0
+
+    def person(self, progress: float, look: float) -> Person:
+        """Returns them at a share of the way to the look at that time."""
+        return Person(
+            self.id,
+            box=self.before + progress * (self.box - self.before),
+            staff=self.staff_votes > 0,
+            sure=self.sure_votes > 0,
+            probable=self.probable,
+            detected=self.seen == look,
+            looked_at=self.seen == look and progress == 1,
+        )
 
 
 def follow(
@@ -49,8 +65,7 @@ def follow(
         stretch, needed = job
         if not needed:
             return stretch, None
-        rows = np.array([[*row, 1][:5] for row in detect(stretch[-1].frame.rgb(None))], float)
-        boxes, probabilities = np.split(rows.reshape(-1, 5), [4], axis=1)
+        boxes, probabilities = np.split(people_in(stretch[-1].frame.rgb(None), detect), [4], axis=1)
         return stretch, (boxes / stretch[-1].scale, probabilities[:, 0] >= config.people.sure)
 
     tracks: list[_Track] = []
@@ -58,30 +73,18 @@ def follow(
     latest: _Look = np.empty((0, 4)), np.empty(0, bool)
     for stretch, found in parallel.thread_map(look, _stretches(views, config.people.interval), 1):
         now, latest = stretch[-1].frame.start, found or latest
-        seen = latest[0], latest[1] & ~fixtures.among(latest[0], stretch[-1])
-        tracks = _matched([t for t in tracks if now - t.seen <= _REMEMBERED], seen, now, ids)
+        is_fixture = fixtures.among(latest[0], stretch[-1])
+        recent = [track for track in tracks if now - track.seen <= _REMEMBERED]
+        tracks = _matched(recent, latest, is_fixture, now, ids)
         for track in tracks:
-            track.staff_votes += (
-                1 if _stands_in(track.box * stretch[-1].scale, config.areas.staff) else -1
-            )
+            in_staff_area = _stands_in(track.box * stretch[-1].scale, config.areas.staff)
+            track.staff_votes += 1 if in_staff_area else -1
         # Someone whom the detector has just missed is most likely still there.
         present = [
             track for track in tracks if now - track.seen <= max(_HELD, config.people.interval)
         ]
         for place, view in enumerate(stretch, 1):
-            share = place / len(stretch)
-            yield (
-                view,
-                [
-                    Person(
-                        t.id,
-                        t.before + share * (t.box - t.before),
-                        t.staff_votes > 0,
-                        t.sure_votes > 0,
-                    )
-                    for t in present
-                ],
-            )
+            yield view, [track.person(place / len(stretch), now) for track in present]
 
 
 def _stretches(views: Iterable[View], interval: float) -> Iterator[tuple[list[View], bool]]:
@@ -89,18 +92,27 @@ def _stretches(views: Iterable[View], interval: float) -> Iterator[tuple[list[Vi
     looked = -np.inf
     reference: np.ndarray = np.zeros(1)
     for _, group in itertools.groupby(views, lambda view: np.ceil(view.frame.start / interval)):
-        last = (stretch := list(group))[-1]
+        stretch = list(group)
+        last = stretch[-1]
         grey = cv2.blur(cv2.cvtColor(last.pixels, cv2.COLOR_RGB2GRAY), (3, 3))
         grey = grey * (128 / max(float(np.median(grey)), 1))
         changed = np.mean(np.abs(grey - reference) > _CHANGED_LEVELS) > _CHANGED_SHARE
-        if needed := bool(changed or last.frame.start - looked >= _LONGEST_WAIT):
+        needed = bool(changed or last.frame.start - looked >= _LONGEST_WAIT)
+        if needed:
             looked, reference = last.frame.start, grey
         yield stretch, needed
 
 
-def _matched(tracks: list[_Track], look: _Look, now: float, ids: Iterator[int]) -> list[_Track]:
+def _matched(
+    tracks: list[_Track],
+    look: _Look,
+    is_fixture: Bool[np.ndarray, " boxes"],
+    now: float,
+    ids: Iterator[int],
+) -> list[_Track]:
     """Gives each box to the nearest track within a person's height, or to a new one."""
-    boxes, votes = look[0], np.where(look[1], 1, -1).tolist()
+    boxes, probable = look[0], look[1].tolist()
+    votes = np.where(look[1] & ~is_fixture, 1, -1).tolist()
     apart = np.array(
         [
             [np.abs(track.box - box).mean() / max(box[3] - box[1], 1) for box in boxes]
@@ -113,10 +125,12 @@ def _matched(tracks: list[_Track], look: _Look, now: float, ids: Iterator[int]) 
     for track in tracks:
         track.before = track.box
     for place, track in owners.items():
-        track.box, track.seen = boxes[place], now
+        track.box, track.seen, track.probable = boxes[place], now, probable[place]
         track.sure_votes = min(max(track.sure_votes + votes[place], -_VOTES), _VOTES)
     return tracks + [
-        _Track(next(ids), box, box, now, votes[n]) for n, box in enumerate(boxes) if n not in owners
+        _Track(next(ids), box, box, now, votes[n], probable[n])
+        for n, box in enumerate(boxes)
+        if n not in owners
     ]
 
 

@@ -1,7 +1,7 @@
 """The page for a shop's analyst."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from vidjax.apps.garments import colours, geometry, journal
-from vidjax.apps.garments.watch import Record
 from vidjax.apps.timeline import clock
 from vidjax.base import storage
 from vidjax.evaluation import pages
@@ -33,64 +32,69 @@ class Summary:
     garments: list[dict[str, Any]]
     attention: Attention
     heat_map: str
+    has_drawings: bool
+    scores: Mapping[str, Any] | None
+    stopped: bool  # before the video's end
 
     @classmethod
     def of(
         cls,
-        video: Path,
-        folder: Path,
         found: journal.Journal,
-        records: Iterable[Record],
         room: Picture,
+        has_drawings: bool,
+        scores: Mapping[str, Any] | None,
+        stopped: bool,
     ) -> "Summary":
         attention = np.zeros((_PERIODS, len(colours.NAMES)))
         heat = np.zeros(room[::_HEAT_STEP, ::_HEAT_STEP].shape[:2])
-        for record in records:
-            seconds, period = (
-                record["end"] - record["time"],
-                int(record["time"] / found.end * _PERIODS),
-            )
+        for record in found.records():
+            seconds = record["end"] - record["time"]
+            period = min(int(record["time"] / found.end * _PERIODS), _PERIODS - 1)
             for seen in record["garments"]:
                 heat[geometry.window(np.divide(seen["box"], _HEAT_STEP))] += seconds
-                own = list(map(colours.NAMES.index, found.garments[seen["id"]].colours))
-                attention[min(period, _PERIODS - 1), own] += (
-                    bool(seen["customers"]) * seconds / len(own)
-                )
+                own = [colours.NAMES.index(name) for name in found.garments[seen["id"]].colours]
+                if seen["customers"]:
+                    attention[period, own] += seconds / len(own)
+        heat_map = pages.figure_url(_heat(room, heat))
+        facts = found.facts()
         return cls(
-            video, folder, found.end, found.facts(), attention, pages.figure_url(_heat(room, heat))
+            found.video,
+            found.folder,
+            found.end,
+            facts,
+            attention,
+            heat_map,
+            has_drawings,
+            scores,
+            stopped,
         )
 
+    def cards(self, page_folder: Path) -> list[dict[str, Any]]:
+        """Returns the garments as a page in that folder shows them."""
+        own_folder = self.folder.relative_to(page_folder)
+        cards = []
+        for garment in self.garments:
+            thumbnail = own_folder / journal.THUMBNAIL.format(garment["id"])
+            cards.append(garment | {"thumbnail": thumbnail.as_posix(), "video": self.video.name})
+        return cards
 
-def write(
-    path: Path,
-    summaries: Sequence[Summary],
-    scores: Mapping[str, Any] | None = None,
-    stopped: bool = False,
-) -> None:
-    ranked: list[dict[str, Any]] = [
-        garment
-        | {
-            "thumbnail": (one.folder / journal.THUMBNAIL.format(garment["id"]))
-            .relative_to(path.parent)
-            .as_posix(),
-            "video": one.video.name,
-        }
-        for one in summaries
-        for garment in one.garments
-    ]
+
+def write(path: Path, folder: Path, summaries: Sequence[Summary]) -> None:
+    """Writes a page whose links hold once it is in `folder`."""
+    ranked = [card for summary in summaries for card in summary.cards(folder)]
     ranked.sort(key=lambda garment: (-garment["attention"], garment["start"] - garment["end"]))
+    had_attention = any(summary.attention.any() for summary in summaries)
+    scores = summaries[0].scores
     page = pages.render(
         "garments.html",
         name=summaries[0].video.name if len(summaries) == 1 else f"{len(summaries)} videos",
         summaries=summaries,
         count=len(ranked),
         ranked=ranked[:_RANKED],
-        interest=pages.figure_url(_interest(summaries))
-        if any(s.attention.any() for s in summaries)
-        else None,
+        interest=pages.figure_url(_interest(summaries)) if had_attention else None,
         scores=scores,
-        curve=scores and pages.figure_url(_curve(scores["curve"])),
-        stopped=stopped,
+        curve=pages.figure_url(_curve(scores["curve"])) if scores else None,
+        stopped=summaries[-1].stopped,
         clock=clock,
     )
     storage.write_text(path, page)

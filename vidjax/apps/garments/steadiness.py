@@ -24,7 +24,8 @@ def checked(views: Iterable[View], path: Path) -> Iterator[View]:
     earlier: list[Grey] = []  # an anchor, which shows a slow drift, and the latest
     due, renew, strikes = 0.0, 0.0, 0
     for view in views:
-        if (now := view.frame.start) >= due:
+        now = view.frame.start
+        if now >= due:
             grey = cv2.equalizeHist(cv2.cvtColor(view.pixels, cv2.COLOR_RGB2GRAY))
             strikes = strikes + 1 if any(_has_shifted(one, grey) for one in earlier) else 0
             if strikes == 2:

@@ -1,6 +1,6 @@
 """The default method: things are followed over time, and must earn the name of garment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -8,7 +8,8 @@ from ml_collections import ConfigDict
 
 from vidjax.apps.garments import background, blobs, colours, geometry
 from vidjax.apps.garments.blobs import Blob
-from vidjax.apps.garments.geometry import SIDE, Box, Mask, View
+from vidjax.apps.garments.bodies import Bodies
+from vidjax.apps.garments.geometry import SIDE, Mask, View
 from vidjax.apps.garments.people import Person
 from vidjax.apps.garments.tracks import Finding, Rest, Track, WarmUp
 from vidjax.video.footage import Picture
@@ -16,36 +17,46 @@ from vidjax.video.footage import Picture
 _PERSON_MARGIN = 0.04  # of their height
 _TO_ABSORB = 0.25  # of the background's memory
 _SETTLES, _DOUBTED = 0.5, 0.4  # seconds: still, to be at rest; unseen, to be dropped unconfirmed
+_APART = 0.3  # seconds for which a garment must be seen to be nobody's part
 _LEAST_VISIBLE, _MOST_BARE, _ALIKE = 0.25, 0.12, 0.6
 
 
 class TrackedMethod:
     def __init__(self, warm_up: WarmUp, counter: Mask, config: ConfigDict):
-        self.background = background.Steady([pixels for pixels, _ in warm_up], config.background)
+        self.background = background.Steady([frame.pixels for frame in warm_up], config.background)
         # Where someone stood during the warm-up, the room has yet to be seen for so long.
-        hidden = np.mean([_worn(people, counter) for _, people in warm_up], axis=0) > 0.4
+        hidden = np.mean([_worn(frame.people, counter) for frame in warm_up], axis=0) > 0.4
         self._unseen = hidden * (_TO_ABSORB * config.background.memory)
         self._counter, self._config = counter, config.garment
         self._least = config.garment.min_area * SIDE**2
         self._tracks: list[Track] = []
-        self._before = 0.0  # the previous frame's time, which at a low rate is long ago
+        self._before = warm_up[-1].time  # the previous frame's, which at a low rate is long ago
+        self._bodies = Bodies()
+        for time, pixels, people in warm_up:
+            relit = self.background.relit(pixels)
+            # So few frames are kept that each has to stand for a look.
+            looked_at = [person._replace(looked_at=person.detected) for person in people]
+            self._bodies.update(looked_at, self.background.foreground(relit), relit, time)
 
     def step(self, view: View, people: Sequence[Person]) -> Finding:
         now, seconds = view.frame.start, view.frame.end - view.frame.start
         relit = self.background.relit(view.pixels)
         foreground = self.background.foreground(relit)
-        worn = _worn(people, foreground)
+        lost = self._bodies.lost_pixels(self._before, foreground)
+        worn = _worn(people, foreground) | geometry.morphed(lost, cv2.MORPH_DILATE, 5)
 
-        found, lying = self._at_rest(relit, foreground, now)
+        at_rest, lying = self._at_rest(relit, foreground, now)
+        found = {track: geometry.bounds(visible) for track, visible in at_rest.items()}
         free = foreground & self._counter & ~lying
         for track in found:
-            free &= ~_uncover(track, relit, free)
+            free &= ~_uncover(track, relit, free & ~lost)
         barred, gap = worn | (self._unseen > 0), self._config.gap * SIDE
         things = blobs.find(free, barred, lying, relit, self.background.room, gap, self._least)
         pairs = self._assigned(things, now)
         free &= ~np.any([blob.mask for blob in pairs.values()], axis=0)
         for track in self._tracks:
-            if track not in pairs and (blob := self._among_people(track, free, people, relit, now)):
+            blob = None if track in pairs else self._among_people(track, free, people, relit, now)
+            if blob:
                 pairs[track] = blob
         kept = lying.copy()
         for track, blob in pairs.items():
@@ -54,20 +65,57 @@ class TrackedMethod:
                 found[track] = blob.box
             kept |= blob.mask & (blob.solid or (track.confirmed and track.evidence > 0))
         for track in self._tracks:
-            kept |= track.rest.mask if track.rest else False
+            if track.rest:
+                kept |= track.rest.mask
+
+        shown = {track: blob.mask for track, blob in pairs.items()} | at_rest
+        mistaken = self._tell_from_people(shown, people, view, relit, foreground, worn)
+
         kept = worn | geometry.morphed(kept, cv2.MORPH_DILATE, 5)
         self._unseen -= seconds * ~kept
         self.background.learn(relit, foreground, kept, seconds)
         self._before = now
-        return Finding(found, foreground)
+        return Finding(found, foreground, mistaken)
+
+    def _tell_from_people(
+        self,
+        shown: Mapping[Track, Mask],
+        people: Sequence[Person],
+        view: View,
+        relit: Picture,
+        foreground: Mask,
+        worn: Mask,
+    ) -> set[Track]:
+        """Promotes things that are nobody's part, and drops and returns those that are people."""
+        now, seconds = view.frame.start, view.frame.end - view.frame.start
+        spare = foreground.copy()
+        for track, mask in shown.items():
+            if track.is_garment:
+                spare &= ~geometry.morphed(mask, cv2.MORPH_DILATE, 7)
+        self._bodies.update(people, spare, relit, now)
+
+        for track, mask in shown.items():
+            if track.is_garment or not track.evidence:
+                continue
+            if track.apart < _APART:
+                loose = geometry.morphed((spare & ~worn) | mask, cv2.MORPH_CLOSE, 3)
+                extent = geometry.bounds(geometry.joined_to(mask, loose))
+                may_be_part = self._bodies.may_own(mask, extent, relit)
+                track.apart = max(track.apart + (-seconds if may_be_part else seconds), 0)
+            track.is_garment = track.confirmed and track.apart >= _APART
+
+        mistaken = self._bodies.mistaken(people, self._tracks, foreground, relit)
+        self._tracks = [track for track in self._tracks if track not in mistaken]
+        return mistaken
 
     def _at_rest(
         self, relit: Picture, foreground: Mask, now: float
-    ) -> tuple[dict[Track, Box], Mask]:
-        """Returns the garments that show where they lay, and wakes those where the room shows."""
+    ) -> tuple[dict[Track, Mask], Mask]:
+        """Returns what shows of the things at rest, and wakes those where the room shows."""
         found, lying = {}, np.zeros_like(foreground)
         for track in self._tracks:
-            if (rest := track.rest) is None:
+            rest = track.rest
+            if rest is None:
                 continue
             whole = np.count_nonzero(rest.mask)
             if np.count_nonzero(rest.mask & ~foreground) > _MOST_BARE * whole:
@@ -76,7 +124,8 @@ class TrackedMethod:
             visible, track.seen = rest.visible(relit), now
             lying |= geometry.morphed(visible, cv2.MORPH_DILATE, 5)
             if np.count_nonzero(visible) >= max(_LEAST_VISIBLE * whole, 1):
-                found[track] = geometry.bounds(visible)
+                found[track] = visible
+                track.score = track.evidence / self._config.confirm * visible.sum() / whole
         return found, lying
 
     def _assigned(self, things: Sequence[Blob], now: float) -> dict[Track, Blob]:
@@ -88,14 +137,14 @@ class TrackedMethod:
             or now - track.seen <= (self._config.forget if track.confirmed else _DOUBTED)
         ]
         offers = [
-            (score, track, place)
+            (_affinity(track, blob, now), track, place)
             for track in self._tracks
             for place, blob in enumerate(things)
-            if not track.rest and (score := _affinity(track, blob, now)) > 0
+            if not track.rest
         ]
         pairs: dict[int, Track] = {}
-        for _, track, place in sorted(offers, key=lambda offer: -offer[0]):
-            if place not in pairs and track not in pairs.values():
+        for affinity, track, place in sorted(offers, key=lambda offer: -offer[0]):
+            if affinity > 0 and place not in pairs and track not in pairs.values():
                 pairs[place] = track
         for place, blob in enumerate(things):
             if place not in pairs:
@@ -113,9 +162,11 @@ class TrackedMethod:
         near = geometry.filled([reach], free)
         alike = colours.likelier(relit, track.sample, relit[free & ~near]) & free & near
         closed = geometry.morphed(blobs.mostly(alike), cv2.MORPH_CLOSE, 5)
-        if not (found := geometry.parts(closed, self._least / 2)):
+        parts = geometry.parts(closed, self._least / 2)
+        if not parts:
             return None
-        box = geometry.bounds(mask := max(found, key=np.count_nonzero))
+        mask = max(parts, key=np.count_nonzero)
+        box = geometry.bounds(mask)
         hosts = [geometry.area(p.box) for p in people if geometry.gap(p.box, box) == 0]
         signature = colours.signature(relit[mask])
         # What fills much of a person's box is the person.
@@ -134,8 +185,9 @@ class TrackedMethod:
         evidence = track.evidence + min(seconds, _DOUBTED) * (1 if blob.solid else -1)
         track.evidence = min(max(evidence, 0), self._config.confirm)
         track.confirmed |= blob.solid and track.evidence >= self._config.confirm
+        track.score = track.evidence / self._config.confirm
         if blob.solid:
-            track.signature = blob.signature
+            track.signature, track.area = blob.signature, int(np.count_nonzero(blob.mask))
             track.sample = relit[blob.mask] if blob.whole else track.sample
         if track.anchor is None or np.abs(track.anchor[0] - blob.box).max() > 2:
             track.anchor = blob.box, now

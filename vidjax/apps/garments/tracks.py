@@ -1,7 +1,7 @@
 """What is known of one thing in the picture, which may prove to be a garment."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -12,11 +12,17 @@ from vidjax.apps.garments import colours, geometry
 from vidjax.apps.garments.colours import Pixels
 from vidjax.apps.garments.geometry import Box, Mask, View
 from vidjax.apps.garments.people import Person
+from vidjax.apps.garments.pictures import Cutout
 from vidjax.video.footage import Picture
 
-THUMBNAIL = 160
 
-WarmUp = Sequence[tuple[Picture, Sequence[Person]]]
+class WarmUpFrame(NamedTuple):
+    time: float
+    pixels: Picture  # reduced
+    people: Sequence[Person]
+
+
+WarmUp = Sequence[WarmUpFrame]
 
 
 class Rest(NamedTuple):
@@ -38,30 +44,27 @@ class Track:
     box: Box
     seen: float
     signature: Float[np.ndarray, " bins"]
+    area: int = 0  # its pixels when the signature was taken
     velocity: Float[np.ndarray, " 2"] = dataclasses.field(default_factory=lambda: np.zeros(2))
     evidence: float = 0  # seconds for which it has looked like a garment
     sample: Pixels | None = None  # from when it was last seen whole
-    confirmed: bool = False
+    score: float = 0  # how much it looks like a garment in the latest frame, from 0 to 1
+    confirmed: bool = False  # It is a thing, and not light or shadow.
+    apart: float = 0  # seconds for which it has been seen to be nobody's part
+    is_garment: bool = False
     anchor: tuple[Box, float] | None = None  # where it has stayed, and since when
     rest: Rest | None = None
     pictured: int = 0  # its pixels in the best view so far
     colours: list[str] = dataclasses.field(default_factory=list)
-    thumbnail: Picture | None = None
+    cutout: Cutout | None = None
 
     def picture(self, view: View, relit: Picture, mask: Mask) -> None:
-        """Keeps this view if it is clearly the fullest. Nothing but the garment is in it."""
-        if (count := int(np.count_nonzero(mask))) <= 1.2 * self.pictured:
-            return
-        self.pictured, self.colours = count, colours.main_colours(relit[mask])
-        box = geometry.bounds(mask)
-        crop = view.frame.rgb(None)[geometry.window(geometry.grown(box * view.scale, 0.5))]
-        size = (
-            np.ceil(np.array(crop.shape[1::-1]) * THUMBNAIL / max(crop.shape[:2]))
-            .astype(int)
-            .tolist()
-        )
-        inside = cv2.resize(mask[geometry.window(box)] * np.float32(1), size)[..., None] > 0.5
-        self.thumbnail = np.where(inside, cv2.resize(crop, size), 240).astype(np.uint8)
+        """Keeps this view if it is clearly the fullest."""
+        count = int(np.count_nonzero(mask))
+        if count > 1.2 * self.pictured:
+            self.pictured = count
+            self.colours = colours.main_colours(relit[mask])
+            self.cutout = Cutout.of(view, mask)
 
 
 class Finding(NamedTuple):
@@ -69,3 +72,4 @@ class Finding(NamedTuple):
 
     boxes: dict[Track, Box]
     foreground: Mask
+    mistaken: Collection[Track] = ()  # things that have proved to be people
