@@ -66,7 +66,7 @@ def _index(
     written: Sequence[Shard],
     recordings: dict[str, tuple[int, int]],
 ) -> dict[str, Any]:
-    """Returns all that is needed to list the data set again. It has no path of the sources."""
+    """Returns all that is needed to list the data set again."""
     # Where a data set has a field of the same name as its listing, it has the later word.
     names = [field.name for field in dataclasses.fields(Listing) if field.name != "examples"]
     fields = {name: getattr(dataset, name, getattr(listing, name)) for name in names}
