@@ -154,6 +154,15 @@ def test_a_fixed_camera_can_be_split_and_loses_only_copies(tmp_path):
     assert [file.path for file in checked([*given, copy]).dropped] == [copy.path]
 
 
+def test_a_fixed_cameras_cropped_copies_stay_with_their_originals(tmp_path):
+    examples = []
+    for take in range(30):
+        examples.append(clip(tmp_path, f"{take} whole", room(take), "ab"[take % 2]))
+        cropped = room(take)[:, 1:-1, 1:-1]
+        examples.append(clip(tmp_path, f"{take} cropped", cropped, "ab"[take % 2]))
+    assert torn(checked(examples).examples) == 0
+
+
 def test_flat_colours_can_be_split(colours):
     counts = collections.Counter((e.label, e.split) for e in build(colours).examples)
     assert len(counts) == 9 and sum(counts.values()) == 30
@@ -174,7 +183,7 @@ def test_two_takes_in_each_class_are_too_few(tmp_path):
         for take in range(4)
         for number, frames in enumerate(np.array_split(pan(take), 4))
     ]
-    with pytest.raises(UserError, match="pieces or frames of one take, count as one"):
+    with pytest.raises(UserError, match=r"count as one. These have fewer:\s+a: 2\s+b: 2"):
         checked(examples)
 
 

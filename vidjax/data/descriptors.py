@@ -24,6 +24,7 @@ _CHROMA_WEIGHTS = np.array([1, 3, 3])
 _BANDS_REMOVED = 0.7
 _LEAST_CONTRAST = 0.5  # in grey levels; a flatter frame has no layout
 _LEAST_CHROMA, _GREY_DISTANCE = 0.6, 0.25
+_LEAST_MOTION = 0.05
 _NOISE = 0.002  # the distance that rounding and compression alone can cause
 
 
@@ -82,6 +83,7 @@ class Comparison:
 
     scene: Distances  # small for pieces of one take, and for clips from one fixed camera
     copy: Distances  # small if the layouts match frame for frame, whatever the brightness
+    motion: Distances  # small if the frames change alike, whatever the background
 
 
 def compare(descriptors: Descriptors) -> Comparison:
@@ -95,7 +97,11 @@ def compare(descriptors: Descriptors) -> Comparison:
     # A pan keeps a take's colours and a change of light keeps its layout. The geometric mean is
     # small when either is kept well.
     scene = np.sqrt(_distance(colours @ colours.T) * nearest_frames)
-    return Comparison(scene, aligned_frames)
+    by_frame = layouts.reshape(FRAMES, count, WIDTH)
+    changes = (by_frame - by_frame.mean(axis=0)).transpose(1, 0, 2).reshape(count, -1)
+    moves = np.linalg.norm(changes, axis=1, keepdims=True) > _LEAST_MOTION
+    changes = np.where(moves, _unit(changes), 0)
+    return Comparison(scene, aligned_frames, _distance(changes @ changes.T))
 
 
 def colour_distances(

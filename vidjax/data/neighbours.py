@@ -43,6 +43,9 @@ class Links:
     def where(self, kept: Bool[np.ndarray, " links"]) -> "Links":
         return Links(self.first[kept], self.second[kept], self.distance[kept])
 
+    def both_in(self, marked: Bool[np.ndarray, " clips"]) -> Bool[np.ndarray, " links"]:
+        return marked[self.first] & marked[self.second]
+
     def up_to(self, distance: float) -> "Links":
         return self.where(self.distance <= distance)
 
@@ -53,8 +56,8 @@ class Links:
         return csgraph.connected_components(graph, directed=False)[1]
 
 
-def link(descriptors: Descriptors, classes: Clusters, longest: float) -> tuple[Links, Links]:
-    """Returns links of at most `longest`, by the scene distance and by the copy distance.
+def link(descriptors: Descriptors, classes: Clusters, longest: float) -> tuple[Links, Links, Links]:
+    """Returns links of at most `longest`, by the scene, the copy and the motion distance.
 
     They are minimum spanning trees, which give the same clusters at every distance as all pairs
     would, and stay small when a fixed camera makes all pairs alike.
@@ -62,14 +65,15 @@ def link(descriptors: Descriptors, classes: Clusters, longest: float) -> tuple[L
     Copies are linked within each class, and to clips of an unknown class (a negative number).
     From a fixed camera, a person doing something else is often as close as a poor copy.
     """
-    scenes, copies = [], []
+    scenes, copies, motions = [], [], []
     for places in neighbourhoods(descriptors):
         comparison = descriptors_lib.compare(descriptors[places])
         scenes.append(_spanning_tree(comparison.scene, places, longest))
         own = classes[places]
         may_agree = (own[:, None] == own) | (np.minimum(own[:, None], own) < 0)
         copies.append(_spanning_tree(np.where(may_agree, comparison.copy, np.inf), places, longest))
-    return Links.joined(scenes), Links.joined(copies)
+        motions.append(_spanning_tree(comparison.motion, places, longest))
+    return Links.joined(scenes), Links.joined(copies), Links.joined(motions)
 
 
 def _spanning_tree(distances: Distances, places: Places, longest: float) -> Links:

@@ -193,12 +193,21 @@ def assign(
 
     empty = [split for split in SPLITS if split not in splits]
     if empty:
+        scarce = _scarce_classes(examples)
+        details = f" These have fewer:{bullets(scarce)}" if scarce else ""
         raise UserError(
             f"There are too few independent examples for a {empty[0]} split. Each class needs at "
             "least three files that differ in content and in group. Copies, and pieces or frames "
-            "of one take, count as one."
+            f"of one take, count as one.{details}"
         )
     return [dataclasses.replace(e, split=split) for e, split in zip(examples, splits, strict=True)]
+
+
+def _scarce_classes(examples: Sequence[Example]) -> list[str]:
+    """Returns the classes that have fewer groups than there are splits, with their numbers."""
+    pairs = set(zip((example.label for example in examples), join_groups(examples), strict=True))
+    counts = collections.Counter(label for label, _ in pairs)
+    return [f"{label}: {n}" for label, n in sorted(counts.items()) if n < len(SPLITS)]
 
 
 def _check_given(examples: Sequence[Example]) -> None:

@@ -27,7 +27,7 @@ _SURE_SCENE, _SCENE_GAP = 0.35, 0.04
 _LEAST_ISOLATION = 0.25  # nor may any other clip be this close, as those of a fixed camera are
 _SURE_ACROSS_GROUPS = 0.2  # between videos that the data puts in different groups
 _SURE_COPY, _COPY_RATIO = 0.04, 3
-_LIKELY_SCENE = 0.42
+_LIKELY_SCENE, _LIKELY_MOTION = 0.42, 0.3
 _SAME_SCENE = 0.15
 _INDISTINGUISHABLE = 0.01  # among clips that are all this close, distances are only noise
 _STEP = 0.9  # from one distance that is tried to the next
@@ -64,32 +64,43 @@ def find(examples: Sequence[Example], descriptors: Descriptors, tolerance: int) 
     count = len(examples)
     labelled = [bool(example.label) for example in examples]
     classes = np.where(labelled, _numbered(example.label for example in examples), -1)
-    scenes, copies = neighbours.link(descriptors, classes, scale * _LIKELY_SCENE)
+    scenes, copies, motions = neighbours.link(descriptors, classes, scale * _LIKELY_SCENE)
+
     is_camera = _camera_test(examples)
     takes = _isolated(scenes, count, scale * _SURE_SCENE, _scene_margin, is_camera)
     copied = _isolated(copies, count, scale * _SURE_COPY, lambda d: d * _COPY_RATIO, is_camera)
     sure = Links.joined([takes, copied])
+    alike = Links.joined([scenes, _neighbours_by_name(examples, descriptors)])
+    likely = _likely(examples, sure, alike, motions, scale)
 
+    grouped_videos = np.array([bool(e.group) and not e.is_still for e in examples])
+    disputed = sure.both_in(grouped_videos) & (sure.distance > scale * _SURE_ACROSS_GROUPS)
+    same_scene = scenes.up_to(scale * _SAME_SCENE)
+    clusterings = sure.where(~disputed).clusters(count), likely, same_scene.clusters(count)
+    ids = [example.id for example in examples]
+    return Relatives(*(dict(zip(ids, found.tolist(), strict=True)) for found in clusterings))
+
+
+def _likely(
+    examples: Sequence[Example], sure: Links, alike: Links, motions: Links, scale: float
+) -> Clusters:
+    """Returns the clusters to keep together, as far as that leaves the data fit to be split."""
     # Groups that the data gives overrule mere likeness. Sure relatives still join two of them.
-    has_group = np.array([bool(example.group) for example in examples])
-    guesses = Links.joined([scenes, _neighbours_by_name(examples, descriptors)])
-    guesses = guesses.where(~(has_group[guesses.first] & has_group[guesses.second]))
-    joins_groups = has_group[sure.first] & has_group[sure.second]
+    grouped = np.array([bool(example.group) for example in examples])
     fixed = [
-        sure.where(~joins_groups),
+        sure.where(~sure.both_in(grouped)),
         Links.within(_numbered(example.group or (example.id,) for example in examples)),
         Links.within(_numbered(example.digest for example in examples)),
     ]
-    optional = Links.joined([guesses, sure.where(joins_groups)])
-    likely = _splittable(examples, Links.joined(fixed), optional, scale * _LIKELY_SCENE)
-
-    grouped_videos = has_group & [not example.is_still for example in examples]
-    denied = grouped_videos[sure.first] & grouped_videos[sure.second]
-    sure = sure.where(~denied | (sure.distance <= scale * _SURE_ACROSS_GROUPS))
-
-    ids = [example.id for example in examples]
-    clusterings = sure.clusters(count), likely, scenes.up_to(scale * _SAME_SCENE).clusters(count)
-    return Relatives(*(dict(zip(ids, found.tolist(), strict=True)) for found in clusterings))
+    optional = Links.joined([sure, alike.where(~alike.both_in(grouped))])
+    by_looks = _splittable(
+        examples, Links.joined(fixed), optional, scale * _LIKELY_SCENE, _LARGEST_GROUP
+    )
+    # From a fixed camera, a cropped copy looks less alike than other takes do, but moves alike.
+    moving_alike = motions.where(~motions.both_in(grouped))
+    return _splittable(
+        examples, Links.within(by_looks), moving_alike, scale * _LIKELY_MOTION, _LARGEST_PART
+    )
 
 
 def among(
@@ -157,15 +168,15 @@ def _camera_test(examples: Sequence[Example]) -> Callable[[Clusters], Bool[np.nd
 
 
 def _splittable(
-    examples: Sequence[Example], fixed: Links, optional: Links, longest: float
+    examples: Sequence[Example], fixed: Links, optional: Links, longest: float, largest: float
 ) -> Clusters:
-    """Cuts the longest optional links of each cluster that is too large, until none is."""
+    """Cuts the longest optional links of each cluster that has too much of a class."""
     strata = _numbered((example.label, example.split) for example in examples)
     stratum_sizes = _sizes(strata)
     smallest = fixed.clusters(len(examples))
     inseparable = _sizes(_pairs(smallest, strata))
     links = optional.up_to(longest)
-    distance, share = longest, np.full(len(examples), _LARGEST_GROUP)
+    distance, share = longest, np.full(len(examples), largest)
     while True:
         clusters = Links.joined([fixed, links]).clusters(len(examples))
         allowed = np.maximum(share * stratum_sizes, inseparable)
