@@ -8,7 +8,6 @@ from typing import Any
 import vidjax
 from benchmarks import worker
 from benchmarks.training import train
-from vidjax.features.extractor import Job
 from vidjax.runs.run import Run
 
 BLOCKS, CNN = "sports_blocks_rbm:small", "ucf101_resnet50_tf:small"  # both take 8 frames
@@ -24,11 +23,12 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 def classifying(run: Run, clips: int) -> worker.Task:
     """Returns a task that takes decoded clips to probabilities."""
     examples = run.folder.read_dataset().examples[:clips]
-    jobs = [Job(None, run.sampler.read(e.path, run.extractor.input_size).frames) for e in examples]
+    sampled = [
+        run.sampler.read_example(example, run.spec.input_size).frames for example in examples
+    ]
 
     def classify() -> int:
-        features = (clip for _, clip in run.extractor.stream(jobs))
-        return len(run.answer(*run.apply(features)).probabilities)
+        return len(run.predict(sampled))
 
     classify()  # compiles
     return classify

@@ -17,8 +17,8 @@ from PIL import Image
 from benchmarks import shop, whole_runs
 from vidjax.apps.garments import coco, journal, watch
 from vidjax.apps.garments.detector import Detector, People, load_detr
+from vidjax.base import storage
 from vidjax.config import loading
-from vidjax.data import arrays
 from vidjax.video import write_video
 from vidjax.video.container import packets
 from vidjax.video.footage import Footage, Picture
@@ -51,8 +51,9 @@ def remembering(config: ConfigDict, folder: Path) -> Detector:
         name = hashlib.sha256(frame.tobytes()).hexdigest()
         path = folder / f"{people.size}-{people.threshold}" / name
         if not path.exists():
-            arrays.save(path, detect(frame))
-        return arrays.load(path)[0]
+            with storage.atomic(path) as scratch, scratch.open("wb") as file:
+                np.save(file, detect(frame))
+        return np.load(path)
 
     return ask
 

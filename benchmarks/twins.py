@@ -17,8 +17,8 @@ import av
 import numpy as np
 from PIL import Image
 
+import vidjax
 from vidjax.base import cache
-from vidjax.config import loading
 from vidjax.data import descriptors, twins
 from vidjax.data.checking import checked_dataset
 from vidjax.data.examples import Dataset, Example, Listing
@@ -99,7 +99,7 @@ def build(sources: dict[Path, Path], seed: int, tolerance: int, given: bool) -> 
         Example(str(path), str(path), path.parent.name, split="test" if given and tested else "")
         for path, tested in zip(sources, in_test, strict=True)
     ]
-    data = loading.load("folder", {"data.near_duplicates": tolerance, "seed": seed}).data
+    data = vidjax.load_config("folder", {"data.near_duplicates": tolerance, "seed": seed}).data
     return checked_dataset(Listing(examples), data)
 
 
@@ -117,7 +117,7 @@ def leaks(sources: dict[Path, Path], tolerance: int, given: bool = False) -> tup
 
 
 def measure_splits(clips: list[Path], workdir: Path) -> None:
-    default = loading.load("folder").data.near_duplicates
+    default = vidjax.load_config("folder").data.near_duplicates
     print(
         f"| from {len(clips)} clips | files | torn, matching off | torn | tested on a training "
         "clip | the same, given a random split |\n| --- | --- | --- | --- | --- | --- |"
@@ -147,7 +147,7 @@ def synthetic(count: int, spread: float) -> tuple[list[Example], descriptors.Des
 
 
 def measure_scale(counts: list[int]) -> None:
-    default = loading.load("folder").data.near_duplicates
+    default = vidjax.load_config("folder").data.near_duplicates
     print("| files | scenes | CPU seconds | takes torn |\n| --- | --- | --- | --- |")
     for scenes, spread in (("all different", 10), ("one camera", 0.2)):
         for count in counts:

@@ -5,8 +5,8 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-import jax
 import numpy as np
 import optax
 from flax import nnx
@@ -15,19 +15,25 @@ import vidjax
 from benchmarks import worker
 from vidjax.base import memory
 from vidjax.cloth import film, grid, scenes
-from vidjax.data import arrays
-from vidjax.data.batches import Frames
+from vidjax.data.batches import Batch, Features, spec_of
 from vidjax.data.examples import Example
+from vidjax.data.pipeline import Draw
 from vidjax.data.sampler import Sampler
 from vidjax.data.survey import with_digest
 from vidjax.features.store import FeatureStore
-from vidjax.models.classifier import Classifier
-from vidjax.models.heads import HeadSettings
-from vidjax.models.pixels.vgg_like import Network3D
+from vidjax.models.backbones import Backbone
+from vidjax.models.heads import HEADS
+from vidjax.models.spec import Architecture, ModelSpec
+from vidjax.models.video_model import VideoModel
 from vidjax.runs.checkpoints import Checkpoints
+from vidjax.tasks import Classification
 from vidjax.training import loop
 from vidjax.training.feed import Feed
+from vidjax.training.progress import Progress
+from vidjax.training.slices import CompiledStep
+from vidjax.training.step import TrainState
 
+TASK = Classification(list(map(str, range(worker.CLASSES))), Classification.Settings())
 CLOTH_STEPS = 320
 
 memory.keep_freed()
@@ -39,46 +45,59 @@ def features(backbone: str, folder: Path) -> worker.Setup:
 
     def from_videos() -> int:
         os.environ["VIDJAX_CACHE"] = tempfile.mkdtemp(dir=folder)  # empty, so that all is computed
-        store = FeatureStore(embed, Sampler(worker.FRAMES_A_VIDEO, worker.STRIDE))
+        store = FeatureStore(embed.extractor, Sampler(worker.FRAMES_A_VIDEO, worker.STRIDE))
         examples = [
             with_digest(Example(p.name, str(p), "")) for p in worker.videos(folder, backbone)
         ]
-        store.fill(store.missing(examples))
-        return sum(len(store.load(example)) for example in examples)
+        store.fill(examples)
+        return sum(len(store.load(example).values) for example in examples)
 
     tasks = {"backbone": lambda: len(embed(frames)), "videos": from_videos}
-    return worker.wanted(tasks), f"batch {embed.batch_size(frames[0])}"
+    return worker.wanted(tasks), f"batch {embed.extractor.batch_size(frames[0].size)}"
 
 
 def head(name: str, folder: Path) -> worker.Setup:
-    classes = list(map(str, range(worker.CLASSES)))
     files = sorted(folder.glob("*.npy"))
-    examples = [Example(f.name, str(f), label) for f, label in zip(files, itertools.cycle(classes))]
-    train, validation = (
-        Feed(
-            part,
-            [classes.index(example.label) for example in part],
-            lambda e, _: arrays.load(Path(e.path))[0],
-            jax.ShapeDtypeStruct((worker.FRAMES, worker.FEATURES), np.float32),
-            worker.BATCH,
-        )
-        for part in (examples[: worker.TRAIN], examples[worker.TRAIN :])
-    )
-    settings = HeadSettings(worker.FEATURES, worker.CLASSES, worker.FRAMES, hidden=worker.HIDDEN)
-    epoch = _epochs(Classifier(name, settings, nnx.Rngs(0)), train, validation, folder / name)
+
+    def feed(files: list[Path]) -> Feed:
+        def load(draw: Draw) -> Batch:
+            return _row(clips[draw.index], draw.index)
+
+        clips = [np.load(file, mmap_mode="r") for file in files]
+        return Feed(len(files), load, spec_of(load(Draw(0))), worker.BATCH)
+
+    architecture = Architecture.of({"backbone": "vgg16", "head": name, "hidden": worker.HIDDEN})
+    sizes = {"features": worker.FEATURES, "classes": worker.CLASSES, "num_frames": worker.FRAMES}
+    network = HEADS[name](architecture.head_settings(**sizes), nnx.Rngs(0))
+    model = VideoModel(_Cached(), network, worker.FEATURES)
+    epoch = _epochs(model, feed(files[: worker.TRAIN]), feed(files[worker.TRAIN :]), folder / name)
     return {"epoch": epoch}, f"batch {worker.BATCH}"
 
 
-def _epochs(model: nnx.Module, train: Feed, validation: Feed, folder: Path) -> worker.Task:
+class _Cached(Backbone):
+    """Stands for a frozen backbone, which training never runs."""
+
+    def stages(self) -> dict[str, Any]:
+        return {}
+
+
+def _row(values: np.ndarray, number: int) -> Batch:
+    features = Features(values, np.ones(len(values), bool), np.zeros(len(values), np.float32))
+    target = TASK.encode(Example(label=TASK.classes[number % worker.CLASSES]))
+    return Batch(features, target, np.float32(1))
+
+
+def _epochs(model: VideoModel, train: Feed, validation: Feed, folder: Path) -> worker.Task:
     def fit(wait: worker.Pause) -> None:
-        loop.fit(
-            model,
-            optax.adam(1e-4),
+        optimizer = optax.adam(1e-4)
+        state = TrainState.create(model, model.trainable_names(), optimizer, seed=0)
+        loop.train(
+            Progress.at_start(state),
+            CompiledStep(state, TASK, optimizer),
             train,
             validation,
-            epochs=1000,
-            seed=0,
-            checkpoints=Checkpoints(folder),
+            loop.Schedule(epochs=1000),
+            Checkpoints(folder),
             on_epoch=lambda _: wait(),
         )
 
@@ -88,14 +107,14 @@ def _epochs(model: nnx.Module, train: Feed, validation: Feed, folder: Path) -> w
 def conv3d(size: str, folder: Path) -> worker.Setup:
     """Each round is an epoch of the training loop, with one more clip to validate."""
     clips, frames, side, width, depth = worker.VOLUMES[size]
-    pixels = np.random.randint(0, 255, (frames, side, side, 3), np.uint8)
-    clip, count = Frames(pixels, np.zeros(frames, np.float32)), clips * worker.STEPS_A_ROUND[size]
-    train = Feed(range(count), [0] * count, lambda *_: clip, clip, clips, min_slices=2)
-    validation = Feed([0], [0], lambda *_: clip, clip, 1)
-    settings = HeadSettings(
-        3, worker.CLASSES, frames, depth=depth, hidden=worker.HIDDEN, width=width
-    )
-    epoch = _epochs(Network3D(settings, nnx.Rngs(0)), train, validation, folder / size)
+    row = _row(np.random.randint(0, 255, (frames, side, side, 3), np.uint8), 0)
+    count = clips * worker.STEPS_A_ROUND[size]
+    train = Feed(count, lambda _: row, spec_of(row), clips, min_slices=2)
+    validation = Feed(1, lambda _: row, spec_of(row), 1)
+    keys = {"frame_size": side, "width": width, "depth": depth, "hidden": worker.HIDDEN}
+    architecture = Architecture.of({"backbone": "none", "head": "conv3d"} | keys)
+    spec = ModelSpec(architecture, architecture.read_weights("random"), frames, worker.CLASSES)
+    epoch = _epochs(spec.build(), train, validation, folder / size)
     return {"steps": lambda: epoch() * train.steps}, ""
 
 

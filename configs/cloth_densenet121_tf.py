@@ -6,4 +6,8 @@ from vidjax.config import base
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    return base.cloth(preset, backbone="densenet121", head="transformer")
+    config = base.extend("cloth_vgg19_tf", preset)
+    config.model.backbone = "densenet121"
+    if base.is_small(preset):
+        config.data.num_frames = 16  # At its 128 pixels, a frame is five to ten times as quick.
+    return config

@@ -6,4 +6,6 @@ from vidjax.config import base
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    return base.cloth(preset, backbone="resnet50", head="transformer")
+    config = base.extend("cloth_vgg19_tf", preset)
+    config.model.backbone = "resnet50"
+    return config

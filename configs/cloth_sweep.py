@@ -6,7 +6,7 @@ from vidjax.config import base
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = base.cloth(preset, backbone="densenet121", head="transformer")
+    config = base.extend("cloth_densenet121_tf", preset)
     grid = {"model.head": ["rnn", "gru", "lstm", "transformer"]}
     if not base.is_small(preset):
         grid["data.scene"] = ["freefall", "collision", "aerodynamic"]

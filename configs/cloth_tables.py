@@ -6,7 +6,7 @@ from vidjax.config import base
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = base.cloth("small", backbone="densenet121", head="transformer")
+    config = base.extend("cloth_densenet121_tf", "small")
     if base.is_small(preset):
         config.model.frame_size, config.augment.views = 128, 0
     else:

@@ -6,4 +6,6 @@ from vidjax.config import base
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    return base.cloth(preset, backbone="vgg16", head="transformer")
+    config = base.extend("cloth_vgg19_tf", preset)
+    config.model.backbone = "vgg16"
+    return config

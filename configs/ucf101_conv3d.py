@@ -6,4 +6,6 @@ from vidjax.config import base
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    return base.ucf101(preset, backbone="none", head="conv3d")
+    config = base.extend("ucf101_lrcn", preset)
+    config.model.head = "conv3d"
+    return config

@@ -6,6 +6,11 @@ from vidjax.config import base
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = base.ucf101(preset, backbone="inceptionv3", head="lstm")
-    config.model.update(hidden=512, standardize=True)
+    config = base.default("ucf101")
+    config.data.num_frames = 40
+    config.model.update(backbone="inceptionv3", head="lstm", hidden=512, standardize=True)
+    config.train.update(epochs=100, patience=5)
+    if base.is_small(preset):
+        config.data.num_frames = 4
+        config.model.frame_size = 171
     return config

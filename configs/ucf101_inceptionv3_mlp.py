@@ -6,6 +6,6 @@ from vidjax.config import base
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = base.ucf101(preset, backbone="inceptionv3", head="mlp")
-    config.model.update(hidden=512, depth=2, standardize=True)
+    config = base.extend("ucf101_inceptionv3_lstm", preset)
+    config.model.update(head="mlp", hidden=512, depth=2)
     return config

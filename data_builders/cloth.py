@@ -21,6 +21,7 @@ PROTOCOLS = ("settings", "time_step", "random")
 
 class Builder(VideoBuilder):
     name = "cloth"
+    discover = staticmethod(VideoBuilder.any_layout)
     settings: ClassVar[Mapping[str, Any]] = {
         "scene": "freefall",
         "mesh": 24,

@@ -13,14 +13,14 @@ from vidjax.cloth import film
 from vidjax.cloth.wild import shoot, takes
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Example, Listing
-from vidjax.data.quantity import Quantity
 
-STIFFNESS = Quantity("stiffness", "m²/s²", takes.SOFTEST, takes.STIFFEST)
+STIFFNESS = {"name": "stiffness", "unit": "m²/s²", "low": takes.SOFTEST, "high": takes.STIFFEST}
 MAX_VIDEOS = 1_000_000
 
 
 class Builder(VideoBuilder):
     name = "cloth_wild"
+    discover = staticmethod(VideoBuilder.any_layout)
     settings: ClassVar[Mapping[str, Any]] = {
         "mesh": 16,
         "size": 128,
@@ -37,11 +37,20 @@ class Builder(VideoBuilder):
                 "data.classes or data.folds."
             )
         examples = [
-            Example(path.name, str(path), take.label, split=split, parameters=_numbers(take))
+            Example(
+                path.name,
+                str(path),
+                take.label,
+                split=split,
+                parameters=_numbers(take),
+                value=take.stiffness,
+            )
             for split in takes.RESERVED
             for take, path in _videos(data, split).items()
         ]
-        return Listing(examples, takes.CLASSES, quantity=STIFFNESS, generated=True)
+        return Listing(
+            examples, takes.CLASSES, task="number", task_settings=STIFFNESS, generated=True
+        )
 
     @classmethod
     def create_files(cls, data: ConfigDict) -> None:

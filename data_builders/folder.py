@@ -10,6 +10,7 @@ from vidjax.data.formats import ucf101
 
 class Builder(VideoBuilder):
     name = "folder"
+    discover = staticmethod(VideoBuilder.any_layout)
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:

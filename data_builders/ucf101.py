@@ -11,6 +11,7 @@ from vidjax.data.formats import ucf101
 
 class Builder(VideoBuilder):
     name = "ucf101"
+    discover = staticmethod(VideoBuilder.any_layout)
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:

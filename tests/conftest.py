@@ -8,6 +8,7 @@ import pytest
 import submitit  # noqa: F401  (Imported within a test, it would close the captured stderr.)
 import tiny_backbone  # noqa: F401  (registers itself)
 
+import vidjax
 from vidjax.cli.main import main
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,7 +22,9 @@ def environment(tmp_path_factory):
     """Keeps tests out of the user's cache, and lets their processes share compiled code."""
     import jax
 
-    compiled = str(tmp_path_factory.mktemp("compiled"))
+    compiled = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(
+        tmp_path_factory.mktemp("compiled")
+    )
     jax.config.update("jax_compilation_cache_dir", compiled)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with pytest.MonkeyPatch.context() as patch:
@@ -57,6 +60,19 @@ def trained(colours, tmp_path_factory):
     workdir = tmp_path_factory.mktemp("runs") / "colours"
     assert main(media.train_command(colours, workdir)) == 0
     return workdir
+
+
+@pytest.fixture(scope="session")
+def fades(tmp_path_factory):
+    """Videos whose classes nothing but the order of their frames tells apart."""
+    return media.fade_videos(tmp_path_factory.mktemp("data") / "fades")
+
+
+@pytest.fixture(scope="session")
+def ordered(fades, tmp_path_factory):
+    """A finished run that reads the order of frames, for tests that only read it."""
+    config = media.config(fades, model__head="gru", model__hidden=8, train__keep_every=2)
+    return vidjax.train(config, tmp_path_factory.mktemp("runs") / "fades")
 
 
 @pytest.fixture

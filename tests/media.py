@@ -8,8 +8,12 @@ import sys
 from fractions import Fraction
 
 import av
+import jax
 import numpy as np
+import pytest
 from PIL import Image
+
+import vidjax
 
 COLOURS = {"blue": (40, 60, 200), "green": (40, 190, 60), "red": (200, 50, 40)}
 QUADRANTS = np.array([[(220, 30, 30), (30, 200, 30)], [(30, 30, 220), (230, 230, 40)]], np.uint8)
@@ -86,6 +90,20 @@ def colour_videos(folder, each=10):
     return folder
 
 
+def fade(path, order, seed, frames=4):
+    """Writes a texture that brightens or darkens. Both orders have the same kinds of frames."""
+    random = np.random.RandomState(seed)
+    texture = random.randint(0, 70, (1, 4, 4, 3)).repeat(8, 1).repeat(8, 2)
+    levels = np.linspace(0, 150, frames)[:: {"brightens": 1, "darkens": -1}[order]]
+    return encode(path, np.uint8(texture + levels[:, None, None, None] + random.randint(30)))
+
+
+def fade_videos(folder, each=20):
+    for number, order in enumerate(["brightens", "darkens"] * each):
+        fade(folder / order / f"{number}.mp4", order, number)
+    return folder
+
+
 def still(path, seed, change=0):
     cells = np.random.RandomState(seed).randint(0, 220, (10, 10, 3), np.uint8)
     picture = np.asarray(Image.fromarray(cells).resize((160, 160)))
@@ -115,8 +133,8 @@ def loudness(path):
         return np.array([(f.time, f.to_ndarray().std()) for f in file.decode(audio=0)]).T
 
 
-def settings(data, **changes):
-    values = {
+def keys(data, **changes):
+    return {
         "data.path": data,
         "data.num_frames": 4,
         "model.backbone": "tiny",
@@ -126,7 +144,14 @@ def settings(data, **changes):
         "train.batch_size": 8,
         "train.learning_rate": 0.02,
     } | {key.replace("__", "."): value for key, value in changes.items()}
-    return [f"--config.{key}={value}" for key, value in values.items()]
+
+
+def config(data="", **changes):
+    return vidjax.load_config("folder", keys(data, **changes))
+
+
+def settings(data, **changes):
+    return [f"--config.{key}={value}" for key, value in keys(data, **changes).items()]
 
 
 def train_command(data, workdir=None, **changes):
@@ -167,6 +192,12 @@ def table(path, delimiter=","):
 
 def document(path):
     return json.loads(path.read_text())
+
+
+def assert_close(found, expected, tolerance=1e-5):
+    """Compares two JSON documents. Processors and devices agree only to rounding."""
+    assert jax.tree.structure(found) == jax.tree.structure(expected)
+    assert jax.tree.leaves(found) == pytest.approx(jax.tree.leaves(expected), abs=tolerance)
 
 
 def losses(run):

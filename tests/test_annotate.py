@@ -108,12 +108,12 @@ def test_annotate_labels_draws_and_keeps_the_sound(trained, cli, tmp_path):
 
 
 def test_each_sampled_frame_meets_the_backbone_once(trained, tmp_path, monkeypatch):
-    seen, stream = [], Extractor.stream
+    seen, batches = [], Extractor._batches
 
-    def counted(self, jobs):
-        return stream(self, (seen.extend(media.numbers(job.frames)) or job for job in jobs))
+    def counted(self, pieces):
+        return batches(self, (seen.extend(media.numbers(p.clip.frames)) or p for p in pieces))
 
-    monkeypatch.setattr(Extractor, "stream", counted)
+    monkeypatch.setattr(Extractor, "_batches", counted)
     footage = Footage(media.encode(tmp_path / "a.mp4", media.numbered(100, 32, 32), rate=10))
     run = vidjax.load_run(trained)
     assert run.span == pytest.approx(0.2, abs=0.05)

@@ -1,3 +1,5 @@
+import dataclasses
+import math
 import socket
 
 import huggingface_hub
@@ -11,7 +13,7 @@ from flax import nnx
 import vidjax
 from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
-from vidjax.features.extractor import Job
+from vidjax.features.extractor import Extractor, Job
 from vidjax.features.frozen import freeze
 from vidjax.models import backbones, weights
 
@@ -72,24 +74,26 @@ def test_batches_run_across_clips_and_compile_once():
     embed = vidjax.load_backbone("tiny", "random")
     random = np.random.RandomState(0)
     clips = [random.randint(0, 255, (n, 128, 128, 3), np.uint8) for n in (1, 20, 3, 7, 2)]
-    network, replicas = embed._network
-    sent = []
-    embed._network = (lambda state, x: sent.append(x) or network(state, x)), replicas
-    results = list(embed.stream(Job(number, clip) for number, clip in enumerate(clips)))
-    assert len(sent) == -(-33 // embed.batch_size(clips[0][0]))
+    extractor, sent = embed.extractor, []
+    network, replicas = extractor._compiled
+    extractor._compiled = (lambda state, x: sent.append(x.frames) or network(state, x)), replicas
+    jobs = (Job(number, clip, np.arange(len(clip))) for number, clip in enumerate(clips))
+    results = list(extractor.stream(jobs))
+    assert len(sent) == math.ceil(33 / extractor.batch_size(clips[0][0].size))
     assert {(x.shape, x.dtype.name) for x in sent} == {(sent[0].shape, "uint8")}
     for (tag, features), (number, clip) in zip(results, enumerate(clips), strict=True):
-        assert tag == number
-        np.testing.assert_array_equal(features, embed(clip))
+        assert tag == number and features.times.tolist() == list(range(len(clip)))
+        np.testing.assert_allclose(features.values, embed(clip), atol=1e-6)
 
 
 def test_augmentation_is_drawn_once_for_a_clip_and_spares_clean_ones():
     embed = vidjax.load_backbone("tiny", "random")
+    spec = dataclasses.replace(embed.extractor.spec, augmentation=Augmentation(70, 0.1, 0.1, True))
     clip = np.repeat(reference.pictures(32)[:1], 3, axis=0)
-    jobs = [Job(n, clip, np.uint32([0, n]) if n else None) for n in range(3)]
-    (_, clean), (_, one), (_, two) = embed.stream(jobs, Augmentation(70, 0.1, 0.1, True))
-    np.testing.assert_array_equal(clean, embed(clip))
-    assert (one == one[0]).all() and (two == two[0]).all()
+    jobs = [Job(n, clip, np.zeros(3), np.uint32([0, n]) if n else None) for n in range(3)]
+    clean, one, two = (features.values for _, features in Extractor(spec).stream(jobs))
+    np.testing.assert_allclose(clean, embed(clip), atol=1e-6)
+    assert np.allclose(one, one[0]) and np.allclose(two, two[0])
     assert not np.allclose(one, two) and not np.allclose(one, clean)
 
 
@@ -167,7 +171,7 @@ def test_downloaded_weights_and_exported_features(cli, colours, tmp_path):
 
 def test_features_that_are_not_finite_are_an_error():
     embed = vidjax.load_backbone("tiny", "random")
-    embed.weights.tensors["only.norm.bias"][0] = np.inf
+    embed.extractor.spec.weights.tensors["only.norm.bias"][0] = np.inf
     with pytest.raises(UserError, match="NaN or infinite features"):
         embed(reference.pictures(32))
 

@@ -8,14 +8,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import vidjax
 from vidjax.base.errors import UserError
-from vidjax.config import loading
 from vidjax.data import splits
 from vidjax.data.builder import load_builder
 
 
 def build(name, **overrides):
-    data = loading.load(name, {k.replace("__", "."): str(v) for k, v in overrides.items()}).data
+    data = vidjax.load_config(
+        name, {k.replace("__", "."): str(v) for k, v in overrides.items()}
+    ).data
     builder = load_builder(data.builder)
     return builder.build(data, builder.listing(data))
 
@@ -26,7 +28,7 @@ def counts(examples):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_papers_grid_splits_into_880_and_400_with_no_twins(seed):
-    data = loading.load("cloth_vgg19_tf", {"seed": seed}).data
+    data = vidjax.load_config("cloth_vgg19_tf", {"seed": seed}).data
     listing = load_builder("cloth").listing(data)
     examples, _ = splits.split(
         [dataclasses.replace(e, digest=e.id) for e in listing.examples], data
@@ -50,7 +52,7 @@ def test_the_papers_grid_splits_into_880_and_400_with_no_twins(seed):
 
 
 def protocol_split(**overrides):
-    data = loading.load("cloth_vgg19_tf", {f"data.{k}": v for k, v in overrides.items()}).data
+    data = vidjax.load_config("cloth_vgg19_tf", {f"data.{k}": v for k, v in overrides.items()}).data
     listing = load_builder("cloth").listing(data)
     # As in freefall, the four masses give one file.
     twins = [dataclasses.replace(e, digest=f"{e.group} {e.label}") for e in listing.examples]
@@ -95,8 +97,11 @@ def test_cloth_is_simulated_and_rebuilt_the_same(own_cache, cli, tmp_path):
     (folder,) = own_cache.glob("cloth/*")
     for video in sorted(folder.glob("*.mp4"))[:3]:
         video.unlink()
-    assert build("cloth_vgg19_tf:small", **tiny).identity == dataset.identity
-    assert build("cloth_vgg19_tf:small", data__path=folder, **tiny).identity == dataset.identity
+    assert build("cloth_vgg19_tf:small", **tiny) == dataset
+    from_folder = build("cloth_vgg19_tf:small", data__path=folder, **tiny)
+    assert [(e.digest, e.group, e.split) for e in from_folder.examples] == [
+        (e.digest, e.group, e.split) for e in dataset.examples
+    ]
 
     # A run makes its test videos again when the cache has been cleared.
     flags = media.settings("", **tiny, train__epochs=1, augment__views=0)
@@ -128,7 +133,7 @@ def test_real_ucf101_drops_the_leak_of_split_1(real_data):
     ("split", "groups"), [(1, range(1, 8)), (2, range(8, 15)), (3, range(15, 22))]
 )
 def test_real_ucf101_has_the_official_splits(real_data, split, groups):
-    data = loading.load(
+    data = vidjax.load_config(
         "ucf101_resnet50_tf", {"data.path": str(real_data / "ucf101/UCF-101"), "data.split": split}
     ).data
     examples = load_builder("ucf101").listing(data).examples
@@ -171,7 +176,9 @@ def test_inspect_finds_what_is_wrong(cli, colours, tmp_path):
 
 
 def unused(name, **overrides):
-    data = loading.load(name, {f"data.{key}": str(value) for key, value in overrides.items()}).data
+    data = vidjax.load_config(
+        name, {f"data.{key}": str(value) for key, value in overrides.items()}
+    ).data
     builder = load_builder(data.builder)
     keys = builder.unused_keys(data, builder.listing(data))
     return {key.removeprefix("data.") for key in keys}

@@ -86,7 +86,7 @@ def test_a_block_run_needs_no_weights_and_is_a_run_like_any(
     assert run["test"]["accuracy"] == 1 and not (tmp_path / "backbone.safetensors").exists()
     for name in ("load", "loads"):
         monkeypatch.delattr(f"pickle.{name}")
-    assert cli("evaluate", tmp_path)[1] == run["test"] | {"left_out": []}
+    media.assert_close(cli("evaluate", tmp_path)[1], run["test"] | {"left_out": []})
     (row, *_) = media.table(tmp_path / "predictions.csv")
     found = vidjax.load_run(tmp_path).predict(row["path"])["probabilities"]
     assert found["red"] == pytest.approx(float(row["p(red)"]), abs=1e-5)

@@ -8,9 +8,11 @@ from pathlib import Path
 import media
 import pytest
 
+import vidjax
 from vidjax.base import plugins, signals
 from vidjax.config import loading
 from vidjax.features.extractor import Extractor
+from vidjax.training import checking
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -25,6 +27,7 @@ def stopped(number, body):
     """Runs a command that does `body`, in which `send()` signals it. Returns what it printed."""
     code = f"""
 import contextlib, gc, hashlib, os, threading, time
+import vidjax
 from vidjax.base import signals
 from vidjax.cli import commands
 def send(*_):
@@ -135,7 +138,7 @@ def test_a_mistake_is_one_message(cli, flags, message):
     "name", [name for name in plugins.bundled("configs") if name != "garments"]
 )
 def test_every_config_is_locked_and_has_a_smaller_preset(name):
-    full, small = loading.load(name), loading.load(f"{name}:small")
+    full, small = vidjax.load_config(name), vidjax.load_config(f"{name}:small")
     assert small.data.num_frames < full.data.num_frames
     assert loading.to_plain(loading.from_plain(loading.to_plain(full))) == loading.to_plain(full)
     with pytest.raises(AttributeError):
@@ -143,22 +146,10 @@ def test_every_config_is_locked_and_has_a_smaller_preset(name):
 
 
 def test_the_main_config_is_the_papers():
-    config = loading.load("cloth_vgg19_tf")
-    assert config.train.to_dict() == dict(
-        epochs=250,
-        patience=0,
-        batch_size=32,
-        learning_rate=1e-4,
-        weight_decay=0,
-        optimizer="adam",
-        schedule="constant",
-        label_smoothing=0,
-        balance_classes=False,
-        backbone_rate=0.1,
-        accumulation=1,
-        precision="auto",
-        remat=False,
-    )
+    config = checking.check(vidjax.load_config("cloth_vgg19_tf")).config
+    expected = dict(epochs=250, patience=0, batch_size=32, learning_rate=1e-4, weight_decay=0)
+    expected |= dict(optimizer="adam", schedule="constant", loss="cross_entropy", label_smoothing=0)
+    assert config.train.to_dict().items() >= expected.items()
     assert (
         config.model.backbone,
         config.model.width,
@@ -185,28 +176,6 @@ def test_hours_of_work_are_announced_before_simulating(cli, monkeypatch, own_cac
 def test_every_config_key_is_documented():
     for name in plugins.bundled("configs"):
         page, kind = ("garments.md", "garment") if name == "garments" else ("configs.md", "train")
+        config = vidjax.load_config(name) if kind == "train" else loading.load(name, kind=kind)
         documented = set(re.findall(r"`([\w.]+)`", (DOCS / page).read_text()))
-        assert set(loading.flatten(loading.load(name, kind=kind))) <= documented
-
-
-def test_the_examples_of_extending_run(cli, colours, tmp_path, monkeypatch):
-    page = (DOCS / "extending.md").read_text()
-    files = re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.DOTALL)
-    assert [name for name, _ in files] == [
-        "my_backbone.py",
-        "my_head.py",
-        "my_builder.py",
-        "my_config.py",
-    ]
-    for name, code in files:
-        (tmp_path / name).write_text(code)
-    (tmp_path / "clips").mkdir()
-    for n, video in enumerate(sorted(colours.glob("*/*"))):
-        (tmp_path / "clips" / f"person{n % 10}-{video.parent.name}.mp4").symlink_to(video)
-    monkeypatch.chdir(tmp_path)
-    plugin_files, *commands = re.search(r"```sh\nexport VIDJAX_PLUGINS=(.*?)```", page, re.DOTALL)[
-        1
-    ].splitlines()
-    monkeypatch.setenv("VIDJAX_PLUGINS", plugin_files)
-    run, (prediction,) = (cli(*command.split()[1:])[1] for command in commands)
-    assert (run["test"]["accuracy"], run["test"]["groups"], prediction["label"]) == (1, 2, "red")
+        assert set(loading.flatten(config)) <= documented

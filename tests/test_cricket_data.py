@@ -5,7 +5,6 @@ import pytest
 from media import still
 
 import vidjax
-from vidjax.config import loading
 from vidjax.data.builder import load_builder
 
 SCENES = ["bowling", "batting", "boundary", "close-up", "crowd"]
@@ -13,7 +12,7 @@ MATCH = [("red", 2), ("blue", 1.5), ("green", 1), ("red", 1), ("blue", 3), ("red
 
 
 def listing(path, preset=""):
-    data = loading.load(f"cricket_resnet152_fc{preset}", {"data.path": str(path)}).data
+    data = vidjax.load_config(f"cricket_resnet152_fc{preset}", {"data.path": str(path)}).data
     return load_builder("cricket").listing(data), data
 
 

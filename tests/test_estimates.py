@@ -1,19 +1,21 @@
+import functools
+
 import jax
+import models
 import numpy as np
 import optax
 import pytest
 from flax import nnx
 
-from vidjax.data.batches import Batch, Frames
-from vidjax.data.quantity import Quantity
-from vidjax.models.heads import HeadSettings
+from vidjax.data.batches import Batch, Clips, Features
+from vidjax.data.examples import Dataset, Example
+from vidjax.models.heads.base import Outputs
 from vidjax.models.heads.volumes import Conv3D
-from vidjax.models.pixels import maps
-from vidjax.models.pixels.motion import MotionNetwork
-from vidjax.runs.calibration import Calibration
-from vidjax.training.objectives import binned_cross_entropy
+from vidjax.models.scratch import maps
+from vidjax.tasks.number import Number
+from vidjax.training.step import TrainState, train_step
 
-SPEED = Quantity("speed", "px/s", 8, 32)
+SPEED = Number(["slow", "fast"], Number.Settings(), "speed", "px/s", 8, 32)
 
 
 def sliding(random, speeds, rates, frames=6):
@@ -24,24 +26,24 @@ def sliding(random, speeds, rates, frames=6):
     cover = cover[:, :, None, :, None] * (np.abs(np.arange(32) - 16) < 5)[:, None, None]
     behind = random.uniform(0, 80, (len(times), 1, 1, 1, 3))
     pixels = behind + cover * random.uniform(60, 170, behind.shape)
-    return Frames(pixels.astype(np.uint8), times.astype(np.float32))
+    return Clips(pixels.astype(np.uint8), np.ones(times.shape, bool), times.astype(np.float32))
 
 
 def test_motion_maps_give_the_direction_and_ignore_the_colours():
-    clip, mask = sliding(np.random.RandomState(0), [16], [16]), np.ones((1, 6), bool)
-    seen = np.asarray(maps.motion_maps(clip, mask))
-    inverted = maps.motion_maps(clip._replace(pixels=255 - clip.pixels[..., ::-1]), mask)
+    clip = sliding(np.random.RandomState(0), [16], [16])
+    seen = np.asarray(maps.motion_maps(clip))
+    inverted = maps.motion_maps(clip._replace(frames=255 - clip.frames[..., ::-1]))
     np.testing.assert_allclose(inverted, seen, atol=1e-4)
     assert seen[0].sum() < -50 and abs(seen[1].sum()) < 1
-    slower = maps.motion_maps(clip._replace(times=2 * clip.times), mask)
+    slower = maps.motion_maps(clip._replace(times=2 * clip.times))
     np.testing.assert_allclose(slower[0], seen[0] / 2, atol=1e-5)
 
 
 def test_a_mirrored_map_is_the_map_of_the_mirrored_clip():
-    clip, mask = sliding(np.random.RandomState(0), [16] * 8, [16] * 8), np.ones((8, 6), bool)
-    clip = clip._replace(pixels=clip.pixels[:, :, 10:18, :12])  # too small to be shifted
+    clip = sliding(np.random.RandomState(0), [16] * 8, [16] * 8)
+    clip = clip._replace(frames=clip.frames[:, :, 10:18, :12])  # too small to be shifted
     plain, mirrored = (
-        np.asarray(maps.motion_maps(clip._replace(pixels=clip.pixels[:, :, :, ::step]), mask))
+        np.asarray(maps.motion_maps(clip._replace(frames=clip.frames[:, :, :, ::step])))
         for step in (1, -1)
     )
     changed = np.asarray(maps.mirror_and_shift(jax.random.key(0), plain))
@@ -65,57 +67,52 @@ def test_the_stacked_convolution_is_a_3d_one(size, stride):
     np.testing.assert_allclose(layer(x), expected, atol=1e-5)
 
 
-def test_the_network_reads_speed_from_timestamps_and_ignores_padding():
+def test_the_network_reads_speed_from_timestamps():
     """Every clip moves as far in a frame, so only the times tell how fast."""
     random = np.random.RandomState(0)
 
     def batch(count):
-        speeds = SPEED.value(random.rand(count))
-        return Batch(
-            sliding(random, speeds, speeds), np.ones((count, 6), bool), SPEED.bin(speeds, 2)
-        )
+        speeds = 8 * 4 ** random.rand(count)
+        targets = np.array([SPEED.encode(Example(value=speed)) for speed in speeds])
+        return Batch(Features(*sliding(random, speeds, speeds)), targets, np.ones(count))
 
-    model = MotionNetwork(HeadSettings(3, 16, 10, dropout=0, width=8, hidden=32), nnx.Rngs(0))
+    keys = dict(backbone="none", head="motion", frame_size=32, dropout=0, width=8, hidden=32)
+    model = models.spec(num_frames=6, num_outputs=SPEED.num_outputs, **keys).build()
     optimizer = optax.adam(5e-3)
-
-    @jax.jit
-    def step(model, state, batch):
-        slope, totals = jax.grad(binned_cross_entropy, has_aux=True)(model, batch, None)
-        updates, state = optimizer.update(slope, state)
-        return optax.apply_updates(model, updates), state, totals
-
-    state, scores = optimizer.init(model), []
+    state, scores = TrainState.create(model, model.trainable_names(), optimizer, seed=0), []
+    step = jax.jit(functools.partial(train_step, task=SPEED, optimizer=optimizer))
     for _ in range(250):
-        model, state, (_, right, count) = step(model, state, batch(16))
-        scores.append(right / count)
+        state, metrics = step(state, batch(16))
+        scores.append(metrics["accuracy"] / metrics["count"])
     assert np.mean(scores[-20:]) > 0.85
 
-    short = jax.tree.map(lambda x: x[:, :5], batch(2).inputs)
-    padded = jax.tree.map(lambda x: np.concatenate([x, x[:, ::-1] + 9], axis=1), short)
-    apply = jax.jit(lambda model, x, mask: (model(x, mask), model.embed(x, mask)))
-    for got, wanted in zip(
-        apply(model, padded, np.arange(10) < np.full((2, 1), 5)),
-        apply(model, short, np.ones((2, 5), bool)),
-        strict=True,
-    ):
-        np.testing.assert_allclose(got, wanted, atol=1e-4)
 
-
-def test_calibration_widens_the_intervals_of_an_overconfident_model(tmp_path):
+def test_intervals_of_an_overconfident_model_hold_on_clips_that_calibration_never_saw():
     random = np.random.RandomState(0)
+    task = Number(list("abcdefghij"), Number.Settings(), "speed", "px/s", 8, 32)
+    splits = ["train"] * 500 + ["validation"] * 2000 + ["test"] * 4000
+    truth, deviation = (random.uniform(*ends, len(splits)) for ends in [(0.3, 0.7), (0.02, 0.04)])
+    guess = truth + 2 * deviation * random.normal(size=len(splits))
+    logits = -0.5 * (((np.arange(80) + 0.5) / 80 - guess[:, None]) / deviation[:, None]) ** 2
+    summaries = random.normal(size=(len(splits), 2)) * [10, 1]
+    examples = [
+        Example(str(n), label="a", split=split, digest=str(n), value=8 * 4 ** truth[n])
+        for n, split in enumerate(splits)
+    ]
+    dataset, asked = Dataset(task.classes, examples, [], []), set()
 
-    def clips(count):
-        truth, deviation = random.uniform(0.3, 0.7, count), random.uniform(0.02, 0.04, count)
-        guess = truth + 2 * deviation * random.normal(size=count)
-        gaps = ((np.arange(80) + 0.5) / 80 - guess[:, None]) / deviation[:, None]
-        return random.normal(size=(count, 2)) * [10, 1], jax.nn.softmax(-0.5 * gaps**2), truth
+    def outputs_of(examples):
+        asked.update(example.split for example in examples)
+        rows = [int(example.id) for example in examples]
+        return Outputs(logits[rows], None, summary=summaries[rows])
 
-    Calibration.fit(clips(500)[0], *clips(2000)).save(tmp_path / "calibration")
-    calibration = Calibration.load(tmp_path / "calibration")
-    assert calibration.reach == pytest.approx(2 * 1.645, rel=0.06)
-    embeddings, bins, truth = clips(4000)
-    found, truth = calibration.apply(SPEED, np.asarray(bins), embeddings), SPEED.value(truth)
-    assert np.mean((found.low < truth) & (truth < found.high)) == pytest.approx(0.9, abs=0.02)
-    assert np.mean(found.novelty > 1) == pytest.approx(0.01, abs=0.007)
-    along, across = calibration.apply(SPEED, np.asarray(bins[:2]), 8 * np.eye(2)).novelty
+    calibration = task.calibrate(outputs_of, dataset)
+    assert asked == {"train", "validation"}
+    assert calibration["conformal_quantile"] == pytest.approx(2 * 1.645, rel=0.06)
+    test = dataset.split("test")
+    scores = task.metrics(task.predict(outputs_of(test), calibration), test)["estimate"]
+    assert scores["coverage"] == pytest.approx(0.9, abs=0.02)
+    assert scores["unfamiliar"] == pytest.approx(0.01, abs=0.007)
+    strange = Outputs(logits[:2], None, summary=8 * np.eye(2))
+    along, across = task.predict(strange, calibration)["novelty"]
     assert along < 1 < across

@@ -1,15 +1,15 @@
-import ast
-import threading
-import time
-
 import jax
 import numpy as np
 import pytest
 
-from vidjax.base import parallel
-from vidjax.data import arrays
-from vidjax.data.examples import Example
+from vidjax.data.batches import Batch, Features, spec_of
 from vidjax.training import feed
+
+
+def row(index, view, frames):
+    values = np.full((frames, 2), index + view / 10, np.float32)
+    features = Features(values, np.ones(frames, bool), np.zeros(frames, np.float32))
+    return Batch(features, np.int32(index), np.float32(1))
 
 
 def batches(monkeypatch, room, slice_values):
@@ -17,12 +17,11 @@ def batches(monkeypatch, room, slice_values):
     monkeypatch.setattr(feed, "_SLICE_VALUES", slice_values)
     loads = []
 
-    def load(example, view):
-        loads.append(example.id)
-        return np.full((1 + int(example.id) % 3, 2), int(example.id) + view / 10, np.float32)
+    def load(draw):
+        loads.append(draw)
+        return row(*draw, frames=1 + draw.index % 3)
 
-    examples = [Example(str(number), "", "") for number in range(11)]
-    source = feed.Feed(examples, range(11), load, jax.ShapeDtypeStruct((3, 2), np.float32), 8, 1)
+    source = feed.Feed(11, load, spec_of(row(0, 0, 3)), batch_size=8, views=1)
     return jax.device_get(list(source.shuffled(seed=0, epochs=5, first_step=1))), len(loads)
 
 
@@ -33,20 +32,6 @@ def test_held_and_streamed_clips_give_the_same_batches(monkeypatch, slice_values
     assert (held_loads, streamed_loads) == (2 * 11, 5 * 11 - 8)
     jax.tree.map(np.testing.assert_array_equal, held, streamed)
     assert len(held[1]) == slices
-    epoch = [int(n) for parts in held[1:3] for part in parts for n in part.labels[part.mask[:, 0]]]
+    parts = [part for step in held[1:3] for part in step]
+    epoch = np.concatenate([part.targets[part.features.mask[:, 0]] for part in parts])
     assert sorted(epoch) == list(range(11))
-
-
-def test_threads_never_parse_array_headers_at_once(monkeypatch, tmp_path):
-    arrays.save(tmp_path / "a", np.arange(3), np.eye(2))
-    inside, parse = threading.Lock(), ast.literal_eval
-
-    def alone(text):
-        assert inside.acquire(blocking=False)
-        time.sleep(0.005)
-        inside.release()
-        return parse(text)
-
-    monkeypatch.setattr(ast, "literal_eval", alone)
-    for first, second in parallel.thread_map(arrays.load, [tmp_path / "a"] * 8, threads=4):
-        assert (first.tolist(), second.trace()) == ([0, 1, 2], 2)

@@ -1,20 +1,23 @@
+import functools
 import shutil
 
 import jax
 import media
+import models
 import numpy as np
 import pytest
-from flax import nnx
 from media import document, train_command
+from PIL import Image
 
 import vidjax
 from vidjax.cli.main import main
-from vidjax.config import loading
 from vidjax.data.augment import Augmentation
-from vidjax.data.batches import Batch, Frames
-from vidjax.models import weights
-from vidjax.training import objectives, optimizers
-from vidjax.training.learner import Learner
+from vidjax.data.batches import Batch, Features
+from vidjax.features import frozen
+from vidjax.models import arrays, weights
+from vidjax.models.backbones import BACKBONES
+from vidjax.training import optimizers
+from vidjax.training.step import compute_gradients
 
 TUNED = dict(
     model__backbone="twice",
@@ -32,24 +35,18 @@ def tuned(colours, tmp_path_factory):
     return workdir
 
 
-def learner(**changes):
-    keys = {"model.backbone": "twice", "model.weights": "random", "model.finetune_from": "later"}
-    keys |= {"model.head": "fc"} | {key.replace("__", "."): value for key, value in changes.items()}
-    return Learner.of(loading.load("folder", keys), 3)
+def spec(**changes):
+    return models.spec(**dict(backbone="twice", finetune_from="later", head="fc") | changes)
 
 
-def clips(size=32):
-    pixels = np.random.RandomState(0).randint(0, 255, (2, 2, size, size, 3), np.uint8)
-    return Batch(Frames(pixels, np.zeros((2, 2))), np.ones((2, 2), bool), np.array([0, 2]))
+def batch(size=32):
+    return Batch(Features(*models.random_clips(2, 2, size)), np.eye(3)[[0, 2]], np.ones(2))
 
 
-def gradient(learner, batch):
-    graph, params, fixed = nnx.split(learner.network, learner.trainable, ...)
-
-    def loss(params, fixed):
-        return objectives.cross_entropy(nnx.merge(graph, params, fixed), batch, None)[0]
-
-    return jax.jit(jax.grad(loss)), params, fixed
+def gradient(model):
+    """Returns the step's compiled gradient, and the state that it takes."""
+    function = jax.jit(functools.partial(compute_gradients, task=models.THREE_CLASSES))
+    return function, models.state_of(frozen.accelerated(model))
 
 
 def test_only_the_later_stages_change_and_batch_norm_keeps_its_statistics(tuned):
@@ -61,7 +58,7 @@ def test_only_the_later_stages_change_and_batch_norm_keeps_its_statistics(tuned)
 
 def test_the_stored_run_is_the_network_that_validation_chose(tuned):
     run = vidjax.load_run(tuned)
-    run.temperature = 1
+    run.calibration.clear()
     examples = run.folder.read_dataset().split("validation")
     loss = np.mean([-np.log(run.predict(e.path)["probabilities"][e.label]) for e in examples])
     best = document(tuned / "metrics.json")["best_epoch"]
@@ -97,22 +94,23 @@ def test_a_runs_backbone_serves_another_but_never_its_test(colours, tuned, cli, 
     assert cli("evaluate", tmp_path / "elsewhere", "--data", colours)[1]["count"] == 6
 
 
-def test_a_frozen_prefix_has_no_backward_pass():
-    def convolutions(first):
-        step, *state = gradient(learner(model__finetune_from=first), clips())
-        return step.lower(*state).as_text().count("stablehlo.convolution")
+def test_a_frozen_prefix_has_no_backward_pass_and_remat_runs_the_rest_again():
+    def convolutions(first, remat=False):
+        function, state = gradient(spec(finetune_from=first, remat=remat).build())
+        return function.lower(state, batch()).as_text().count("stablehlo.convolution")
 
     # Two go forward. Each trained one adds its kernel's gradient, and a later one its input's.
     assert (convolutions("later"), convolutions("only")) == (3, 5)
+    assert (convolutions("later", remat=True), convolutions("only", remat=True)) == (4, 7)
 
 
 def test_remat_keeps_the_gradient_and_bfloat16_stays_near_it():
     def flat(**changes):
-        step, *state = gradient(learner(model__finetune_from="only", **changes), clips())
-        return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(step(*state))])
+        function, state = gradient(spec(finetune_from="only", **changes).build())
+        return np.concatenate([leaf.ravel() for leaf in function(state, batch())[0].values()])
 
-    exact, rounded = flat(), flat(train__precision="bfloat16")
-    np.testing.assert_allclose(flat(train__remat=True), exact, atol=1e-6)
+    exact, rounded = flat(), flat(precision="bfloat16")
+    np.testing.assert_allclose(flat(remat=True), exact, atol=1e-6)
     assert rounded.dtype == np.float32
     assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.1
 
@@ -120,34 +118,61 @@ def test_remat_keeps_the_gradient_and_bfloat16_stays_near_it():
 @pytest.mark.parametrize(
     "name", ["vgg13", "resnet18", "densenet121", "inceptionv3", "dinov2-small"]
 )
-def test_every_family_of_backbones_fine_tunes(name):
-    *_, last = weights.outline(name).stages()
-    size = weights.outline(name).min_size
-    one = learner(model__backbone=name, model__finetune_from=last, model__frame_size=size)
-    step, params, fixed = gradient(one, clips(size))
-    trained = sum(leaf.size for leaf in jax.tree.leaves(params["backbone"]))
-    stage = nnx.state(one.network.backbone.stages()[last], nnx.Param)
-    assert trained == sum(leaf.size for leaf in jax.tree.leaves(stage))
-    assert step.eval_shape(params, fixed).keys() == {"backbone", "classifier"}
+def test_a_step_down_the_gradient_of_every_familys_last_stage_lowers_the_loss(name):
+    backbone = weights.abstract(BACKBONES[name])
+    *_, last = backbone.stages()
+    size = backbone.min_size
+    model = spec(backbone=name, finetune_from=last, frame_size=size, dropout=0).build()
+    function, state = gradient(model)
+    grads, before = function(state, batch(size))
+    tuned = {key: value for key, value in grads.items() if key.startswith(arrays.BACKBONE)}
+    assert tuned.keys() == arrays.parameter_names(model, [model.backbone.stages()[last]])
+
+    # A step of this length lowers the mean loss by 1%, to first order.
+    rate = 0.01 * before["loss"] / 2 / sum(np.square(value).sum() for value in tuned.values())
+    state.params.update({key: state.params[key] - rate * value for key, value in tuned.items()})
+    _, after = function(state, batch(size))
+    assert 1 - after["loss"] / before["loss"] == pytest.approx(0.01, rel=0.2)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
-def test_pretrained_layers_learn_more_slowly(optimizer):
-    one = learner()
-    params = nnx.state(one.network, one.trainable)
-    chosen = optimizers.chosen(loading.load("folder", {"train.optimizer": optimizer}).train)(1)
-    updates, _ = chosen.update(jax.tree.map(np.ones_like, params), chosen.init(params), params)
-    slow, fast = (jax.tree.leaves(updates[part])[0].mean() for part in ("backbone", "classifier"))
+@pytest.mark.parametrize("name", optimizers.OPTIMIZERS)
+def test_pretrained_layers_learn_more_slowly(name):
+    params = {"backbone-kernel": np.eye(3, dtype="f"), "head-kernel": np.eye(3, dtype="f")}
+    config = media.config(train__optimizer=name, model__finetune_from="only")
+    optimizer = optimizers.build(config, steps=1)
+    updates, _ = optimizer.update(params, optimizer.init(params), params)
+    slow, fast = (update.trace() for update in updates.values())
     assert fast < 0 and slow / fast == pytest.approx(0.1, rel=1e-3)
 
 
 def test_live_augmentation_is_drawn_once_for_a_clip_and_only_in_training():
-    batch = clips()
-    batch.inputs.pixels[:] = batch.inputs.pixels[0, 0]
-    seen = objectives.augmented(lambda _, batch, __: batch.inputs.pixels, Augmentation(shift=0.3))
-    first, second = (seen(None, batch, nnx.Rngs(dropout=key)) for key in (0, 1))
-    assert (first[:, 0] == first[:, 1]).all() and (first[0] != first[1]).any()
-    assert (first != second).any() and (seen(None, batch, None) == batch.inputs.pixels).all()
+    model = spec(head="moments", dropout=0, augmentation=Augmentation(shift=0.3)).build()
+    clips = models.random_clips(2, 2, 32)
+    clips.frames[:] = clips.frames[0, 0]
+    first, second, plain = (
+        model(clips, rngs=rngs).embedding
+        for rngs in (models.dropout_rngs(0), models.dropout_rngs(1), None)
+    )
+    np.testing.assert_allclose(first[:, 16:], 0.01, rtol=1e-4)  # No feature moves within a clip.
+    assert not np.allclose(first[0], first[1]) and not np.allclose(first, second)
+    np.testing.assert_allclose(plain[0], plain[1], atol=1e-6)
+
+
+def test_fine_tuning_learns_what_the_frozen_backbone_cannot_see(tmp_path):
+    """With weights that ignore blue, only a backbone that trains tells dark blue from bright."""
+    blind = weights.resolve("tiny", "random")
+    blind.tensors["only.conv.weight"][:, 2] = 0
+    blind.save(tmp_path / "blind.safetensors")
+    for number in range(60):
+        pixels = np.random.RandomState(number).randint(0, 255, (4, 4, 3)).repeat(8, 0).repeat(8, 1)
+        pixels[..., 2] = 255 * (number % 2)
+        (tmp_path / "data" / str(number % 2)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(pixels)).save(tmp_path / f"data/{number % 2}/{number}.png")
+    config = media.config(tmp_path / "data", model__weights=tmp_path / "blind.safetensors")
+    config.data.update(test_fraction=0.4, near_duplicates=0)
+    assert vidjax.train(config).metrics["test"]["accuracy"] < 0.8
+    config.model.finetune_from = "only"
+    assert vidjax.train(config).metrics["test"]["accuracy"] == 1
 
 
 def test_accumulation_changes_no_result(colours, cli, tmp_path):
@@ -163,17 +188,3 @@ def test_an_unknown_stage_and_a_full_disk_are_named(colours, cli, own_cache, mon
     usage = shutil.disk_usage(colours)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert "Set VIDJAX_CACHE to a larger disk" in cli(*train_command(colours, **TUNED))[2]
-
-
-@pytest.mark.parametrize("head", ["lrcn", "conv3d"])
-def test_padding_changes_nothing_from_scratch(head):
-    keys = dict(model__backbone="none", model__finetune_from="", model__standardize=False)
-    model = learner(model__head=head, model__width=2, model__hidden=4, **keys).model
-    pixels = np.random.RandomState(0).randint(0, 255, (1, 6, 32, 32, 3), np.uint8)
-    logits = jax.jit(lambda pixels, mask: model(Frames(pixels, None), mask))
-    padded, short = (
-        logits(pixels, np.arange(6)[None] < 3),
-        logits(pixels[:, :3], np.ones((1, 3), bool)),
-    )
-    np.testing.assert_allclose(padded, short, atol=1e-5)
-    assert np.abs(logits(pixels, np.ones((1, 6), bool)) - short).max() > 1e-3

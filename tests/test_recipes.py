@@ -5,28 +5,30 @@ import shutil
 import media
 import numpy as np
 import pytest
-from flax import nnx
 from media import document, table, train_command
 from scipy.special import softmax
 
 import vidjax
 from vidjax.cli.main import main
 from vidjax.config import base, loading
-from vidjax.data.batches import Batch
 from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
-from vidjax.evaluation import metrics, report
-from vidjax.runs import temperature
-from vidjax.training import history, objectives
+from vidjax.evaluation import report
+from vidjax.tasks import Classification, metrics, temperature
+from vidjax.training import checking, history
 
 
 def test_patience_waits_for_either_validation_score():
-    def stalled(losses, accuracies):
-        return history.stalled(np.array([losses, losses, losses, accuracies]).T, 2)
+    def last_gain(losses, accuracies):
+        rows = [
+            {"validation_loss": loss, "validation_accuracy": accuracy}
+            for loss, accuracy in zip(losses, accuracies, strict=True)
+        ]
+        return history.last_gain(rows, "accuracy")
 
-    assert stalled([3, 1, 2, 2], [0, 1, 1, 0])
-    assert not stalled([3, 1, 2], [0, 1, 1])
-    assert not stalled([3, 2, 1, 2], [0, 1, 1, 0]) and not stalled([3, 1, 2, 2], [0, 0, 0, 1])
+    assert last_gain([3, 1, 2, 2], [0, 1, 1, 0]) == 2
+    assert last_gain([3, 2, 1, 2], [0, 1, 1, 0]) == 3
+    assert last_gain([3, 1, 2, 2], [0, 0, 0, 1]) == 4
 
 
 def test_a_run_that_stopped_early_stays_stopped_when_resumed(colours, cli, tmp_path, monkeypatch):
@@ -36,41 +38,49 @@ def test_a_run_that_stopped_early_stays_stopped_when_resumed(colours, cli, tmp_p
     with monkeypatch.context() as patch:
         patch.setattr(report, "render", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         cli(*command)
-    epochs = media.losses(tmp_path / "run")[:, 1:]
-    assert history.stalled(epochs, 2) and not history.stalled(epochs[:-1], 2)
+    epochs = history.read_table(tmp_path / "run/history.csv")
+    assert len(epochs) == history.last_gain(epochs, "accuracy") + 2 < 90
     assert cli(*command)[0] == 0
-    np.testing.assert_array_equal(media.losses(tmp_path / "run")[:, 1:], epochs)
+    assert history.read_table(tmp_path / "run/history.csv") == epochs
 
 
 def test_smoothing_and_class_weights_apply_in_training_only():
-    logits, labels = np.log([[0.7, 0.3]] * 4), np.array([0, 0, 0, 1])
-    weights, batch = objectives.balanced(labels, 2), Batch(None, np.ones((4, 1), bool), labels)
+    task = Classification("ab", Classification.Settings(label_smoothing=0.2, balance_classes=True))
+    examples = [Example(label=label) for label in "aaab"]
+    assert task.training_weights(examples) == pytest.approx([2 / 3] * 3 + [2])
+    assert task.encode_for_training(examples[0]) == pytest.approx([0.9, 0.1])
+    assert task.encode(examples[0]).tolist() == [1, 0]
 
-    def loss(rngs):
-        return objectives.cross_entropy(lambda *_: logits, batch, rngs, 0.2, weights)[0]
 
-    assert weights == pytest.approx([2 / 3, 2])
-    assert loss(nnx.Rngs(0)) == pytest.approx(-(np.log(0.7) + np.log(0.3)) / 2)
-    assert loss(None) == pytest.approx(-(3 * np.log(0.7) + np.log(0.3)) / 4)
-    alone = objectives.cross_entropy(lambda *_: logits, batch, nnx.Rngs(0), 0.2)[0]
-    assert alone == pytest.approx(-(0.7 * np.log(0.7) + 0.3 * np.log(0.3)))
+def test_class_weights_move_a_blind_model_to_even_odds(tmp_path):
+    for number in range(24):
+        label = "rare" if number % 4 == 0 else "usual"
+        media.colour_video(tmp_path / "data" / label / f"{number}.mp4", "red", number)
+    keys = dict(train__epochs=1, train__batch_size=99, train__label_smoothing=0, model__dropout=0)
+
+    def offsets(balanced):
+        config = media.config(tmp_path / "data", train__balance_classes=balanced, **keys)
+        config.train.optimizer = "rmsprop"  # whose first step is 0 for a gradient of 0
+        return vidjax.train(config).model.head.classify.bias[...]
+
+    assert np.diff(offsets(False)) > 0.05 and abs(np.diff(offsets(True))) < 1e-3
 
 
 def test_temperature_finds_overconfidence_and_never_certainty():
     random = np.random.RandomState(0)
     logits = random.normal(0, 2, (5000, 4))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
-    assert temperature.fit(softmax(3 * logits, axis=1), labels) == pytest.approx(3, rel=0.06)
-    unerring = np.array([[0.6, 0.4]] * 8)
+    assert temperature.fit(3 * logits, labels) == pytest.approx(3, rel=0.06)
+    unerring = np.log([[0.6, 0.4]] * 8)
     found = temperature.fit(unerring, np.zeros(8, int))
-    assert temperature.apply(unerring, found)[0, 0] == pytest.approx(0.9, abs=1e-3)
+    assert softmax(unerring / found, axis=1)[0, 0] == pytest.approx(0.9, abs=1e-3)
 
 
 def test_top5_calibration_and_confused_pairs():
     classes = list("abcdefg")
     examples = [Example(str(n), "", label, digest=str(n)) for n, label in enumerate("aaef")]
     row = [0.75, 0.09, 0.06, 0.04, 0.03, 0.02, 0.01]
-    scores = metrics.summarize(examples, np.array([row] * 4), classes)
+    scores = metrics.of_classes(examples, np.array([row] * 4), classes)
     assert (scores["accuracy"], scores["top5_accuracy"]) == (0.5, 0.75)
     assert scores["calibration"]["error"] == pytest.approx(0.25)
     confusion = np.array([[9, 1, 0], [0, 9, 1], [0, 3, 9]])
@@ -106,7 +116,7 @@ def test_predict_averages_the_views_that_were_scored(viewed):
     expected = {name: float(row[f"p({name})"]) for name in run.classes}
     assert len(run.views) == 6 and document(viewed / "metrics.json")["test"]["accuracy"] == 1
     assert run.predict(row["path"])["probabilities"] == pytest.approx(expected, abs=1e-6)
-    run.views = run.views[:1]
+    run.config["test"].update(clips=1, crops=1)
     video = media.colour_video(viewed.parent / "long.mp4", "red", 0, frames=16)
     assert run.predict(video) != vidjax.load_run(viewed).predict(video)
 
@@ -142,11 +152,16 @@ def test_runs_with_other_classes_stand_side_by_side(trained, colours, cli, tmp_p
 
 
 def test_a_new_key_renames_no_run_folder(monkeypatch):
-    before, default = loading.changes(loading.load("folder")), base.default
+    before, default = (
+        loading.changes(checking.check(vidjax.load_config("cloth_vgg19_tf:small")).config),
+        base.default,
+    )
 
     def grown(*builder):
         (config := default(*builder)).train.newer = 1
         return config
 
     monkeypatch.setattr(base, "default", grown)
-    assert loading.changes(loading.load("folder")) == before
+    assert (
+        loading.changes(checking.check(vidjax.load_config("cloth_vgg19_tf:small")).config) == before
+    )

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -13,11 +14,13 @@ import portpicker
 import pytest
 from media import document, finish, losses, start, train_command
 
+import vidjax
 from vidjax.base import cache, storage
 from vidjax.cli.main import main
 from vidjax.features.extractor import Extractor
 from vidjax.runs.checkpoints import Checkpoints
-from vidjax.training import history, loop
+from vidjax.training import history
+from vidjax.training.slices import CompiledStep
 
 # Dropout, shuffling and views: everything random that a resumed run has to get right.
 RICH = dict(model__head="transformer", augment__views=2, augment__rotation=20, train__epochs=4)
@@ -56,8 +59,8 @@ def test_a_run_killed_at_every_stage_ends_as_an_unbroken_one(
 ):
     command = train_command(colours, tmp_path / "run", **RICH)
     stages = [
-        ("vidjax.data.builder", "checked_dataset", 1),  # building the data
-        ("numpy", "save", 20),  # extracting features
+        ("safetensors.numpy", "save", 10),  # checking the data
+        ("safetensors.numpy", "save", 40),  # extracting features
         ("orbax.checkpoint._src.path.atomicity", "AtomicRenameTemporaryPath.finalize", 5),  # saving
         ("vidjax.evaluation.report", "render", 1),
     ]
@@ -65,23 +68,21 @@ def test_a_run_killed_at_every_stage_ends_as_an_unbroken_one(
         finish(start(command, kill_at(*stage)), -signal.SIGKILL)
     assert "Resuming after step 12 of 12" in cli(*command)[2]
     assert_same_result(tmp_path / "run", unbroken)
-    assert [path.name for path in (tmp_path / "run/checkpoints").iterdir()] == ["best"]
+    left = sorted(path.name for path in (tmp_path / "run/checkpoints/resume").iterdir())
+    assert left == ["12"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_and_sigterm_save_first(colours, unbroken, cli, tmp_path, monkeypatch, number):
-    command, steps, real = (
-        train_command(colours, tmp_path / "run", **RICH),
-        iter(range(1, 99)),
-        loop.jax.block_until_ready,
-    )
+    command, real = train_command(colours, tmp_path / "run", **RICH), CompiledStep.__call__
+    steps = iter(range(1, 99))
 
-    def signal_in_step_5(totals):
-        if getattr(totals, "shape", None) == (3,) and next(steps) == 5:
+    def signal_in_step_5(*args):
+        if next(steps) == 5:
             os.kill(os.getpid(), number)
-        return real(totals)
+        return real(*args)
 
-    monkeypatch.setattr(loop.jax, "block_until_ready", signal_in_step_5)
+    monkeypatch.setattr(CompiledStep, "__call__", signal_in_step_5)
     assert cli(*command)[0] == 128 + number
     assert "Resuming after step 5 of 12" in cli(*command)[2]
     assert_same_result(tmp_path / "run", unbroken)
@@ -93,39 +94,54 @@ import pathlib, resource, signal, numpy as np
 from vidjax.base.errors import UserError
 from vidjax.runs.checkpoints import Checkpoints
 checkpoints = Checkpoints(pathlib.Path({str(tmp_path)!r}))
-checkpoints.save_progress(1, [np.ones(50_000)])
+checkpoints.save_progress(1, {{"a": np.ones(50_000)}}, {{}})
 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # to the writer, a full disk
 try:
-    checkpoints.save_progress(2, [np.random.rand(50_000)])
+    checkpoints.save_progress(2, {{"a": np.random.rand(50_000)}}, {{}})
 except UserError as error:
     raise SystemExit(str(error))
 """
     assert "Could not save the checkpoint" in finish(start([], code), 1)[1]
-    step, (values,) = Checkpoints(tmp_path).load_progress([np.zeros(50_000)])
-    assert step == 1 and (values == 1).all()
+    step, arrays, _ = Checkpoints(tmp_path).load_progress({"a": np.zeros(50_000)})
+    assert step == 1 and (arrays["a"] == 1).all()
 
 
 def test_a_full_disk_stops_the_tensorboard_log_with_an_error(tmp_path, monkeypatch):
     full = open("/dev/full", "wb")  # noqa: SIM115  (the writer closes it)
     monkeypatch.setattr("tensorboardX.record_writer.open_file", lambda _: full)
     with pytest.raises(OSError, match="No space"), history.tensorboard(tmp_path / "events") as show:
-        show(np.ones((2, 4)))
+        show([{"train_loss": 1.0}])
 
 
 def test_a_full_disk_is_one_message_and_leaves_no_half_entry(colours, cli, own_cache, monkeypatch):
-    def full(file, _):
-        file.write(b"half")
+    def full(path, _):
+        path.write_text("half")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(np, "save", full)
+    monkeypatch.setattr(Path, "write_bytes", full)
     status, _, message = cli(*train_command(colours))
     assert status == 1 and "No space left" in message
-    assert not list(own_cache.rglob("*.npy"))
+    assert not list(own_cache.rglob("*.safetensors"))
 
 
-def test_a_nan_loss_stops_the_run(colours, cli, tmp_path):
-    status, _, message = cli(*train_command(colours, tmp_path, **RICH, train__learning_rate=1e30))
-    assert status == 1 and "NaN" in message and not (tmp_path / "metrics.json").exists()
+@pytest.mark.parametrize("kept", [0, 0.5, 0.99])
+def test_a_truncated_entry_of_the_cache_is_computed_again(
+    colours, trained, tmp_path, own_cache, kept
+):
+    vidjax.train(media.config(colours, train__epochs=1), tmp_path / "first")
+    for entry in list(own_cache.glob("features/*/*.safetensors"))[::3]:
+        os.truncate(entry, int(kept * entry.stat().st_size))
+    assert_same_result(vidjax.train(media.config(colours), tmp_path / "run").path, trained)
+
+
+@pytest.mark.parametrize(("head", "outcome"), [("transformer", "NaN"), ("mean", "grew to")])
+def test_a_loss_that_runs_away_stops_the_run(colours, cli, tmp_path, head, outcome):
+    (tmp_path / "noise.csv").write_text(
+        "path,label\n" + "".join(f"{p},{n % 2}\n" for n, p in enumerate(colours.glob("*/*")))
+    )
+    keys = dict(model__head=head, train__learning_rate=1e30)
+    status, _, message = cli(*train_command(tmp_path / "noise.csv", tmp_path / "run", **keys))
+    assert status == 1 and outcome in message and not (tmp_path / "run/metrics.json").exists()
 
 
 def test_another_seed_gives_another_result(colours, unbroken, cli, tmp_path):
@@ -160,7 +176,7 @@ def test_a_changed_file_changes_the_run_and_is_all_that_is_computed(
     monkeypatch.setattr(
         Extractor,
         "stream",
-        lambda self, jobs, *a: real(self, (embedded.append(j) or j for j in jobs), *a),
+        lambda self, jobs: real(self, (embedded.append(j) or j for j in jobs)),
     )
 
     def train():
@@ -202,7 +218,7 @@ def test_the_cache_shows_its_size_and_clears_only_its_own(colours, cli, own_cach
 
 
 FOUR = {"JAX_NUM_CPU_DEVICES": "4"}
-STOP = kill_at("vidjax.training.loop", "best_epoch", 2, signal.SIGTERM)
+STOP = kill_at("vidjax.training.history", "best_epoch", 2, signal.SIGTERM)
 
 
 def test_four_devices_give_the_same_loss_and_one_takes_over_from_them(
@@ -226,6 +242,26 @@ def test_four_devices_take_over_from_one_with_a_batch_that_does_not_divide(colou
     np.testing.assert_allclose(losses(tmp_path / "both"), losses(tmp_path / "one"), atol=1e-4)
 
 
+def test_parameters_that_are_sharded_train_alike_and_resume_on_one_device(
+    colours, unbroken, cli, tmp_path
+):
+    command = train_command(colours, tmp_path, train__sharding="fsdp", **RICH)
+    report_shares = """
+import jax, vidjax.training.progress as progress
+save = progress.Progress.save
+def report(self, checkpoints):
+    arrays = jax.tree.leaves([self.state.params, self.state.opt_state])
+    print(sum(x.addressable_shards[0].data.size for x in arrays) / sum(x.size for x in arrays))
+    save(self, checkpoints)
+progress.Progress.save = report
+"""
+    _, printed = finish(start(command, STOP + report_shares, **FOUR), 128 + signal.SIGTERM)
+    (share,) = re.findall(r"^0\.\d+$", printed, re.MULTILINE)
+    assert float(share) == pytest.approx(0.25, abs=0.01)
+    assert "Resuming after step 6" in cli(*command)[2]
+    np.testing.assert_allclose(losses(tmp_path), losses(unbroken), atol=1e-4)
+
+
 def test_two_hosts_give_the_result_of_one(colours, unbroken, tmp_path):
 
     def hosts(before=("", "")):
@@ -239,6 +275,9 @@ def test_two_hosts_give_the_result_of_one(colours, unbroken, tmp_path):
     for process in hosts(("", STOP)):  # One is told to stop, and both save and go.
         finish(process, 128 + signal.SIGTERM)
     outputs = [finish(process)[0] for process in hosts()]
-    assert json.loads(outputs[0])["test"] == document(unbroken / "metrics.json")["test"]
+    for output in outputs:
+        media.assert_close(
+            json.loads(output)["test"], document(unbroken / "metrics.json")["test"], 1e-4
+        )
     np.testing.assert_allclose(losses(tmp_path / "run"), losses(unbroken), atol=1e-4)
     assert len(list((tmp_path / "run/tensorboard").iterdir())) == 1

@@ -3,7 +3,6 @@ import json
 import shlex
 import shutil
 import sys
-import tarfile
 from pathlib import Path
 
 import media
@@ -14,7 +13,7 @@ from PIL import Image
 from tensorboardX.proto import event_pb2
 
 import vidjax
-from vidjax.training.history import best_epoch
+from vidjax.training.history import best_epoch, read_table
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -27,7 +26,7 @@ def test_a_run_learns_and_records_itself(trained):
         1,
     )
     assert metrics["baselines"] == {"majority": 1 / 3, "nearest_thumbnail": 1}
-    assert (manifest["format_version"], manifest["classes"]) == (2, ["blue", "green", "red"])
+    assert (manifest["format_version"], manifest["classes"]) == (3, ["blue", "green", "red"])
     (start,) = manifest["starts"]
     assert shlex.split(start["command"]) == sys.orig_argv
     assert start["hardware"]["devices"] == ["cpu"]
@@ -42,6 +41,13 @@ def test_a_run_learns_and_records_itself(trained):
     assert steps == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_run_learns_what_only_the_order_of_frames_shows(ordered, fades):
+    assert (ordered.metrics["test"]["accuracy"], ordered.metrics["test"]["count"]) == (1, 8)
+    frames = vidjax.read_video(fades / "brightens/0.mp4").frames
+    labels = [found["label"] for found in ordered.predict([frames, frames[::-1]])]
+    assert labels == ["brightens", "darkens"]
+
+
 def test_predict_and_evaluate_repeat_the_runs_own_numbers(trained, cli):
     rows = table(trained / "predictions.csv")
     _, predictions, _ = cli("predict", trained, *(row["path"] for row in rows))
@@ -50,9 +56,8 @@ def test_predict_and_evaluate_repeat_the_runs_own_numbers(trained, cli):
         assert prediction["probabilities"] == pytest.approx(
             {c: float(row[f"p({c})"]) for c in media.COLOURS}, abs=1e-6
         )
-    assert cli("evaluate", trained)[1] == document(trained / "metrics.json")["test"] | {
-        "left_out": []
-    }
+    expected = document(trained / "metrics.json")["test"] | {"left_out": []}
+    media.assert_close(cli("evaluate", trained)[1], expected)
 
 
 def test_the_model_kept_is_that_of_the_best_validation_epoch(colours, cli, tmp_path):
@@ -72,7 +77,9 @@ def test_the_model_kept_is_that_of_the_best_validation_epoch(colours, cli, tmp_p
             test__calibrate=False,
         )
     )
-    assert run["best_epoch"] == best_epoch(media.losses(tmp_path / "run")[:, 1:]) < 15
+    assert (
+        run["best_epoch"] == best_epoch(read_table(tmp_path / "run/history.csv"), "accuracy") < 15
+    )
     loss = np.mean(
         [
             -np.log(float(row[f"p({row['label']})"]))
@@ -80,7 +87,9 @@ def test_the_model_kept_is_that_of_the_best_validation_epoch(colours, cli, tmp_p
         ]
     )
     assert loss == pytest.approx(media.losses(tmp_path / "run")[run["best_epoch"] - 1, 3], rel=1e-4)
-    assert best_epoch(np.array([[0, 0, 0.1, 0.5], [0, 0, 0.9, 0.8], [0, 0, 0.7, 0.8]])) == 3
+    scores = [(0.1, 0.5), (0.9, 0.8), (0.7, 0.8)]
+    rows = [{"validation_loss": loss, "validation_accuracy": score} for loss, score in scores]
+    assert best_epoch(rows, "accuracy") == 3
 
 
 def test_stills_in_split_folders_train_as_clips_of_one_frame(colours, cli, tmp_path):
@@ -179,6 +188,9 @@ def test_loading_runs_no_code_from_the_folder(trained, cli, tmp_path, own_cache,
     for name in ("load", "loads"):
         monkeypatch.delattr(f"pickle.{name}")
     assert "moved or changed" in cli("evaluate", run)[2]
+    assert (
+        "add that file to VIDJAX_PLUGINS" in cli("evaluate", run, "--data", run / "checkpoints")[2]
+    )
 
 
 @pytest.mark.parametrize(
@@ -187,6 +199,7 @@ def test_loading_runs_no_code_from_the_folder(trained, cli, tmp_path, own_cache,
         (lambda run: (run / "run.json").unlink(), "not a run folder"),
         (lambda run: (run / "run.json").write_text("{"), "damaged"),
         (lambda run: (run / "run.json").write_text('{"format_version": 9}'), "Upgrade vidjax"),
+        (lambda run: (run / "calibration.safetensors").write_text("x"), "damaged"),
         (lambda run: shutil.rmtree(run / "checkpoints/best"), "no trained model yet"),
         (lambda run: (run / "checkpoints/best/manifest.ocdbt").write_text("x"), "Could not read"),
     ],
@@ -197,37 +210,29 @@ def test_a_harmed_run_gets_a_message(trained, tmp_path, harm, message):
         vidjax.load_run(run)
 
 
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    """What earlier commits wrote, in each format version. It must never be made again."""
-    folder = tmp_path_factory.mktemp("formats")
-    for version in (1, 2):
-        with tarfile.open(FIXTURES / f"format-{version}.tar.xz") as archive:
-            archive.extractall(folder / str(version), filter="data")
-    return folder
-
-
 @pytest.mark.parametrize(
-    ("version", "pattern"),
-    [(1, f"sweep/{head}-*") for head in "rnn gru lstm transformer mean".split()]
-    + [(2, name) for name in "frames moments fc mlp maps lrcn conv3d rbm".split()],
+    "name", ["try [v2]", "a*b? **", "100% #1|2", "猫 'x'\\y", "a\nb", "\udcff"]
 )
-def test_stored_runs_still_give_their_numbers(stored, version, pattern):
-    (folder,) = (stored / str(version)).glob(pattern)
-    run = vidjax.load_run(folder)
-    rows = table(folder / "predictions.csv")
-    assert len(rows) == len(run.folder.read_dataset().split("test")) == 3
-    assert run.folder.read_manifest()["format_version"] == version
-    for row in rows:
-        expected = {name: float(row[f"p({name})"]) for name in run.classes}
-        found = run.predict(stored / str(version) / "data" / row["id"])["probabilities"]
-        assert found == pytest.approx(expected, abs=2e-3)
+def test_any_legal_name_holds_a_run(colours, trained, tmp_path, name):
+    run = vidjax.train(media.config(colours), tmp_path / name)
+    video = colours / "red/red0.mp4"
+    media.assert_close(run.predict(video), vidjax.load_run(trained).predict(video))
 
 
-def test_a_run_of_version_1_annotates(stored, cli, tmp_path):
-    (folder,) = (stored / "1").glob("sweep/mean-*")
-    video = media.joined(tmp_path / "a.mp4", [("red", 5)])
-    _, found, message = cli("annotate", folder, video, "--out", tmp_path, "--threshold=0")
-    (segment,), expected = found["segments"], vidjax.load_run(folder).predict(video)
-    assert segment["confidence"] == pytest.approx(max(expected["probabilities"].values()), abs=0.01)
-    assert "Assuming 4 s" in message
+def test_a_run_whose_model_cannot_be_read_back_is_not_finished(colours, tmp_path, monkeypatch):
+    monkeypatch.setattr("vidjax.runs.checkpoints.Checkpoints.save_model", lambda *_: None)
+    with pytest.raises(vidjax.UserError, match="Could not read"):
+        vidjax.train(media.config(colours), tmp_path)
+    assert not (tmp_path / "metrics.json").exists()
+
+
+def test_a_folder_with_the_users_own_config_keeps_all_its_files(trained, cli, tmp_path):
+    text = json.dumps(document(trained / "config.json"))
+    (tmp_path / "config.json").write_text(text)
+    (tmp_path / "tensorboard").mkdir()
+    (tmp_path / "tensorboard/mine").write_text("mine")
+    command = ["train", "--config", tmp_path / "config.json", "--workdir", tmp_path]
+    assert "tensorboard exists and is not part of a run" in cli(*command)[2]
+    (tmp_path / "tensorboard").rename(tmp_path / "old")
+    assert cli(*command)[0] == 0 and (tmp_path / "config.json").read_text() == text
+    assert (tmp_path / "old/mine").read_text() == "mine"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from vidjax.base.errors import UserError
 from vidjax.data import splits
 from vidjax.data.examples import Example
-from vidjax.evaluation import metrics
+from vidjax.tasks import metrics
 
 
 def example(number, label, group="", digest=None, split=""):
@@ -111,7 +111,7 @@ def test_intervals_resample_groups_not_copies():
 
 def test_scores_agree_with_a_count_by_hand():
     examples = [example(n, label) for n, label in enumerate("aaab")]
-    scores = metrics.summarize(examples, np.eye(3)[[0, 0, 1, 1]], ["a", "b", "c"])
+    scores = metrics.of_classes(examples, np.eye(3)[[0, 0, 1, 1]], ["a", "b", "c"])
     assert scores["confusion"] == [[2, 1, 0], [0, 1, 0], [0, 0, 0]]
     assert (scores["accuracy"], scores["macro_precision"]) == (0.75, 0.75)
     assert scores["macro_recall"] == pytest.approx(5 / 6)

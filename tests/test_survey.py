@@ -7,12 +7,11 @@ import media
 import numpy as np
 import pytest
 
-from vidjax.base import cache
+import vidjax
 from vidjax.base.errors import UserError
-from vidjax.config import loading
 from vidjax.data import splits, survey
 from vidjax.data.checking import checked_dataset
-from vidjax.data.examples import Dataset, Example, Listing
+from vidjax.data.examples import Example, Listing
 from vidjax.data.sampler import Sampler
 from vidjax.video import find_media
 
@@ -22,7 +21,7 @@ def listed(folder):
 
 
 def checked(examples, **fields):
-    return checked_dataset(Listing(examples, **fields), loading.load("folder").data)
+    return checked_dataset(Listing(examples, **fields), vidjax.load_config("folder").data)
 
 
 @pytest.mark.parametrize("kept", [0, 5, 100, -1])
@@ -41,7 +40,7 @@ def test_each_file_is_decoded_once_for_the_split_and_the_baseline(
     reads, read = [], Sampler.read
     monkeypatch.setattr(Sampler, "read", lambda *a, **k: reads.append(a[1]) or read(*a, **k))
     dataset = checked(listed(colours), generated=generated)
-    sampler = survey.thumbnail_sampler(dataset, Sampler.of(loading.load("folder").data))
+    sampler = survey.thumbnail_sampler(dataset, Sampler.of(vidjax.load_config("folder").data))
     assert {survey.thumbnails(e, sampler).shape for e in dataset.examples} == {(8, 32, 32, 3)}
     assert len(reads) == 30
 
@@ -90,14 +89,3 @@ def test_a_given_split_that_divides_a_recording_loses_the_training_part():
     assert str(dropped) == (
         "a.mp4 (0 s to 2 s): is in train, and from the same recording as late in test"
     )
-
-
-def test_identity_covers_span_and_value_and_is_as_stored_runs_have_it_without_them():
-    whole = Example("id", "a.mp4", "x", "g", "train", digest="d")
-    changes = [{}, {"start": 1}, {"end": 1}, {"value": 0}, {"value": 1}]
-    identities = [
-        Dataset(["x"], [dataclasses.replace(whole, **change)], [], []).identity
-        for change in changes
-    ]
-    assert len(set(identities)) == 5
-    assert identities[0] == cache.key(["x"], [("id", "d", "x", "g", "train")])

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from media import document, finish, start, table
 
+import vidjax
 from vidjax.base import ledger, outputs
 from vidjax.base.errors import UserError
-from vidjax.config import loading
 from vidjax.training.sweeps import compare, launch, plan
 
 
@@ -22,8 +22,8 @@ def sweep_command(data, workdir, grid, **changes):
 
 
 def test_the_papers_sweep_has_48_trials_and_its_small_one_four():
-    assert len({json.dumps(t.config) for t in plan.trials(loading.load("cloth_sweep"))}) == 48
-    small = plan.trials(loading.load("cloth_sweep:small"))
+    assert len({json.dumps(t.config) for t in plan.trials(vidjax.load_config("cloth_sweep"))}) == 48
+    small = plan.trials(vidjax.load_config("cloth_sweep:small"))
     assert [t.config["model"]["head"] for t in small] == ["rnn", "gru", "lstm", "transformer"]
 
 
@@ -31,7 +31,7 @@ def test_a_random_search_repeats_grows_and_pairs_its_seeds_and_folds():
     def trials(samples):
         space = (("train.learning_rate", ("log", 1e-5, 1e-1)), ("model.depth", ("choice", 1, 2)))
         return plan.trials(
-            loading.load(
+            vidjax.load_config(
                 "folder",
                 {
                     "sweep.random": space,
@@ -50,22 +50,22 @@ def test_a_random_search_repeats_grows_and_pairs_its_seeds_and_folds():
     exponents = np.log10([t.config["train"]["learning_rate"] for t in planned])
     assert -5 <= exponents.min() < exponents.max() <= -1 and abs(np.median(exponents) + 3) < 0.7
     with pytest.raises(UserError, match=r"Did you mean model\.head"):
-        plan.trials(loading.load("folder", {"sweep.grid": (("model.haed", ["gru"]),)}))
+        plan.trials(vidjax.load_config("folder", {"sweep.grid": (("model.haed", ["gru"]),)}))
 
 
-def test_a_sweep_survives_a_failure_resumes_and_never_starts_jax(colours, cli, tmp_path, own_cache):
+def test_a_sweep_survives_a_failure_and_resumes(colours, cli, tmp_path, own_cache):
     data = shutil.copytree(colours, tmp_path / "data")
     command = sweep_command(data, tmp_path / "sweep", {"train.learning_rate": [1e-9, 1e38, 0.02]})
-    check = media.print_imported("jax")
+    check = "import atexit, jax; atexit.register(lambda: print(jax.config.jax_platforms))"
     out, err = finish(start(command, check), 1)
-    assert out.endswith("set()\n") and "NaN" in err
+    assert out.endswith("cpu\n") and "NaN" in err
     rows = table(tmp_path / "sweep/results.csv")
     assert [row["status"] for row in rows] == ["finished", "failed", "finished"]
     assert (
         float(rows[2]["test_accuracy"])
         == document(tmp_path / "sweep" / rows[2]["trial"] / "metrics.json")["test"]["accuracy"]
     )
-    assert len(list(own_cache.glob("features/*/*.npy"))) == 30
+    assert len(list(own_cache.glob("features/*/*.safetensors"))) == 30
 
     _, result, message = cli(*command)
     assert "3 trials, 1 of them to run" in message

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from media import document, train_command
 
-from vidjax.config import loading
+import vidjax
 from vidjax.models import weights
 from vidjax.training.adaptation import BANDWIDTHS, squared_mmd
 from vidjax.training.sweeps import depth, plan
@@ -83,7 +83,7 @@ def test_an_empty_target_and_an_unknown_class_are_named(colours, cli, tmp_path):
 
 def test_each_source_of_weights_stops_where_validation_no_longer_rises(tmp_path):
     grid = (("model.weights", ["imagenet", "random"]),)
-    planned = plan.trials(loading.load("sports_depth", {"sweep.grid": grid}))
+    planned = plan.trials(vidjax.load_config("sports_depth", {"sweep.grid": grid}))
     curves = {"imagenet": [0.5, 0.7, 0.7, 0.9], "random": [0.1, 0.2, 0.3, 0.4]}
     for _ in range(5):
         found = depth.searches(planned, "restart", tmp_path)

@@ -11,9 +11,9 @@ import pytest
 from media import still
 from PIL import Image
 
+import vidjax
 from vidjax.base import cache
 from vidjax.base.errors import UserError
-from vidjax.config import loading
 from vidjax.data import descriptors, neighbours, survey, target, twins, unseen
 from vidjax.data.builder import load_builder
 from vidjax.data.checking import checked_dataset
@@ -23,7 +23,7 @@ from vidjax.video import find_media, read_video
 
 
 def build(path, config="folder", **keys):
-    data = loading.load(config, {"data.path": str(path)} | keys).data
+    data = vidjax.load_config(config, {"data.path": str(path)} | keys).data
     builder = load_builder(data.builder)
     return builder.build(data, builder.listing(data))
 
@@ -34,7 +34,7 @@ def save(path, pixels):
 
 
 def checked(examples, **keys):
-    return checked_dataset(Listing(list(examples)), loading.load("folder", keys).data)
+    return checked_dataset(Listing(list(examples)), vidjax.load_config("folder", keys).data)
 
 
 def pan(take):
@@ -102,7 +102,7 @@ def test_relatives_stay_together_whatever_their_labels(pieces):
 
 def test_the_split_does_not_depend_on_the_frames_that_the_model_sees(pieces):
     other = checked(pieces, **{"data.num_frames": 1, "data.stride": 2})
-    assert other.identity == checked(pieces).identity
+    assert other == checked(pieces)
 
 
 def test_a_given_split_loses_the_relatives_of_its_test_clips(pieces):
@@ -293,11 +293,3 @@ def test_evaluate_leaves_out_a_near_twin_of_a_training_still(cli, tmp_path):
     _, scores, _ = cli("evaluate", tmp_path / "run", "--data", tmp_path / "new")
     assert scores["count"] == 3
     assert "nearly identical still, train/a/0.jpg" in scores["left_out"][0]["reason"]
-
-
-def test_a_run_from_before_the_key_keeps_its_split_and_still_resumes():
-    today = loading.to_plain(loading.load("folder"))
-    stored = today | {"data": {k: v for k, v in today["data"].items() if k != "near_duplicates"}}
-    assert loading.from_plain(stored).data.near_duplicates == 0
-    assert loading.differences(stored, today) == []
-    assert loading.differences(loading.to_plain(loading.from_plain(stored)), today) != []

@@ -3,27 +3,45 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from vidjax.apps.garments.find import find_garments
-    from vidjax.base.errors import UserError
-    from vidjax.features.extractor import load_backbone
-    from vidjax.runs.run import load_run
-    from vidjax.video import read_video
+from vidjax.base.package import __version__ as __version__
 
-__version__ = "0.1.0"
-__all__ = ["UserError", "find_garments", "load_backbone", "load_run", "read_video"]
+if TYPE_CHECKING:
+    from vidjax.apps.annotate import annotate as annotate
+    from vidjax.apps.garments.find import find_garments as find_garments
+    from vidjax.base.errors import UserError as UserError
+    from vidjax.data.batches import Clips as Clips
+    from vidjax.data.examples import Example as Example
+    from vidjax.evaluation.evaluate import evaluate as evaluate
+    from vidjax.features.backbone import load_backbone as load_backbone
+    from vidjax.runs.loading import load_run as load_run
+    from vidjax.runs.run import Run as Run
+    from vidjax.training.configs import load_config as load_config
+    from vidjax.training.experiment import train as train
+    from vidjax.video import read_video as read_video
 
 # Imported on first use: JAX takes seconds to load, and `vidjax --help` should not wait for it.
 _HOMES = {
+    "Clips": "vidjax.data.batches",
+    "Example": "vidjax.data.examples",
+    "Run": "vidjax.runs.run",
     "UserError": "vidjax.base.errors",
+    "annotate": "vidjax.apps.annotate",
+    "evaluate": "vidjax.evaluation.evaluate",
     "find_garments": "vidjax.apps.garments.find",
-    "load_backbone": "vidjax.features.extractor",
-    "load_run": "vidjax.runs.run",
+    "load_backbone": "vidjax.features.backbone",
+    "load_config": "vidjax.training.configs",
+    "load_run": "vidjax.runs.loading",
     "read_video": "vidjax.video",
+    "train": "vidjax.training.experiment",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'vidjax' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]

@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from vidjax.apps import cues, segments, timeline, tracks, windows
+from vidjax.apps import cues, segments, timeline, tracks
 from vidjax.apps.tracks import Track
 from vidjax.base import outputs, progress, storage
 from vidjax.base.errors import UserError
-from vidjax.runs.ensemble import Ensemble, load_ensembles, side_by_side
-from vidjax.runs.run import Run
+from vidjax.runs.ensemble import Runs, load_ensembles, side_by_side
 from vidjax.video import draw
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage, Frame, Picture
@@ -40,7 +39,7 @@ PathLike = str | os.PathLike[str]
 
 
 def annotate(
-    run: Run | PathLike | Sequence[Run | PathLike],
+    run: Runs,
     video: PathLike,
     out: PathLike | None = None,
     *,
@@ -86,7 +85,9 @@ def annotate(
     if not isinstance(overwrite, bool):
         raise UserError(f"overwrite must be True or False, not {overwrite!r}.")
 
-    ensembles = _load(run)
+    ensembles = load_ensembles(run)
+    for loaded in itertools.chain(*(ensemble.runs for ensemble in ensembles)):
+        loaded.check_labels_windows()
     classes = [name for ensemble in ensembles for name in ensemble.classes]
     by_class = cues.read_categories(categories, classes) if categories else None
     footage = Footage(video)
@@ -120,17 +121,6 @@ def _checked_number(name: str, value: object, low: float, high: float = math.inf
         limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
         raise UserError(f"--{name} must be {limits}, not {value}.")
     return number
-
-
-def _load(run: object) -> list[Ensemble]:
-    given = run if isinstance(run, list | tuple) else [run]
-    if not given or not all(isinstance(one, Run | str | os.PathLike) for one in given):
-        raise UserError(f"run must be a run, its path or a list of them, not {reprlib.repr(run)}.")
-    ensembles = load_ensembles([one.folder.path if isinstance(one, Run) else one for one in given])
-    for ensemble in ensembles:
-        for loaded in ensemble.runs:
-            windows.check_slides(loaded)
-    return ensembles
 
 
 def _probability_files(num_tracks: int) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import matplotlib
 import numpy as np
 from jaxtyping import Float
@@ -17,7 +18,6 @@ from vidjax.base import outputs
 from vidjax.base.errors import UserError
 from vidjax.data.examples import find_class
 from vidjax.evaluation import pages
-from vidjax.features.extractor import Extractor
 from vidjax.runs.run import Run
 from vidjax.video import Clip, draw, sample, write_video
 from vidjax.video.footage import Picture
@@ -33,7 +33,7 @@ def explain(
     run: Run, video: Path, out: Path, label: str | None = None, overwrite: bool = False
 ) -> dict[str, Any]:
     """Writes FILES in `out`, and returns each sampled frame's weight and hottest point."""
-    if isinstance(run.extractor, Extractor) and not run.extractor.weights.tensors:
+    if not jax.tree.leaves(run.model.backbone):
         raise UserError(f"{run.folder.path} has no network whose feature maps could be explained.")
     label = label and find_class(label, run.classes, "--label")
     with outputs.claim(
@@ -41,7 +41,7 @@ def explain(
     ) as writer:
         prediction = run.predict(video)
         label = label or prediction["label"]
-        heat = gradcam.heat(run, run.sampler.read(video, run.extractor.input_size), label)
+        heat = gradcam.heat(run, run.sampler.read(video, run.spec.input_size), label)
         weights, clip = heat.sum(axis=(1, 2)), run.sampler.read(video, SIZE)
 
         title = f"{label}: {prediction['probabilities'][label]:.0%}"

@@ -1,19 +1,13 @@
 """Grad-CAM (Selvaraju et al., 2017) for a clip: where and when the evidence for a class lies."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Array, Float
 
 from vidjax.base import parallel
-from vidjax.data.batches import Frames
-from vidjax.features.extractor import Extractor
-from vidjax.models.backbones import Backbone
-from vidjax.models.heads.base import Logits
-from vidjax.models.pixels import PixelModel
+from vidjax.data.batches import Clips, Features
+from vidjax.models import arrays
 from vidjax.runs.run import Run
 from vidjax.video import Clip
 
@@ -22,38 +16,38 @@ Heat = Float[np.ndarray, "frames height width"]
 
 def heat(run: Run, clip: Clip, label: str) -> Heat:
     """Returns the evidence for `label` in each cell of the last maps. It sums to 1, or is all 0."""
-    mask, model = jnp.ones((1, len(clip.frames)), bool), run.model
-    if isinstance(model, PixelModel):
-        frames = Frames(clip.frames[None], clip.times[None].astype(np.float32))
-        (maps,), real = jax.jit(lambda: model.volumes(frames, mask))()
-        slope = _slope(lambda x: model.decide(x[None], real), maps, run, label)
-    else:
-        assert isinstance(run.extractor, Extractor)
-        backbone, grid = run.extractor.weights.build(), run.extractor.grid
-        last = _last_stage(backbone, clip)
-        slope = _slope(lambda x: model(backbone.features(x, grid)[None], mask), last, run, label)
-        maps, slope = backbone.maps(last), backbone.maps(slope)
+    last = _last_stage(run, clip)
+    grads = _gradient_of_log_odds(run, last, label)
+    maps, grads = (run.model.backbone.maps(x[0]) for x in (last.values, grads))
     # What is the same everywhere in the clip cannot say where, however much it counts.
     maps = maps - maps.mean(axis=(0, 1, 2))
-    evidence = np.maximum(np.einsum("thwc,tc->thw", maps, slope.mean(axis=(1, 2))), 0)
-    # A 3D network has fewer moments than the clip has frames.
+    evidence = np.maximum(np.einsum("thwc,tc->thw", maps, grads.mean(axis=(1, 2))), 0)
+    # A backbone of whole clips may have fewer moments than the clip has frames.
     evidence = evidence[np.arange(len(clip.frames)) * len(evidence) // len(clip.frames)]
     return evidence / (evidence.sum() or 1)
 
 
-def _last_stage(backbone: Backbone, clip: Clip) -> Float[Array, "frames ..."]:
-    graph, state = nnx.split(backbone)
-    state = jax.device_put(state)
-    forward = jax.jit(lambda state, frame: nnx.merge(graph, state).unpooled(frame[None])[0])
-    return jnp.stack(list(parallel.thread_map(lambda frame: forward(state, frame), clip.frames)))
+def _last_stage(run: Run, clip: Clip) -> Features:
+    """Returns the backbone's last output for a batch of this one clip, a piece on each core."""
+    skeleton, weights = arrays.split(run.model.backbone)
+    weights = jax.device_put(weights)
+    forward = jax.jit(lambda weights, clips: skeleton.fill(weights).encode(clips)[-1])
+    whole = Clips(clip.frames, np.ones(len(clip.frames), bool), np.float32(clip.times))
+    length = run.model.backbone.frames_a_piece(len(clip.frames))
+
+    def encode(start: int) -> Features:
+        return forward(weights, Clips(*(part[None, start : start + length] for part in whole)))
+
+    pieces = parallel.thread_map(encode, range(0, len(clip.frames), length))
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), *pieces)
 
 
-def _slope(logits: Callable[[Array], Logits], at: Array, run: Run, label: str) -> Array:
-    """Returns the gradient of the label's log odds."""
-    chosen = np.array(run.classes) == label
+def _gradient_of_log_odds(run: Run, last: Features, label: str) -> Array:
+    chosen, model = np.array(run.classes) == label, run.model
 
-    def log_odds(x: Array) -> Array:
-        classes = nnx.logsumexp(logits(x).reshape(len(chosen), -1), axis=1)  # of a quantity's bins
-        return classes[chosen.argmax()] - nnx.logsumexp(classes[~chosen])
+    def log_odds(values: Array) -> Array:
+        features = model.backbone.pooled(last._replace(values=values), model.head.grid)
+        (classes,) = run.task.log_probabilities(model.classify(features).logits)
+        return classes[chosen.argmax()] - jax.nn.logsumexp(classes[~chosen])
 
-    return jax.jit(jax.grad(log_odds))(at)
+    return jax.jit(jax.grad(log_odds))(last.values)

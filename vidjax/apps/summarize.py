@@ -46,7 +46,7 @@ def summarize(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Writes FILES in `out`, and returns the shots and the spans in the reel."""
-    windows.check_slides(run)
+    run.check_labels_windows()
     classes = [find_class(name, run.classes, "--classes") for name in classes] or run.classes
     sequence = [find_class(name, run.classes, "--sequence") for name in sequence]
     if not 1 <= length < math.inf:

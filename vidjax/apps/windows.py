@@ -1,38 +1,25 @@
 """Sliding a run over a video of any length."""
 
-import collections
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
-import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from vidjax.base import parallel, progress
-from vidjax.base.errors import UserError
-from vidjax.data.batches import Frames, Inputs
+from vidjax.base import progress
 from vidjax.data.sampler import Sampler
-from vidjax.features.extractor import Job
+from vidjax.features.windows import Moments
 from vidjax.runs.run import Run
 from vidjax.video.footage import Footage
 from vidjax.video.shots import Shot
 
 log = logging.getLogger(__name__)
 
-Moments = Float[np.ndarray, " frames"]
 
 FEWEST_FRAMES = 3  # in a window, so that it still shows a movement
 
 _ASSUMED_SPAN = 4.0  # seconds
-
-
-def check_slides(run: Run) -> None:
-    if run.quantity is not None:
-        raise UserError(
-            f"{run.folder.path} estimates {run.quantity.name} from the start of a clip, and cannot "
-            "label the parts of a video. Use `vidjax match` or `vidjax predict`."
-        )
 
 
 def trained_span(run: Run, footage: Footage) -> float:
@@ -121,29 +108,6 @@ def classify(
     run: Run, footage: Footage, moments: Sequence[Moments]
 ) -> Float[np.ndarray, "windows classes"]:
     """Returns the probabilities of windows given in order. A frame meets the backbone once."""
-    distinct = np.unique(np.concatenate(moments))
-    jobs = (
-        Job(repeats, frame.rgb(run.extractor.input_size)[None], times=np.array([frame.start]))
-        for frame, repeats in footage.at(distinct)
-    )
-    frames = (frame for repeats, frame in run.extractor.stream(jobs) for _ in range(repeats))
-    clips = _clips(frames, (np.searchsorted(distinct, window) for window in moments))
-    bar = progress.bar(clips, "Classifying", "window", total=len(moments))
-    return np.concatenate(
-        [run.answer(*run.apply(some)).probabilities for some in parallel.chunks(bar, 8)]
-    )
-
-
-def _clips(
-    frames: Iterable[Inputs], windows: Iterable[Int[np.ndarray, " frames"]]
-) -> Iterator[Inputs]:
-    """Yields the frames at each window's places as one clip, holding no more than it must."""
-    held: collections.OrderedDict[int, Inputs] = collections.OrderedDict()
-    numbered = enumerate(frames)
-    for window in windows:
-        while window[-1] not in held:
-            held.update([next(numbered)])
-        while next(iter(held)) < window[0]:
-            held.popitem(last=False)
-        clip = jax.tree.map(lambda *parts: np.concatenate(parts), *(held[n] for n in window))
-        yield clip._replace(times=clip.times - clip.times[0]) if isinstance(clip, Frames) else clip
+    answers = run.predict_windows(footage.frames(), moments)
+    bar = progress.bar(answers, "Classifying", "window", total=len(moments))
+    return np.concatenate([predictions["probabilities"] for _, predictions in bar])

@@ -25,6 +25,7 @@ SECTIONS = {
     "datasets": rf"{_KEY}/(lock|{_NAME}/(incomplete\.\w+_)?\d+\.\d+\.\d+/{_NAME})",
     "digests": _KEY,
     "stills": rf"{_KEY}/\d+\.\d{{3}}\.jpg",
+    "trusted": _KEY,
     "surveys": rf"{_KEY}\.(npy|safetensors)",
     "features": rf"{_NAME}-{_KEY}/(({_KEY}|{_DIGEST})\.(npy|safetensors)|lock-\d+)",
     "compiled": rf"{_NAME}-{_DIGEST}-(cache|atime)|xla_gpu_per_fusion_autotune_cache_dir/.+",

@@ -26,6 +26,13 @@ class Interrupted(KeyboardInterrupt):
         self.signal = signal
 
 
+def check_type(what: str, value: object, *types: type) -> None:
+    """Raises unless an argument from Python has one of these types."""
+    if not isinstance(value, types):
+        names = " or ".join(kind.__name__.replace("NoneType", "None") for kind in types)
+        raise UserError(f"{what} must be of type {names}, not {type(value).__name__}.")
+
+
 def bullets(items: Iterable[object], most: int = 20) -> str:
     """Returns items as indented lines to end a message with."""
     lines = [f"\n  {item}" for item in items]

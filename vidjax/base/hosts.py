@@ -1,5 +1,6 @@
 """Working together with the other processes of a multi-host run. Alone, all of this is trivial."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from typing import TypeVar
@@ -14,6 +15,7 @@ T = TypeVar("T")
 
 # Hosts wait for each other while the slowest builds its data.
 _PATIENCE_SECONDS = 7 * 24 * 3600
+_barriers = itertools.count()  # A barrier's key may be used only once.
 
 
 def start() -> None:
@@ -52,4 +54,5 @@ def wait(name: str) -> None:
     if jax.process_count() > 1:
         from orbax.checkpoint import multihost
 
-        multihost.get_barrier_sync_fn()(key=f"vidjax-{name}", timeout_ms=_PATIENCE_SECONDS * 1000)
+        key = f"vidjax-{name}-{next(_barriers)}"
+        multihost.get_barrier_sync_fn()(key=key, timeout_ms=_PATIENCE_SECONDS * 1000)

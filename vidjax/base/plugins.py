@@ -1,19 +1,20 @@
 """Loading Python files by name: configs, builders, and users' backbones and heads."""
 
 import importlib.util
+import linecache
 import os
 import sys
 from pathlib import Path
 from types import ModuleType
 
-from vidjax.base import cache
+from vidjax.base import cache, package, storage
 from vidjax.base.errors import UserError
 
 
 def bundled(folder: str) -> dict[str, Path]:
     """Returns the files of `configs` or `data_builders`, which a wheel has inside the package."""
-    package = Path(__file__).parents[1]
-    home = package / folder if (package / folder).is_dir() else package.parent / folder
+    in_wheel = package.FOLDER / folder
+    home = in_wheel if in_wheel.is_dir() else package.FOLDER.parent / folder
     return {file.stem: file for file in sorted(home.glob("[a-z]*.py"))}
 
 
@@ -22,7 +23,8 @@ def locate(name: str, folder: str) -> Path:
     files = bundled(folder)
     if name in files:
         return files[name]
-    if (path := Path(name).expanduser()).is_file() and path.suffix == ".py":
+    path = Path(name).expanduser()
+    if path.is_file() and path.suffix == ".py":
         return path.absolute()
     raise UserError(f"{name} is neither a Python file nor one of the {folder}: {', '.join(files)}.")
 
@@ -34,6 +36,7 @@ def load(path: Path) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        linecache.checkcache(str(path))  # A plugin's digest is of the source that it was run from.
         try:
             # Not the import system's loader, whose bytecode cache misses an edit within a second.
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
@@ -43,9 +46,33 @@ def load(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
+def trust(path: Path) -> None:
+    """Notes in the cache that this user has run a file, as it is now."""
+    storage.write_text(_note_of_trust(path), "")
+
+
+def trusted_copy(path: Path) -> Path | None:
+    """Returns the file that a run names, if the user and not just that run vouches for it.
+
+    That is a plugin of the same name in $VIDJAX_PLUGINS, or a file that `trust` has noted.
+    """
+    for plugin in _from_environment():
+        if plugin.name == path.name:
+            return plugin
+    return path if path.is_file() and _note_of_trust(path).exists() else None
+
+
+def _note_of_trust(path: Path) -> Path:
+    return cache.root() / "trusted" / cache.key(cache.file_digest(path))
+
+
 def load_from_environment() -> None:
-    """Runs the files named in $VIDJAX_PLUGINS, which register backbones and heads."""
-    for name in filter(None, os.environ.get("VIDJAX_PLUGINS", "").split(os.pathsep)):
-        if not (name.endswith(".py") and os.path.isfile(name)):
-            raise UserError(f"VIDJAX_PLUGINS names {name}, which is not a Python file.")
-        load(Path(name))
+    """Runs the files named in $VIDJAX_PLUGINS, which register backbones, heads and tasks."""
+    for path in _from_environment():
+        if not (path.suffix == ".py" and path.is_file()):
+            raise UserError(f"VIDJAX_PLUGINS names {path}, which is not a Python file.")
+        load(path)
+
+
+def _from_environment() -> list[Path]:
+    return [Path(name) for name in os.environ.get("VIDJAX_PLUGINS", "").split(os.pathsep) if name]

@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,24 +64,6 @@ def check_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UserError(f"Cannot write in {folder}: {error.strerror}.") from error
-
-
-def check_output(path: Path, *suffixes: str) -> None:
-    """Raises unless `path` is a file of one of these kinds that can be written."""
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise UserError(f"{path}: name a file that ends in {' or '.join(suffixes)}.")
-    check_folder(path.parent)
-
-
-def outputs(folder: Path, names: Mapping[str, str], inputs: Iterable[Path]) -> dict[str, Path]:
-    """Returns where a command's files go, having made sure that they can, and spare its inputs."""
-    files = {kind: folder.expanduser().absolute() / name for kind, name in names.items()}
-    for source in inputs:
-        if source.resolve() in [file.resolve() for file in files.values()]:
-            raise UserError(f"{source} would be overwritten. Choose another --out.")
-    for file in files.values():
-        check_output(file, file.suffix)
-    return files
 
 
 @contextlib.contextmanager

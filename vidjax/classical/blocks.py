@@ -1,10 +1,13 @@
 """A frame's block features: which of each two blocks is brighter, and each block's colours."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from vidjax.models.backbones import BackboneSpec
 from vidjax.models.backbones.base import Backbone, Maps, Stage
 
 Images = Int[Array, "images height width 3"]  # from 0 to 255
@@ -50,6 +53,11 @@ class Blocks(Backbone):
             bits = brightness_code(images, BRIGHTNESS_BLOCKS)
             parts.append(bits / bits.shape[1] ** 0.5)
         if self.colour:
-            shares = colour_histograms(images, COLOUR_BLOCKS, BINS).reshape(len(x), -1)
+            shares = colour_histograms(images, COLOUR_BLOCKS, BINS).reshape(x.shape[0], -1)
             parts.append(jnp.sqrt(shares * BINS / shares.shape[1]))
         return jnp.hstack(parts)[:, None, None]
+
+
+BOTH = BackboneSpec(partial(Blocks, True, True))
+BRIGHTNESS = BackboneSpec(partial(Blocks, True, False))
+COLOUR = BackboneSpec(partial(Blocks, False, True))

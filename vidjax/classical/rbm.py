@@ -47,11 +47,11 @@ def contrastive_divergence(
     machine: Machine, v: Visible, gaussian: bool, key: PRNGKeyArray, gibbs_steps: int = 1
 ) -> Machine:
     """Returns an estimate of the gradient of the mean of -log p(v)."""
-    dreamt = jax.lax.fori_loop(
+    reconstruction = jax.lax.fori_loop(
         0, gibbs_steps, lambda n, v: gibbs_step(machine, v, gaussian, jax.random.fold_in(key, n)), v
     )
     return jax.grad(
-        lambda m: jnp.mean(free_energy(m, v, gaussian) - free_energy(m, dreamt, gaussian))
+        lambda m: jnp.mean(free_energy(m, v, gaussian) - free_energy(m, reconstruction, gaussian))
     )(machine)
 
 
@@ -59,15 +59,17 @@ def contrastive_divergence(
 def train(
     v: Visible, hidden: int, gaussian: bool, key: PRNGKeyArray, steps: int, rate: float = 1e-3
 ) -> Machine:
-    optimizer, (start, key) = optax.adam(rate), jax.random.split(key)
+    optimizer = optax.adam(rate)
+    start, key = jax.random.split(key)
     weights = 0.01 * jax.random.normal(start, (v.shape[1], hidden))
     machine = Machine(weights, jnp.zeros(v.shape[1]), jnp.zeros(hidden))
 
     def step(n: int, carry: tuple[Machine, optax.OptState]) -> tuple[Machine, optax.OptState]:
-        (machine, state), (choice, chain) = carry, jax.random.split(jax.random.fold_in(key, n))
+        machine, state = carry
+        choice, chain = jax.random.split(jax.random.fold_in(key, n))
         batch = v[jax.random.randint(choice, (BATCH,), 0, len(v))]
-        slope = contrastive_divergence(machine, batch, gaussian, chain)
-        updates, state = optimizer.update(slope, state)
+        grads = contrastive_divergence(machine, batch, gaussian, chain)
+        updates, state = optimizer.update(grads, state)
         return optax.apply_updates(machine, updates), state
 
     return jax.lax.fori_loop(0, steps, step, (machine, optimizer.init(machine)))[0]

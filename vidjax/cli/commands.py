@@ -3,15 +3,15 @@
 import contextlib
 import dataclasses
 import itertools
-import logging
 import shutil
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import vidjax
 from vidjax.base import cache as cache_lib
-from vidjax.base import memory, outputs, signals
+from vidjax.base import memory, outputs, plugins, signals
 from vidjax.base.errors import UserError
 from vidjax.cli import printing
 
@@ -37,22 +37,37 @@ def _given(args: Namespace, kind: Any) -> dict[str, Any]:
 
 
 def train(args: Namespace) -> Result:
-    from vidjax.config import loading
-
-    config = loading.load(args.config, args.overrides)
     _start_jax()
-    from vidjax.training import experiment
+    from vidjax.config.loading import short_name
 
-    folder = experiment.train(config, args.workdir, loading.short_name(args.config))
-    document = {
-        "run": str(folder.path),
-        "report": str(folder.report),
-        **folder.read(folder.metrics),
-    }
+    spec, overrides = args.config, args.overrides
+    if args.parent is not None:
+        spec = spec or str(args.parent / "config.json")
+        overrides = overrides | {"train.continue_from": str(args.parent)}
+    if spec is None:
+        raise UserError("Say what to train: --config NAME, or --continue RUN.")
+    name = short_name(args.config) if args.config else "continued"
+    run = vidjax.train(vidjax.load_config(spec, overrides), args.workdir, name=name)
+    document = {"run": str(run.path), "report": str(run.folder.report), **run.metrics}
     return Result(document, printing.trained(document))
 
 
+def build(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax.data import records
+    from vidjax.training import checking
+
+    plan = checking.check(vidjax.load_config(args.config, args.overrides))
+    document = records.build(plan.config.data, args.out, args.overwrite, plan.listing)
+    return Result(document, printing.built(document))
+
+
 def sweep(args: Namespace) -> Result:
+    import jax
+
+    # This process only plans and compares. The GPUs are for its trials.
+    jax.config.update("jax_platforms", "cpu")
+    plugins.load_from_environment()
     from vidjax.training.sweeps import runner
 
     document = runner.sweep(args.config, args.overrides, args.workdir, args.overwrite)
@@ -64,24 +79,9 @@ def sweep(args: Namespace) -> Result:
 
 def evaluate(args: Namespace) -> Result:
     _start_jax()
-    from vidjax.base import hosts
-    from vidjax.evaluation import evaluate
-    from vidjax.runs.ensemble import load_ensembles
-
-    ensembles = load_ensembles(args.runs)
-    if args.out is None or not hosts.is_leader():
-        document = evaluate.evaluate(ensembles, args.data)
-        return Result(document, printing.evaluated(document))
-    # Runs that stand side by side have a table each.
-    numbers = range(2, len(ensembles) + 1)
-    siblings = [f"{args.out.stem}-{number}{args.out.suffix}" for number in numbers]
-    trained_on = [run.config["data"]["path"] for ensemble in ensembles for run in ensemble.runs]
-    inputs = filter(None, [args.data, *trained_on])
-    with outputs.claim_file(
-        args.out, [".csv"], siblings, inputs=inputs, overwrite=args.overwrite
-    ) as writer:
-        tables = [writer.scratch(name) for name in (args.out.name, *siblings)]
-        document = evaluate.evaluate(ensembles, args.data, tables[0])
+    document = vidjax.evaluate(
+        args.runs, args.data, args.out, checkpoint=args.checkpoint, overwrite=args.overwrite
+    )
     return Result(document, printing.evaluated(document))
 
 
@@ -104,30 +104,20 @@ def predict(args: Namespace) -> Result:
 
 
 def inspect(args: Namespace) -> Result:
-    from vidjax.config import loading
     from vidjax.evaluation import inspection
+    from vidjax.training import checking
 
-    config = loading.load(args.config, args.overrides | {"data.path": args.path})
-    with outputs.claim_file(
-        args.out, [".png"], inputs=[args.path], overwrite=args.overwrite
-    ) as writer:
-        if args.out.exists():  # A table or a link may name it as an example.
-            writer.reserve(inputs=_example_files(config))
-        document = inspection.inspect(config, writer.scratch(args.out.name))
+    plan = checking.check(
+        vidjax.load_config(args.config, args.overrides | {"data.path": args.path})
+    )
+    listing, size = plan.listing, plan.architecture.input_size
+    inputs = [args.path, *(e.path for e in listing.examples), *(f.path for f in listing.ignored)]
+    with outputs.claim_file(args.out, [".png"], inputs=inputs, overwrite=args.overwrite) as writer:
+        document = inspection.inspect(
+            plan.config.data, listing, size, writer.scratch(args.out.name)
+        )
     document["contact_sheet"] = str(args.out)
     return Result(document, printing.inspected(document))
-
-
-def _example_files(config: Any) -> list[str]:
-    """Lists the data without its messages, which the command prints when it lists it again."""
-    from vidjax.data.builder import load_builder
-
-    logging.disable(logging.WARNING)
-    try:
-        listing = load_builder(config.data.builder).listing(config.data)
-    finally:
-        logging.disable(logging.NOTSET)
-    return [example.path for example in listing.examples] + [file.path for file in listing.ignored]
 
 
 def _claim_simulation(args: Namespace) -> contextlib.AbstractContextManager[outputs.Writer]:
@@ -175,9 +165,8 @@ def _simulate_wild(args: Namespace) -> Result:
 def match(args: Namespace) -> Result:
     _start_jax()
     from vidjax.apps import match
-    from vidjax.runs.run import load_run
 
-    document = match.match(load_run(args.run), args.video, args.out, args.overwrite)
+    document = match.match(vidjax.load_run(args.run), args.video, args.out, args.overwrite)
     return Result(document, printing.matched(document))
 
 
@@ -194,19 +183,19 @@ def annotate(args: Namespace) -> Result:
 def explain(args: Namespace) -> Result:
     _start_jax()
     from vidjax.apps import explain
-    from vidjax.runs.run import load_run
 
-    document = explain.explain(load_run(args.run), args.video, args.out, args.label, args.overwrite)
+    document = explain.explain(
+        vidjax.load_run(args.run), args.video, args.out, args.label, args.overwrite
+    )
     return Result(document, printing.explained(document))
 
 
 def summarize(args: Namespace) -> Result:
     _start_jax()
     from vidjax.apps import summarize
-    from vidjax.runs.run import load_run
 
     document = summarize.summarize(
-        load_run(args.run),
+        vidjax.load_run(args.run),
         args.video,
         args.out,
         args.classes,
@@ -243,8 +232,6 @@ def garments(args: Namespace) -> Result:
 def features(args: Namespace) -> Result:
     _start_jax()
     import numpy as np
-
-    import vidjax
 
     inputs = [args.video, args.weights]
     with outputs.claim_file(args.out, [".npz"], inputs=inputs, overwrite=args.overwrite) as writer:

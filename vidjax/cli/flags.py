@@ -51,8 +51,8 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument(
                 "--config",
                 metavar="NAME[:PRESET]",
-                required=not config,
-                default=config,
+                required=not config and name != "train",
+                default=config or None,
                 help=f"a Python file, or one of: {', '.join(plugins.bundled('configs'))}",
             )
         return sub
@@ -70,14 +70,30 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("train", "build the data, train, evaluate and write a report", config="")
     sub.add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
+    sub.add_argument(
+        "--continue",
+        dest="parent",
+        metavar="RUN",
+        type=Path,
+        help="train a finished run on, up to --config.train.epochs; it gives the config",
+    )
+
+    sub = command("build", "package a data set as self-contained TFDS records", config="")
+    sub.add_argument("--out", metavar="DIR", required=True, type=Path)
 
     sub = command("sweep", "run many trials, and compare them in one table", config="")
     sub.add_argument("--workdir", metavar="DIR", required=True, type=Path)
 
     sub = command("evaluate", "score a run on its test split or on other labelled data")
     sub.add_argument("runs", metavar="RUN", nargs="+", help=_SEVERAL)
-    sub.add_argument("--data", metavar="PATH", help="class folders or a label table")
+    sub.add_argument("--data", metavar="PATH", help="class folders, a label table or records")
     sub.add_argument("--out", metavar="FILE.csv", type=Path, help="write every prediction here")
+    sub.add_argument(
+        "--checkpoint",
+        metavar="EPOCH",
+        default="best",
+        help="an epoch that train.keep_every kept, or `all` for a curve, which --out may draw",
+    )
 
     sub = command("predict", "give class probabilities for videos, stills or folders of them")
     sub.add_argument("run", metavar="RUN", help=_SEVERAL)

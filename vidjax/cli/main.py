@@ -54,7 +54,7 @@ def _run(argv: Sequence[str] | None) -> int:
             args = flags.parse(argv)
         _stop_with_input()
         with streams.logging_to_stderr(), streams.reserved_stdout():
-            if args.command != "sweep":  # A plugin may start JAX, and so take the trials' GPUs.
+            if args.command != "sweep":  # which first keeps JAX off the trials' GPUs
                 plugins.load_from_environment()
             result: commands.Result = getattr(commands, args.command)(args)
         streams.print_result(json.dumps(result.document, indent=2) if args.json else result.text)

@@ -7,7 +7,6 @@ from vidjax.base.errors import bullets
 
 Document = Mapping[str, Any]
 _ROWS = 30
-LEAKY = "This split is leaky: test videos have twins in training.\n"
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -29,10 +28,21 @@ def scores(title: str, split: Document) -> str:
             "\nEstimates: rank correlation {rank_correlation:.3f}, median error a factor of "
             "{median_error_factor:.2f}, {coverage:.1%} inside their 90% intervals"
         ).format(**split["estimate"])
-    return text
+    return text + bullets(split.get("qualifications", []))
 
 
 def evaluated(found: Document) -> str:
+    if "checkpoints" in found:
+        rows = [
+            (
+                one["epoch"],
+                f"{one['accuracy']:.1%}",
+                "{:.1%} to {:.1%}".format(*one["accuracy_interval"]),
+            )
+            for one in found["checkpoints"]
+        ]
+        notes = bullets(found["checkpoints"][0]["qualifications"])
+        return table([("epoch", "accuracy", "95% interval"), *rows]) + notes
     if "side_by_side" not in found:
         return scores("Accuracy", found)
     return "\n".join(scores(" + ".join(one["runs"]), one) for one in found["side_by_side"])
@@ -46,7 +56,15 @@ def trained(run: Document) -> str:
         f"{lines}\n"
         f"Baselines: majority class {baselines['majority']:.1%}, "
         f"nearest thumbnail {baselines['nearest_thumbnail']:.1%}\n"
-        f"{LEAKY if run.get('leaky') else ''}Run:    {run['run']}\nReport: {run['report']}"
+        f"Run:    {run['run']}\nReport: {run['report']}"
+    )
+
+
+def built(found: Document) -> str:
+    counts = "{train} training, {validation} validation and {test} test examples"
+    return (
+        f"Wrote {found['path']}: {counts.format(**found['examples'])}, "
+        f"{found['bytes'] / 1e6:,.1f} MB in {found['shards']} shards"
     )
 
 

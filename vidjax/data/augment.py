@@ -19,13 +19,21 @@ class Augmentation:
     flip: bool = False
 
     @classmethod
-    def of(cls, augment: ConfigDict) -> "Augmentation":
-        return cls(augment.rotation, augment.shift, augment.zoom, augment.flip)
+    def of(cls, augment: ConfigDict) -> "Augmentation | None":
+        """Returns the augmentation that a config's `augment` asks for, if it asks for any."""
+        asked = cls(augment.rotation, augment.shift, augment.zoom, augment.flip)
+        return None if asked == cls() else asked
+
+    def of_clips(
+        self, keys: PRNGKeyArray, clips: UInt8[Array, "clips frames height width 3"]
+    ) -> UInt8[Array, "clips frames height width 3"]:
+        """Changes each clip as its own key draws, and all the frames of a clip alike."""
+        return jax.vmap(jax.vmap(self, (None, 0)))(keys, clips)
 
     def __call__(
         self, key: PRNGKeyArray, frame: UInt8[Array, "height width 3"]
     ) -> UInt8[Array, "height width 3"]:
-        """Returns the frame as `key` changes it. All the frames of a clip get the same key."""
+        """Returns the frame as `key` changes it."""
         turn, zoom, down, across, side = jax.random.uniform(key, (5,), minval=-1)
         cos, sin = (f(jnp.radians(self.rotation) * turn) for f in (jnp.cos, jnp.sin))
         mirror = jnp.where(self.flip & (side < 0), -1, 1)

@@ -31,6 +31,12 @@ class VideoBuilder(abc.ABC):
     @classmethod
     def discover(cls, path: Path, data: ConfigDict) -> Listing:
         """Returns the examples of other data, on which a run of this builder is to be scored."""
+        own = cls.list_examples(ConfigDict(data.to_dict() | {"path": str(path)}))
+        return own if own.examples else cls.any_layout(path, data)
+
+    @staticmethod
+    def any_layout(path: Path, data: ConfigDict) -> Listing:
+        """Reads data to score in whichever of the usual layouts it has."""
         return layouts.discover(path, data.split, scoring=True)
 
     @classmethod  # noqa: B027  (Most builders have nothing to make.)
@@ -41,6 +47,12 @@ class VideoBuilder(abc.ABC):
     def create_test_files(cls, data: ConfigDict) -> None:
         """Makes at least those of the test split."""
         cls.create_files(data)
+
+    @classmethod
+    def generates(cls, data: ConfigDict) -> bool:
+        """Says whether it has files to make, which it has not if they come from records."""
+        makes_files = cls.create_files.__func__ is not VideoBuilder.create_files.__func__  # type: ignore[attr-defined]
+        return makes_files and not records.is_records(data.path)
 
     @classmethod
     def listing(cls, data: ConfigDict) -> Listing:
@@ -60,7 +72,7 @@ class VideoBuilder(abc.ABC):
     @classmethod
     def build(cls, data: ConfigDict, listing: Listing) -> Dataset:
         """Checks and splits the listed files."""
-        if not records.is_records(data.path):
+        if cls.generates(data):
             cls.create_files(data)
         dataset = checked_dataset(listing, data)
         in_order = [example for split in SPLITS for example in dataset.split(split)]
@@ -103,7 +115,7 @@ def _of_classes(listing: Listing, classes: Sequence[str]) -> Listing:
     """Returns the examples of these classes, or all of them if none is named."""
     if not classes:
         return listing
-    if listing.quantity:
+    if any(example.value is not None for example in listing.examples):
         raise UserError("data.classes cannot be used: these classes are the bands of one scale.")
     known = listing.classes
     for name in classes:

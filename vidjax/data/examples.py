@@ -2,13 +2,14 @@
 
 import collections
 import dataclasses
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from vidjax.base import cache
 from vidjax.base.errors import UserError, bullets
-from vidjax.data.quantity import BINS_PER_CLASS, Quantity
 from vidjax.video import files
 
 SPLITS = ("train", "validation", "test")
@@ -23,16 +24,20 @@ SPLIT_WORDS = {
 class Example:
     """A stretch of a recording, by default the whole of it, with its target and its group."""
 
-    id: str  # unique, and the same after the data set has moved
-    path: str
-    label: str
+    id: str = ""  # unique, and the same after the data set has moved
+    path: str = ""
+    label: str = ""  # its class
     group: str = ""  # examples of one group stay in one split; "" stands alone
     split: str = ""  # "" leaves the choice to vidjax
     parameters: Mapping[str, float] = dataclasses.field(default_factory=dict)
     digest: str = ""  # of the file's bytes, once it has been read
     start: float = 0.0  # in seconds since the recording's first frame
     end: float | None = None  # None is the end of the recording
-    value: float | None = None  # a number to estimate, in place of the label
+    value: float | None = None  # a number behind the class, for a task that estimates it
+
+    def __post_init__(self) -> None:
+        if isinstance(self.path, os.PathLike):
+            object.__setattr__(self, "path", os.fspath(self.path))
 
     @property
     def target(self) -> str | float:
@@ -85,7 +90,8 @@ class Listing:
     examples: list[Example]
     class_order: tuple[str, ...] = ()  # by default, alphabetical with numbers in order
     ignored: list[LeftOut] = dataclasses.field(default_factory=list)
-    quantity: Quantity | None = None
+    task: str = "class"  # the one that suits the targets, unless `data.task` names another
+    task_settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # such as their unit
     leaky: bool = False  # split at random, with no regard for groups or identical files
     grouped_by: str = ""  # where the groups came from, such as "the column subject"
     generated: bool = False  # its builder made the files, so it knows which are related
@@ -96,11 +102,6 @@ class Listing:
         known = [name for name in self.class_order if name in labels]
         return known + sorted(labels.difference(known), key=natural)
 
-    @property
-    def outputs(self) -> int:
-        """Returns how many scores a model gives: one for each class, or each bin of a quantity."""
-        return len(self.classes) * (BINS_PER_CLASS if self.quantity else 1)
-
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
@@ -110,7 +111,8 @@ class Dataset:
     examples: list[Example]
     unreadable: list[LeftOut]
     dropped: list[LeftOut]
-    quantity: Quantity | None = None
+    task: str = "class"  # this and `task_settings` are as in its listing
+    task_settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     leaky: bool = False
     target: list[Example] = dataclasses.field(default_factory=list)  # an unknown label is ""
     generated: bool = False  # this and `grouped_by` are as in its listing
@@ -121,22 +123,6 @@ class Dataset:
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]
-
-    def targets(self, split: str) -> list[int]:
-        """Returns the output that is right for each example."""
-        quantity = self.quantity
-        if quantity is None:
-            return [self.classes.index(example.label) for example in self.split(split)]
-        return quantity.bin(quantity.of(self.split(split)), len(self.classes)).tolist()
-
-    @property
-    def identity(self) -> str:
-        """Changes with any example's content, span, target, group or split, not its location."""
-        rows = []
-        for example in self.examples + self.target:
-            row = [example.id, example.content, example.label, example.group, example.split]
-            rows.append(row if example.value is None else [*row, float(example.value)])
-        return cache.key(self.classes, rows)
 
 
 def most_frames(examples: Iterable[Example], num_frames: int) -> int:

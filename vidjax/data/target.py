@@ -6,7 +6,8 @@ from pathlib import Path
 
 from vidjax.base.errors import UserError, bullets
 from vidjax.data import layouts, survey, twins
-from vidjax.data.examples import Dataset, Example, LeftOut, find_class, normalize_label
+from vidjax.data.examples import Dataset, Example, LeftOut, Listing, find_class, normalize_label
+from vidjax.data.formats import records
 from vidjax.data.groups import with_groups
 from vidjax.data.sampler import Sampler
 from vidjax.video import find_media
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 def listed(name: str, classes: list[str], group_pattern: str) -> list[Example]:
     """Returns the files at a path, labelled if its folders or its table name the run's classes."""
     path = layouts.existing(name)
+    if records.is_records(path):
+        return _labelled(layouts.discover(path), classes)
     media = find_media(path) if path.is_dir() else []
     has_table = path.is_file() or layouts.label_tables(path)
     if not (media or has_table):
@@ -26,11 +29,15 @@ def listed(name: str, classes: list[str], group_pattern: str) -> list[Example]:
     }
     if not (has_table or folders & set(map(normalize_label, classes))):
         return [_unlabelled(file, path) for file in media]
-    found = with_groups(layouts.discover(path), group_pattern, strict=False)
+    found = with_groups(layouts.discover(path, scoring=True), group_pattern, strict=False)
+    return _labelled(found, classes) + [_unlabelled(Path(f.path), path) for f in found.ignored]
+
+
+def _labelled(listing: Listing, classes: list[str]) -> list[Example]:
     return [
         dataclasses.replace(e, label=find_class(e.label, classes, e.path), split="target")
-        for e in found.examples
-    ] + [_unlabelled(Path(file.path), path) for file in found.ignored]
+        for e in listing.examples
+    ]
 
 
 def _unlabelled(file: Path, root: Path) -> Example:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from vidjax.data.examples import Example
+from vidjax.data.examples import Dataset, Example
 from vidjax.data.sampler import Sampler
-from vidjax.data.survey import thumbnails
+from vidjax.data.survey import thumbnail_sampler, thumbnails
 
 _AT_ONCE = 512
 
@@ -19,8 +19,10 @@ def majority(train: Sequence[Example], test: Sequence[Example]) -> float:
     return float(np.mean([example.label == label for example in test]))
 
 
-def nearest_thumbnail(train: Sequence[Example], test: Sequence[Example], sampler: Sampler) -> float:
-    """Returns the accuracy of copying the label of the nearest training thumbnails."""
+def nearest_thumbnail(dataset: Dataset, sampler: Sampler) -> float:
+    """Returns the test accuracy of copying the label of the nearest training thumbnails."""
+    train, test = dataset.split("train"), dataset.split("test")
+    sampler = thumbnail_sampler(dataset, sampler)
 
     def pixels(examples: Sequence[Example], first: int) -> np.ndarray:
         chunk = examples[first : first + _AT_ONCE]

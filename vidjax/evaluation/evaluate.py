@@ -1,132 +1,103 @@
-"""Scoring a finished run again, on its test split or on other labelled data."""
+"""Scoring a finished run again: on its test split or on other data, at any epoch that it kept."""
 
+import contextlib
 import dataclasses
-import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from vidjax.base import cache, plugins
-from vidjax.base.errors import UserError, bullets
-from vidjax.config.loading import from_plain
-from vidjax.data import layouts, splits, survey, unseen
-from vidjax.data.builder import load_builder
-from vidjax.data.examples import Example, LeftOut, normalize_label
-from vidjax.data.groups import with_groups
-from vidjax.evaluation import metrics, results
-from vidjax.features.store import FeatureStore
-from vidjax.runs.ensemble import Ensemble, side_by_side
-from vidjax.runs.run import Run
-
-log = logging.getLogger(__name__)
+from vidjax.base import hosts, outputs, progress
+from vidjax.base.errors import UserError, check_type
+from vidjax.data.examples import Dataset, Example
+from vidjax.evaluation import curve, held_out, results
+from vidjax.runs import loading
+from vidjax.runs.ensemble import Ensemble, Runs, load_ensembles, side_by_side
 
 
+@progress.keeping_root_logger()
 def evaluate(
-    ensembles: Sequence[Ensemble], data: str | None = None, out: Path | None = None
+    run: Runs,
+    data: str | Path | Sequence[Example] | None = None,
+    out: str | Path | None = None,
+    *,
+    checkpoint: int | str = "best",
+    overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Returns the scores, and writes each example's prediction to the table `out` if given."""
-    known = [name for ensemble in ensembles for name in ensemble.classes]
-    documents = []
-    for number, ensemble in enumerate(ensembles, 1):
-        first, *others = ensemble.runs
-        if data is None:
-            examples, left_out = _unseen(others, _test_split(first), [])
-        else:
-            examples, left_out = _unseen(ensemble.runs, *_listed(first, data, known))
-        answers = ensemble.score(examples)
-        if out is not None:
-            table = out.with_stem(f"{out.stem}-{number}") if number > 1 else out
-            results.write_predictions(table, ensemble, examples, answers)
-        scores = metrics.summarize(examples, answers.probabilities, ensemble.classes)
-        scores |= metrics.summarize_estimates(examples, answers.estimates, ensemble.quantity)
-        documents.append(scores | {"left_out": list(map(dataclasses.asdict, left_out))})
-    return side_by_side(ensembles, documents)
+    """Returns a run's scores, in the form of a split in metrics.json.
 
-
-def _is_bundled(builder: str) -> bool:
-    """Only a bundled builder may run: a run folder must not be able to name code."""
-    return builder in plugins.bundled("data_builders")
-
-
-def _test_split(run: Run) -> list[Example]:
-    """Returns the test examples, having made sure that their features or files are at hand."""
-    examples = run.folder.read_dataset().split("test")
-    stores = [FeatureStore(run.extractor, view) for view in run.views]
-    data = from_plain(run.config).data
-
-    def lost() -> list[str]:
-        return [
-            example.path
-            for example in {
-                e.id: e for store in stores for e, _ in store.missing(examples)
-            }.values()
-            if not _is_at_hand(example)
-        ]
-
-    if lost() and not data.path and _is_bundled(data.builder):
-        builder = load_builder(data.builder)
-        builder.create_test_files(data)
-        paths = {example.id: example.path for example in builder.list_examples(data).examples}
-        moved = [dataclasses.replace(e, path=paths[e.id], digest="") for e in examples]
-        again = list(map(survey.with_digest, moved))
-        if any(new.digest != old.digest for new, old in zip(again, examples, strict=True)):
-            log.warning(
-                "The test videos were simulated again, and other hardware or another version "
-                "rounds otherwise. The score may differ a little from the run's own."
-            )
-        examples = again
-    if files := lost():
+    Args:
+        run: A Run or its folder; or several, which are averaged if their classes are the same.
+        data: Other labelled data, as a path or as examples. By default, the run's test split.
+        out: A CSV file for every prediction; or for the curve, which may also be a PNG.
+        checkpoint: "best", an epoch that `train.keep_every` kept, or "all" for a curve over them.
+        overwrite: Replace a file at `out` that vidjax did not write, or that has changed since.
+    """
+    check_type("out", out, str, os.PathLike, type(None))
+    ensembles = load_ensembles(run)
+    is_curve = checkpoint == "all"
+    if checkpoint != "best" and (len(ensembles) > 1 or len(ensembles[0].runs) > 1):
+        raise UserError("A checkpoint belongs to one run, so name only one.")
+    if checkpoint not in ("best", "all") and not str(checkpoint).isdecimal():
         raise UserError(
-            "Files of the test split have moved or changed. "
-            f"Say where the data is now with --data PATH.{bullets(files, 5)}"
+            f"The checkpoint is best, all or the number of an epoch, not {checkpoint!r}."
         )
-    return examples
+    known_classes = [name for ensemble in ensembles for name in ensemble.classes]
+
+    with _claim(out, ensembles, data, is_curve, overwrite) as files:
+        if is_curve:
+            return _score_all_epochs(ensembles[0], data, files)
+        if checkpoint != "best":
+            ensembles = [Ensemble([loading.at_epoch(ensembles[0].runs[0], int(checkpoint))])]
+        documents = []
+        for number, ensemble in enumerate(ensembles):
+            dataset = held_out.to_score(ensemble.runs, data, known_classes)
+            documents.append(_score(ensemble, dataset, files[number] if files else None))
+        return side_by_side(ensembles, documents)
 
 
-def _listed(run: Run, data: str, known: Sequence[str]) -> tuple[list[Example], list[LeftOut]]:
-    """Returns the readable examples of a run's classes, and the files left out."""
-    path, settings = layouts.existing(data), from_plain(run.config).data
-    builder = load_builder(settings.builder if _is_bundled(settings.builder) else "folder")
-    found = builder.discover(path, settings)
-    listing = with_groups(found, settings.group_pattern, strict=False)
-    if unknown := [
-        label
-        for label in listing.classes
-        if normalize_label(label) not in map(normalize_label, known)
-    ]:
-        raise UserError(
-            f"{path} has classes that the run does not know:{bullets(unknown)}\n"
-            f"The run's classes are:{bullets(known)}"
-        )
-    names = {normalize_label(name): name for name in run.classes}
-    renamed = [
-        dataclasses.replace(example, label=names[normalize_label(example.label)])
-        for example in listing.examples
-        if normalize_label(example.label) in names
+def _score(ensemble: Ensemble, dataset: Dataset, table: Path | None) -> dict[str, Any]:
+    examples = dataset.split("test")
+    predictions = ensemble.score(examples)
+    if table is not None:
+        results.write_predictions(table, ensemble.task, examples, predictions)
+    scores = results.qualified_metrics(ensemble.task, predictions, examples, dataset)
+    return scores | {"left_out": list(map(dataclasses.asdict, dataset.dropped))}
+
+
+def _score_all_epochs(ensemble: Ensemble, data: Any, files: Sequence[Path]) -> dict[str, Any]:
+    (run,) = ensemble.runs
+    epochs = run.folder.checkpoints.epochs()
+    if not epochs:
+        raise UserError(f"{run.path} kept no earlier checkpoints. {loading.describe_kept(epochs)}")
+    dataset = held_out.to_score([run], data, run.classes)
+    points = [
+        {"epoch": epoch, **_score(Ensemble([loading.at_epoch(run, epoch)]), dataset, None)}
+        for epoch in progress.bar(epochs, "Scoring", "checkpoint")
     ]
-    if not renamed:
-        raise UserError(f"{path} has none of the classes of {run.folder.path}.")
-    readable, unreadable = survey.survey(renamed, run.sampler)
-    readable, copies = splits.drop_leaks(readable)
-    return readable, unreadable + copies + listing.ignored
+    for file in files:
+        curve.write(file, points)
+    return {"checkpoints": points}
 
 
-def _is_at_hand(example: Example) -> bool:
-    return os.path.isfile(example.path) and cache.file_digest(example.path) == example.digest
-
-
-def _unseen(
-    runs: Sequence[Run], examples: Sequence[Example], left_out: list[LeftOut]
-) -> tuple[list[Example], list[LeftOut]]:
-    """Returns the examples that are fair to score `runs` on, and the others with the reason."""
-    models = [
-        unseen.Seen(
-            run.folder.read_dataset(),
-            run.config["data"]["near_duplicates"],
-            tuned_on=run.extractor.weights.held_out_from("test"),
-        )
-        for run in runs
-    ]
-    fair = unseen.unseen(examples, models, [], left_out)
-    return fair.examples, fair.dropped
+@contextlib.contextmanager
+def _claim(
+    out: str | Path | None,
+    ensembles: Sequence[Ensemble],
+    data: Any,
+    is_curve: bool,
+    overwrite: bool,
+) -> Iterator[list[Path]]:
+    """Yields where to write a file for each ensemble; nowhere, without `out`."""
+    if out is None or not hosts.is_leader():
+        yield []
+        return
+    out = Path(out).expanduser()
+    siblings = [f"{out.stem}-{n}{out.suffix}" for n in range(2, len(ensembles) + 1)]
+    inputs = [run.config["data"]["path"] for ensemble in ensembles for run in ensemble.runs]
+    if isinstance(data, str | os.PathLike):
+        inputs.append(data)
+    suffixes = [".csv", ".png"] if is_curve else [".csv"]
+    options: dict[str, Any] = {"inputs": filter(None, inputs), "overwrite": overwrite}
+    with outputs.claim_file(out, suffixes, siblings, **options) as writer:
+        yield [writer.scratch(name) for name in (out.name, *siblings)]

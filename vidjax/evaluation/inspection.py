@@ -11,26 +11,21 @@ import numpy as np
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from vidjax import classical  # noqa: F401  (registers itself)
 from vidjax.base import parallel, progress
 from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data import checking, groups, splits, survey
-from vidjax.data.builder import load_builder
-from vidjax.data.examples import Dataset, Example, LeftOut
+from vidjax.data.examples import Dataset, Example, LeftOut, Listing
 from vidjax.data.qualifications import are_independent, qualifications
 from vidjax.data.sampler import Sampler
 from vidjax.evaluation import pages
-from vidjax.features.pixels import input_size
 from vidjax.video import Clip, sample
 
 SHEET_ROWS, SHEET_FRAMES = 20, 8
 
 
-def inspect(config: ConfigDict, sheet: Path) -> dict[str, Any]:
+def inspect(data: ConfigDict, listing: Listing, size: int, sheet: Path) -> dict[str, Any]:
     """Decodes every frame of every file, draws the contact sheet, and returns the findings."""
-    data = config.data
-    listing = load_builder(data.builder).listing(data)
-    size, sampler = input_size(config.model.backbone, config.model.frame_size), Sampler.of(data)
+    sampler = Sampler.of(data)
     clips, unreadable = _decode(listing.examples)
     if not clips:
         raise UserError(

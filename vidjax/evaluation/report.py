@@ -9,44 +9,53 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from vidjax.config.loading import flatten
-from vidjax.data.examples import Example
+from vidjax.data import groups
+from vidjax.data.examples import Dataset, Example
 from vidjax.evaluation import pages
-from vidjax.evaluation.metrics import label_numbers
-from vidjax.runs.run import Answers, Run
+from vidjax.runs.run import Run
+from vidjax.tasks.base import Predictions
+from vidjax.tasks.metrics import label_numbers
 from vidjax.video import sample
 
 MISTAKES, PAIRS, FRAMES_SHOWN, PICTURE_SIZE = 12, 5, 4, 128
+
+History = Sequence[Mapping[str, float]]
 
 
 def render(
     run: Run,
     results: Mapping[str, Any],
-    history: list[dict[str, float]],
-    test: Sequence[Example],
-    answers: Answers,
+    history: History,
+    dataset: Dataset,
+    predictions: Predictions,
 ) -> str:
-    manifest = run.folder.read_manifest()
+    """`predictions` are those of the test split."""
+    manifest, test = run.folder.read_manifest(), dataset.split("test")
+    curves = _curves(history, run.task.selection_metric, results["best_epoch"])
+    own_figure = run.task.plot(predictions, test)
+    config = flatten(run.config)
     return pages.render(
         "report.html",
-        name=run.folder.path.name,
+        name=run.path.name,
         results=results,
         classes=run.classes,
-        curves=pages.figure_url(_curves(history, results["best_epoch"])),
-        mistakes=_worst_mistakes(run, test, answers.probabilities),
+        groups_used=groups.describe(dataset.examples, dataset.grouped_by),
+        curves=pages.figure_url(curves),
+        mistakes=_worst_mistakes(run, test, predictions["probabilities"]),
         confused=_most_confused(np.array(results["test"]["confusion"]), run.classes),
         reliability=pages.figure_url(_reliability(results["test"]["calibration"]["bins"])),
-        quantity=run.quantity,
-        scatter=_scatter(run, test, answers),
-        config={k: v for k, v in flatten(run.config).items() if not k.startswith("sweep.")},
+        has_temperature="temperature" in run.calibration,
+        task_figure=own_figure and pages.figure_url(own_figure),
+        config={key: value for key, value in config.items() if not key.startswith("sweep.")},
         weights=manifest["weights"],
         start=manifest["starts"][0],
     )
 
 
-def _curves(history: list[dict[str, float]], best_epoch: int) -> Figure:
+def _curves(history: History, metric: str, best_epoch: int) -> Figure:
     figure = Figure(figsize=(10, 3.2), layout="constrained")
-    epochs = [row["epoch"] for row in history]
-    for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
+    epochs = range(1, len(history) + 1)
+    for axes, measure in zip(figure.subplots(1, 2), ("loss", metric), strict=True):
         for split in ("train", "validation"):
             values = [row[f"{split}_{measure}"] for row in history]
             axes.plot(epochs, values, label=split, marker="." if len(epochs) < 30 else "")
@@ -81,24 +90,6 @@ def _most_confused(
     return [(classes[a], classes[b], confusion[a, b], confusion[b, a]) for a, b in ordered]
 
 
-def _scatter(run: Run, test: Sequence[Example], answers: Answers) -> str | None:
-    if (quantity := run.quantity) is None or (estimates := answers.estimates) is None:
-        return None
-    figure, truth = Figure(figsize=(5.5, 5), layout="constrained"), quantity.of(test)
-    axes, edges = figure.subplots(), quantity.value(np.linspace(0, 1, len(run.classes) + 1))
-    missed = (truth < estimates.low) | (truth > estimates.high)
-    for chosen, label in [(~missed, "inside its interval"), (missed, "outside")]:
-        axes.loglog(truth[chosen], estimates.value[chosen], ".", markersize=4, label=label)
-    axes.plot(edges, edges, color="grey", linewidth=0.8)
-    for axis, title in [(axes.xaxis, "true"), (axes.yaxis, "estimated")]:
-        axis.set_ticks(edges, [f"{edge:.4g}" for edge in edges])
-        axis.set_label_text(f"{title} {quantity.name}, {quantity.unit}", parse_math=False)
-    axes.minorticks_off()
-    axes.grid(alpha=0.4)
-    axes.legend(loc="lower right")
-    return pages.figure_url(figure)
-
-
 def _worst_mistakes(
     run: Run, test: Sequence[Example], probabilities: Float[np.ndarray, "examples classes"]
 ) -> list[dict[str, Any]]:
@@ -107,7 +98,7 @@ def _worst_mistakes(
     of_truth = probabilities[np.arange(len(test)), truth]
     mistakes = []
     for n in [n for n in np.argsort(of_truth, kind="stable") if guess[n] != truth[n]][:MISTAKES]:
-        frames = run.sampler.read(test[n].path, PICTURE_SIZE).frames
+        frames = run.sampler.read_example(test[n], PICTURE_SIZE).frames
         shown = np.unique(sample.evenly(len(frames), FRAMES_SHOWN))
         mistakes.append(
             {

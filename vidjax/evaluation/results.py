@@ -1,66 +1,92 @@
 """Scoring a trained run once, and writing its results."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from vidjax.base import storage
+from vidjax.data import unseen
 from vidjax.data.examples import Dataset, Example
-from vidjax.evaluation import baselines, metrics, report
-from vidjax.runs.ensemble import Ensemble
-from vidjax.runs.run import Answers, Run, load_run
+from vidjax.data.qualifications import are_independent, qualifications
+from vidjax.evaluation import baselines, report
+from vidjax.runs.loading import load_run
+from vidjax.runs.run import Run
+from vidjax.tasks.base import Predictions, Task
 
 
 def write_results(
-    run: Run, dataset: Dataset, history: list[dict[str, float]], best_epoch: int
+    run: Run, dataset: Dataset, history: Sequence[Mapping[str, float]], best_epoch: int
 ) -> None:
-    train, test = dataset.split("train"), dataset.split("test")
+    """Writes the tables and the report, and last of all metrics.json."""
+    folder, train, test = run.folder, dataset.split("train"), dataset.split("test")
     results: dict[str, Any] = {}
-    for split, table in [("validation", run.folder.validation), ("test", run.folder.predictions)]:
-        answers = run.score(examples := dataset.split(split))
-        results[split] = metrics.summarize(examples, answers.probabilities, run.classes)
-        results[split] |= metrics.summarize_estimates(examples, answers.estimates, run.quantity)
-        write_predictions(table, run, examples, answers)
-    if dataset.target:
-        write_predictions(run.folder.target, run, dataset.target, run.score(dataset.target))
-    tuned_on = run.extractor.weights.held_out_from("test")
-    if labelled := [e for e in dataset.target if e.label and not e.fingerprints & tuned_on]:
-        for name, one in [("target", run), ("target_unadapted", load_run(run.folder.unadapted))]:
-            results[name] = metrics.summarize(
-                labelled, one.score(labelled).probabilities, run.classes
-            )
+    for split, table in [("validation", folder.validation), ("test", folder.predictions)]:
+        examples = dataset.split(split)
+        predictions = run.score(examples)
+        results[split] = qualified_metrics(run.task, predictions, examples, dataset)
+        write_predictions(table, run.task, examples, predictions)
+    results |= _score_other_domain(run, dataset)
     results |= {
         "baselines": {
             "majority": baselines.majority(train, test),
-            "nearest_thumbnail": baselines.nearest_thumbnail(train, test, run.sampler),
+            "nearest_thumbnail": baselines.nearest_thumbnail(dataset, run.sampler),
         },
         "best_epoch": best_epoch,
-        "temperature": run.temperature,
+        "temperature": float(run.calibration.get("temperature", 1)),
         "leaky": dataset.leaky,
         "train": {"count": len(train)},
-        **{
-            kind: {"count": len(files), "files": list(map(dataclasses.asdict, files))}
-            for kind, files in [("unreadable", dataset.unreadable), ("dropped", dataset.dropped)]
-        },
     }
-    storage.write_text(run.folder.report, report.render(run, results, history, test, answers))
-    storage.write_json(run.folder.metrics, results)
+    for kind, files in [("unreadable", dataset.unreadable), ("dropped", dataset.dropped)]:
+        results[kind] = {"count": len(files), "files": list(map(dataclasses.asdict, files))}
+    unseen.save_descriptors(folder.descriptors, dataset)
+    storage.write_text(folder.report, report.render(run, results, history, dataset, predictions))
+    storage.write_json(folder.metrics, results)
+
+
+def qualified_metrics(
+    task: Task, predictions: Predictions, examples: Sequence[Example], dataset: Dataset
+) -> dict[str, Any]:
+    """Returns the task's metrics, with what a reader must know beside them."""
+    return task.metrics(predictions, examples) | {
+        "groups_are_independent": are_independent(dataset, examples),
+        "qualifications": qualifications(dataset, examples),
+    }
+
+
+def _score_other_domain(run: Run, dataset: Dataset) -> dict[str, Any]:
+    """Writes the predictions for an adaptation's target, and scores those that have labels."""
+    if not dataset.target:
+        return {}
+    write_predictions(run.folder.target, run.task, dataset.target, run.score(dataset.target))
+    tuned_on = run.spec.weights.held_out_from("test")
+    labelled = [e for e in dataset.target if e.label and not e.fingerprints & tuned_on]
+    if not labelled:
+        return {}
+    runs = {"target": run, "target_unadapted": load_run(run.folder.unadapted)}
+    return {
+        name: qualified_metrics(run.task, one.score(labelled), labelled, dataset)
+        for name, one in runs.items()
+    }
 
 
 def write_predictions(
-    path: Path, run: Run | Ensemble, examples: Sequence[Example], answers: Answers
+    path: Path, task: Task, examples: Sequence[Example], predictions: Predictions
 ) -> None:
-    header: list[object] = ["id", "path", "group", "label", "predicted", "correct"]
-    header += [f"p({name})" for name in run.classes]
-    rows: list[list[object]] = []
-    for example, row in zip(examples, answers.probabilities, strict=True):
-        predicted = run.classes[row.argmax()]
-        facts = [example.id, example.path, example.group, example.label]
-        correct = int(predicted == example.label) if example.label else ""
-        rows.append([*facts, predicted, correct, *row])
-    if run.quantity is not None and answers.estimates is not None:
-        header += [run.quantity.name, "estimate", "low", "high", "novelty"]
-        for cells, example, *numbers in zip(rows, examples, *answers.estimates, strict=True):
-            cells.extend([example.parameters.get(run.quantity.name, ""), *numbers])
-    storage.write_csv(path, [header, *rows])
+    probabilities = predictions["probabilities"]
+    predicted = [task.classes[number] for number in probabilities.argmax(axis=1)]
+    columns: dict[str, Sequence[Any]] = {
+        name: [getattr(example, name) for example in examples]
+        for name in ("id", "path", "group", "label")
+    }
+    columns["predicted"] = predicted
+    columns["correct"] = [
+        int(guess == example.label) if example.label else ""
+        for guess, example in zip(predicted, examples, strict=True)
+    ]
+    for number, name in enumerate(task.classes):
+        columns[f"p({name})"] = list(probabilities[:, number])
+    columns |= task.columns(predictions, examples)
+    if any(example.is_stretch for example in examples):
+        columns |= {side: [getattr(e, side) for e in examples] for side in ("start", "end")}
+    storage.write_csv(path, [list(columns), *zip(*columns.values(), strict=True)])

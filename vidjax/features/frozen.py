@@ -1,6 +1,7 @@
 """Rewriting a backbone whose weights are fixed into one that computes the same, faster."""
 
 import math
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 import jax
@@ -8,8 +9,9 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Float
 
-from vidjax.models import winograd
+from vidjax.models import arrays, winograd
 from vidjax.models.backbones.base import ConvNorm, Maps, Stage
+from vidjax.models.video_model import VideoModel
 
 Network = TypeVar("Network", bound=nnx.Module)
 
@@ -17,30 +19,53 @@ _CHUNK_PIXELS = 2048  # in the maps that a stage puts out
 _WINOGRAD = ((3, 3), 1, ((1, 1), (1, 1)))  # size, stride and padding
 
 
-def freeze(backbone: Network, for_cpu: bool) -> Network:
-    def fold(_: Any, node: Any) -> Any:
-        return FrozenConv(node.conv, node.norm, for_cpu) if isinstance(node, ConvNorm) else node
+def accelerated(model: VideoModel) -> VideoModel:
+    """Returns a copy of a model in which the backbone's layers that never train are frozen."""
+    # Winograd's transforms would magnify the rounding of bfloat16.
+    for_cpu = jax.default_backend() == "cpu" and model.dtype == "float32"
+    trainable = [name.removeprefix(arrays.BACKBONE) for name in model.trainable_names()]
+    copy = nnx.clone(model)
+    copy.backbone = freeze(copy.backbone, for_cpu, trainable)
+    return copy
 
-    def fix(_: Any, node: Any) -> Any:
+
+def freeze(network: Network, for_cpu: bool, trainable: Collection[str] = ()) -> Network:
+    """Returns a faster network. Layers that hold a parameter named in `trainable` stay."""
+    kept_layers = {name.rpartition("-")[0] for name in trainable}
+
+    def fold(path: tuple[Any, ...], node: Any) -> Any:
+        if isinstance(node, ConvNorm) and arrays.name_of([*path, "conv"]) not in kept_layers:
+            return FrozenConv(node.conv, node.norm, for_cpu)
+        return node
+
+    def fix(path: tuple[Any, ...], node: Any) -> Any:
+        if arrays.name_of(path) in kept_layers:
+            return node
         if isinstance(node, nnx.BatchNorm):
             return FrozenNorm(node)
         return FrozenConv(node, None, for_cpu) if _is_plain_conv(node) else node
 
-    return nnx.recursive_map(fix, nnx.recursive_map(fold, backbone))
+    return nnx.recursive_map(fix, nnx.recursive_map(fold, network))
 
 
-def apply_in_chunks(stage: Stage, x: Maps) -> Maps:
-    """Returns `stage(x)`, computed a few images at a time.
+def in_chunks(stage: Stage) -> Stage:
+    """Returns a stage that works on a few images at a time, which is faster on a CPU.
 
     Large maps stay in the cache only one at a time, while small ones need many images to repay
     reading their stage's weights.
     """
-    pixels = math.prod(jax.eval_shape(lambda x: stage(x), x).shape[1:-1])
-    chunk = math.gcd(len(x), 2 ** max(int(math.log2(_CHUNK_PIXELS / pixels)), 0))
-    if chunk == len(x):
-        return stage(x)
-    y = jax.lax.map(lambda x: stage(x), x.reshape(-1, chunk, *x.shape[1:]))
-    return y.reshape(len(x), *y.shape[2:])
+
+    def chunked(*inputs: Any) -> Any:
+        maps, *_ = jax.tree.leaves(jax.eval_shape(lambda inputs: stage(*inputs), inputs))
+        images, pixels = len(maps), math.prod(maps.shape[1:-1])
+        chunk = math.gcd(images, 2 ** max(int(math.log2(_CHUNK_PIXELS / pixels)), 0))
+        if chunk == images:
+            return stage(*inputs)
+        chunks = jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), inputs)
+        outputs = jax.lax.map(lambda inputs: stage(*inputs), chunks)
+        return jax.tree.map(lambda y: y.reshape(images, *y.shape[2:]), outputs)
+
+    return chunked
 
 
 def _is_plain_conv(node: object) -> bool:

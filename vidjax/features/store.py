@@ -1,108 +1,116 @@
-"""Features on disk: one file for each video and view, named after all that went into it."""
+"""Features on disk: one file for each example and view, named after all that went into it."""
 
 import dataclasses
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 import jax
 import numpy as np
+import safetensors.numpy
 
-from vidjax.base import cache, parallel, progress
+from vidjax.base import cache, parallel, progress, storage
 from vidjax.base.errors import UserError
-from vidjax.data import arrays
-from vidjax.data.augment import Augmentation
-from vidjax.data.batches import Frames, Inputs
+from vidjax.data import pipeline
+from vidjax.data.batches import Features, count_bytes
 from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
-from vidjax.data.survey import check_unchanged
-from vidjax.features.extractor import Job
-from vidjax.features.pixels import Encoder, Pixels
+from vidjax.features import extractor as extractor_lib
+from vidjax.features.extractor import Extractor, Job
 
-# An example, and the views of it that are wanted. View 0 is the clean one.
-Request = tuple[Example, list[int]]
+
+class Request(NamedTuple):
+    example: Example
+    views: list[int]  # 0 is the clean one, and the others are augmented
 
 
 class FeatureStore:
-    def __init__(
-        self,
-        extractor: Encoder,
-        sampler: Sampler,
-        augmentation: Augmentation | None = None,
-        seed: int = 0,
-    ):
-        self.extractor, self.sampler = extractor, sampler
-        self._augmentation = augmentation
-        self._draws = (augmentation and dataclasses.asdict(augmentation), seed)
-        name = f"{extractor.weights.backbone}-{cache.key(extractor.key, sampler.key)}"
+    def __init__(self, extractor: Extractor, sampler: Sampler, seed: int = 0):
+        """`seed` draws the augmented views."""
+        self.extractor, self.sampler, self._seed = extractor, sampler, seed
+        frozen_key = extractor.spec.frozen_key
+        name = f"{frozen_key[0]}-{cache.key(extractor_lib.VERSION, frozen_key, sampler.key)}"
         self._folder = cache.root() / "features" / name
 
-    def load(self, example: Example, view: int = 0) -> Inputs:
-        parts = arrays.load(self._path(example, view))
-        return Frames(*parts) if isinstance(self.extractor, Pixels) else parts[0]
-
-    def load_frame(self, example: Example, frame: int, view: int = 0) -> Inputs:
-        """Returns one frame as a clip. Past the example's last frame, the count starts again."""
-        row = arrays.load_row(self._path(example, view), frame)[None]
-        return Frames(row, np.zeros(1, np.float32)) if isinstance(self.extractor, Pixels) else row
+    def load(self, example: Example, view: int = 0, span: slice = slice(0, None)) -> Features:
+        """Reads a span of moments and no others. Past the last, the count starts again."""
+        with safetensors.safe_open(self._path(example, view), "numpy") as file:
+            times = file.get_tensor("times")
+            moments = range(span.start % len(times), len(times))
+            moments = moments[: span.stop and span.stop - span.start]
+            values = file.get_slice("values")[moments.start : moments.stop]
+        return Features(values, np.ones(len(values), bool), times[moments.start : moments.stop])
 
     def missing(self, examples: Iterable[Example], train_views: int = 0) -> list[Request]:
-        """Returns what is not yet stored. Only training examples have augmented views."""
-        requests: dict[str, Request] = {}
+        """Returns what is not yet stored whole. Only training examples have augmented views."""
+        absent: dict[str, Request] = {}
         for example in examples:
-            views = range(1 + train_views * (example.split == "train"))
-            if absent := [view for view in views if not self._path(example, view).exists()]:
-                requests.setdefault(example.digest, (example, absent))
-        return list(requests.values())
+            wanted = range(1 + train_views) if example.split == "train" else [0]
+            views = [view for view in wanted if not _is_whole(self._path(example, view))]
+            if len(views) > len(absent.get(example.content, Request(example, [])).views):
+                absent[example.content] = Request(example, views)
+        return list(absent.values())
 
-    def fill(self, requests: Sequence[Request]) -> None:
-        if not requests:
+    def fill(self, examples: Sequence[Example], train_views: int = 0) -> None:
+        """Computes and stores what is missing."""
+        if not self.missing(examples, train_views):
             return
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._check_room(requests)
         # A second process waits here, and then finds done what it shares with the first.
         with filelock.FileLock(self._folder / f"lock-{jax.process_index()}"):
-            requests = [
-                (example, absent)
-                for example, views in requests
-                if (absent := [view for view in views if not self._path(example, view).exists()])
-            ]
-            total = sum(len(views) for _, views in requests)
-            results = (
-                self.extractor.stream(self._jobs(requests), self._augmentation) if total else ()
-            )
-            for path, inputs in progress.bar(results, "Preparing clips", "clip", total=total):
-                arrays.save(path, *jax.tree.leaves(inputs))
+            requests = self.missing(examples, train_views)
+            if not requests:
+                return
+            self._check_room(requests)
+            total = sum(len(request.views) for request in requests)
+            results = self.extractor.stream(self._jobs(requests))
+            for path, features in progress.bar(results, "Preparing clips", "clip", total=total):
+                content = {"values": features.values, "times": features.times}
+                with storage.atomic(path) as scratch:
+                    scratch.write_bytes(safetensors.numpy.save(content))
 
     def _check_room(self, requests: Sequence[Request]) -> None:
-        """Frames, unlike features, can take many times the room of their videos."""
-        if isinstance(self.extractor, Pixels):
-            frames = sum(1 if e.is_still else self.sampler.num_frames for e, _ in requests)
-            needed = frames * 3 * self.extractor.input_size**2
-            if needed > (free := shutil.disk_usage(self._folder).free):
-                raise UserError(
-                    f"The frames need up to {needed / 1e9:,.1f} GB in {cache.root()}, which has "
-                    f"{free / 1e9:,.1f} GB free. Set VIDJAX_CACHE to a larger disk, or lower "
-                    "data.num_frames or model.frame_size."
-                )
+        """A model whose backbone trains stores frames, which take far more room than videos."""
+        spec = self.extractor.spec
+        still, video = (count_bytes(spec.feature_spec(n)) for n in (1, self.sampler.num_frames))
+        needed = sum(len(views) * (still if e.is_still else video) for e, views in requests)
+        free = shutil.disk_usage(self._folder).free
+        if needed > free:
+            raise UserError(
+                f"The prepared clips need up to {needed / 1e9:,.1f} GB in {cache.root()}, which "
+                f"has {free / 1e9:,.1f} GB free. Set VIDJAX_CACHE to a larger disk, or lower "
+                "data.num_frames or model.frame_size."
+            )
 
     def _jobs(self, requests: Sequence[Request]) -> Iterator[Job[Path]]:
-        def decode(request: Request) -> list[Job[Path]]:
-            example, views = request
-            clip = self.sampler.read(example.path, self.extractor.input_size)
-            check_unchanged(example)
-            paths = [self._path(example, view) for view in views]
-            # Drawn from the entry's own name, a view depends on no other example.
-            keys = [np.frombuffer(bytes.fromhex(path.stem[:16]), "<u4") for path in paths]
-            return [
-                Job(p, clip.frames, k if v else None, clip.times)
-                for p, k, v in zip(paths, keys, views, strict=True)
-            ]
-
-        for jobs in parallel.thread_map(decode, requests):
+        for jobs in pipeline.prefetched(self._decode, requests, parallel.cores()):
             yield from jobs
 
+    def _decode(self, request: Request) -> list[Job[Path]]:
+        clip = self.sampler.read_example(request.example, self.extractor.spec.input_size)
+        jobs = []
+        for view in request.views:
+            path = self._path(request.example, view)
+            # Drawn from the entry's own name, a view depends on no other example.
+            key = np.frombuffer(bytes.fromhex(path.stem[:16]), "<u4") if view else None
+            jobs.append(Job(path, clip.frames, clip.times, key))
+        return jobs
+
     def _path(self, example: Example, view: int) -> Path:
-        name = cache.key(example.digest, self._draws, view) if view else example.digest
-        return self._folder / f"{name}.npy"
+        name = example.content
+        if view:
+            assert self.extractor.spec.augmentation is not None
+            draws = dataclasses.asdict(self.extractor.spec.augmentation), self._seed
+            name = cache.key(name, draws, view)
+        return self._folder / f"{name}.safetensors"
+
+
+def _is_whole(entry: Path) -> bool:
+    """Opening a safetensors file checks its length against its header."""
+    try:
+        with safetensors.safe_open(entry, "numpy"):
+            return True
+    except (FileNotFoundError, safetensors.SafetensorError):
+        return False

@@ -32,7 +32,8 @@ _LEAF_NAMES = {
     "mean": "running_mean",
     "var": "running_var",
 }
-_FROM_PYTORCH = {4: (2, 3, 1, 0), 2: (1, 0)}  # a kernel's axes, by its rank
+# A kernel's axes, by its rank.
+_FROM_PYTORCH = {5: (2, 3, 4, 1, 0), 4: (2, 3, 1, 0), 3: (2, 1, 0), 2: (1, 0)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,9 +41,10 @@ class Weights:
     """All the tensors of one backbone, checked against its architecture."""
 
     backbone: str
-    source: str  # a hub repository, a file or "random"
+    spec: BackboneSpec
+    source: str  # a hub repository, a file, "random" or "none"
     tensors: Tensors
-    # The marks of the examples that fine-tuning has used, by split. They travel in the file.
+    # The fingerprints of the examples that fine-tuning has used, by split. They travel in the file.
     used: Mapping[str, frozenset[str]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
@@ -55,64 +57,66 @@ class Weights:
 
     def build(self) -> Backbone:
         """Returns the backbone with these weights in it, still in host memory."""
-        return _filled(BACKBONES[self.backbone], self.tensors)
+        return _filled(self.spec, self.tensors)
 
-    def updated(self, tuned: Backbone, dataset: Dataset) -> "Weights":
+    def updated(self, tuned: Backbone, dataset: Dataset | None) -> "Weights":
         """Returns the weights of a backbone that began with these and trained on `dataset`."""
-        values = dict(nnx.to_flat_state(nnx.state(tuned)))
-        tensors = {
-            name: np.array(values[slot.path].get_value()).transpose(np.argsort(slot.axes)).copy()
-            for name, slot in _skeleton(BACKBONES[self.backbone])[1].items()
-        }
-        used = {
-            split: self.used.get(split, frozenset()).union(
-                *(e.fingerprints for e in dataset.split(split))
-            )
-            for split in _USED_SPLITS
-        }
+        variables = dict(nnx.to_flat_state(nnx.state(tuned)))
+        tensors = {}
+        for name, slot in _skeleton(self.spec)[1].items():
+            value = np.asarray(variables[slot.path].get_value())
+            tensors[name] = value.transpose(np.argsort(slot.axes)).copy()
+        used = dict(self.used)
+        for split in _USED_SPLITS:
+            new = [example.fingerprints for example in dataset.split(split)] if dataset else []
+            used[split] = used.get(split, frozenset()).union(*new)
         return dataclasses.replace(self, tensors=tensors, used=used)
 
     def held_out_from(self, split: str) -> frozenset[str]:
-        """Returns the marks that no example of a split may have, in a run on these weights."""
+        """Returns the fingerprints that no example of a split may have, on these weights."""
         earlier = _USED_SPLITS[: SPLITS.index(split)]
         return frozenset().union(*(self.used.get(name, ()) for name in earlier))
 
+    def check_unseen(self, dataset: Dataset) -> None:
+        """Raises if these weights were fitted to examples that a run on them would score."""
+        barred = {split: self.held_out_from(split) for split in SPLITS}
+        leaked = [e for e in dataset.examples if e.fingerprints & barred[e.split]]
+        if leaked:
+            names = [f"{example.id} ({example.split})" for example in leaked]
+            raise UserError(
+                f"The weights {self.source} were fine-tuned on examples that this run holds "
+                "out, or on others of their groups, which would inflate its score. Give both runs "
+                f"the same data.seed, data.split and data.fold.{bullets(names, 5)}"
+            )
+
     def save(self, path: Path) -> None:
-        notes = {f"vidjax.{split}": " ".join(sorted(marks)) for split, marks in self.used.items()}
+        notes = {f"vidjax.{split}": " ".join(sorted(used)) for split, used in self.used.items()}
         with storage.atomic(path) as scratch:
             scratch.write_bytes(safetensors.numpy.save(self.tensors, notes or None))
 
 
-# For a model that reads the frames themselves.
-NONE = Weights("none", "none", {})
+def resolve(
+    backbone: str, source: str | Path = "imagenet", spec: BackboneSpec | None = None
+) -> Weights:
+    """Returns the weights from "imagenet", "random", a file or a run.
 
-
-def resolve(backbone: str, weights: str | Path = "imagenet") -> Weights:
-    """Returns the weights that `model.weights` names: "imagenet", "random", a file or a run."""
-    if backbone == NONE.backbone:
-        return NONE
-    spec = look_up(BACKBONES, backbone, "backbone")
-    shapes = _shapes(spec)
-    if not shapes:
-        return Weights(backbone, "none", {})
-    if weights == "random":
-        return Weights(backbone, "random", {n: random_tensor(n, s) for n, s in shapes.items()})
-    if weights == "imagenet":
-        return _read(download(backbone), backbone, str(spec.repo), shapes)
-    path = Path(weights).expanduser()
-    return _read(path / FILE_IN_RUN if path.is_dir() else path, backbone, str(weights), shapes)
+    `spec` is the backbone with its settings, if those are not the defaults.
+    """
+    spec = spec or look_up(BACKBONES, backbone, "backbone")
+    if source == "random":
+        tensors = {name: random_tensor(name, shape) for name, shape in shapes(spec).items()}
+        return Weights(backbone, spec, "random", tensors)
+    if source == "imagenet":
+        return _read(download(backbone), backbone, spec, str(spec.repo))
+    path = Path(source).expanduser()
+    return _read(path / FILE_IN_RUN if path.is_dir() else path, backbone, spec, str(source))
 
 
 def load(name: str, spec: BackboneSpec, path: Path) -> Any:
     """Returns a network that is no backbone, with the weights of a file."""
     if not path.is_file():
         raise UserError(f"{path}, which should hold the {name} weights, is not a file.")
-    return _filled(spec, _read(path, name, str(path), _shapes(spec)).tensors)
-
-
-def outline(backbone: str) -> Backbone:
-    """Returns a backbone with shapes in place of values."""
-    return _outline(look_up(BACKBONES, backbone, "backbone"))
+    return _filled(spec, _read(path, name, spec, str(path)).tensors)
 
 
 def download(backbone: str) -> Path:
@@ -131,8 +135,9 @@ def fetch(name: str, repo: str | None, advice: str) -> Path:
     """Returns a hub repository's weights. `advice` says what to do if they cannot be had."""
     if repo is None:
         raise UserError(f"{name} has no ImageNet weights.\n  {advice}")
-    if isinstance(held := huggingface_hub.try_to_load_from_cache(repo, "model.safetensors"), str):
-        return Path(held)
+    cached = huggingface_hub.try_to_load_from_cache(repo, "model.safetensors")
+    if isinstance(cached, str):
+        return Path(cached)
     try:
         # A download retries for minutes when the network is down. This request asks once.
         url = huggingface_hub.hf_hub_url(repo, "model.safetensors")
@@ -158,39 +163,44 @@ def random_tensor(name: str, shape: tuple[int, ...]) -> np.ndarray:
     return values.astype(np.float32)
 
 
-def _read(path: Path, backbone: str, source: str, shapes: dict[str, tuple[int, ...]]) -> Weights:
+def _read(path: Path, backbone: str, spec: BackboneSpec, source: str) -> Weights:
     if not path.is_file():
         raise UserError(
             "model.weights is imagenet, random, a file, or a finished run with a backbone, "
             f"but {path} is not a file."
         )
+    expected = shapes(spec)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             found = {
                 name: tuple(file.get_slice(name).get_shape())
                 for name in file.keys()  # noqa: SIM118  (not a dict)
-                if name in shapes or not _is_unused(name)
+                if name in expected or not _is_unused(name)
             }
-            if found == shapes:
-                tensors = {n: file.get_tensor(n).astype(np.float32, copy=False) for n in found}
-                notes = file.metadata() or {}
-                used = {
-                    split: frozenset(notes[key].split())
-                    for split in _USED_SPLITS
-                    if (key := f"vidjax.{split}") in notes
-                }
-                return Weights(backbone, source, tensors, used)
+            _check_shapes(found, expected, f"{path} does not hold {backbone} weights")
+            tensors = {name: file.get_tensor(name).astype(np.float32, copy=False) for name in found}
+            notes = file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is not a whole safetensors file ({error}).") from error
+    used = {
+        split: frozenset(notes[f"vidjax.{split}"].split())
+        for split in _USED_SPLITS
+        if f"vidjax.{split}" in notes
+    }
+    return Weights(backbone, spec, source, tensors, used)
+
+
+def _check_shapes(found: Mapping[str, Any], expected: Mapping[str, Any], problem: str) -> None:
     faults = [
-        f"{name}: found {found.get(name, 'nothing')}, expected {shapes.get(name, 'nothing')}"
-        for name in sorted(found | shapes)
-        if found.get(name) != shapes.get(name)
+        f"{name}: found {found.get(name, 'nothing')}, expected {expected.get(name, 'nothing')}"
+        for name in sorted({*found, *expected})
+        if found.get(name) != expected.get(name)
     ]
-    raise UserError(f"{path} does not hold {backbone} weights:{bullets(faults, 5)}")
+    if faults:
+        raise UserError(f"{problem}:{bullets(faults, 5)}")
 
 
-def _shapes(spec: BackboneSpec) -> dict[str, tuple[int, ...]]:
+def shapes(spec: BackboneSpec) -> dict[str, tuple[int, ...]]:
     return {name: slot.pytorch_shape for name, slot in _skeleton(spec)[1].items()}
 
 
@@ -219,7 +229,8 @@ class _Slot:
 
     @property
     def pytorch_name(self) -> str:
-        return _LEAF_NAMES.get(name := str(self.path[-1]), name)
+        name = str(self.path[-1])
+        return _LEAF_NAMES.get(name, name)
 
     @property
     def pytorch_shape(self) -> tuple[int, ...]:
@@ -227,13 +238,14 @@ class _Slot:
 
 
 @functools.cache
-def _outline(spec: BackboneSpec) -> Backbone:
-    return nnx.eval_shape(lambda: spec.build(nnx.Rngs(0)))
+def abstract(spec: BackboneSpec) -> Backbone:
+    """Returns a backbone with shapes in place of values."""
+    return nnx.eval_shape(lambda: spec.create(nnx.Rngs(0)))
 
 
 @functools.cache
 def _skeleton(spec: BackboneSpec) -> tuple[nnx.GraphDef[Backbone], dict[str, _Slot]]:
     """Returns a backbone's structure and its empty variables, by their names in a checkpoint."""
-    graph, state = nnx.split(_outline(spec))
+    graph, state = nnx.split(abstract(spec))
     slots = [_Slot(cast(Any, path), variable) for path, variable in nnx.to_flat_state(state)]
     return graph, {f"{spec.layer_name(slot.path[:-1])}.{slot.pytorch_name}": slot for slot in slots}

@@ -1,5 +1,6 @@
 """Winograd's F(4x4, 3x3) convolution (Lavin and Gray, 2016): a quarter of the multiplications."""
 
+import math
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
@@ -40,7 +41,7 @@ def convolve(x: Maps, kernel: Float[Array, "36 inputs outputs"]) -> Maps:
 
 def to_tiles(x: Maps) -> Tiles:
     _, height, width, channels = x.shape
-    down, across = -(-height // 4), -(-width // 4)
+    down, across = math.ceil(height / 4), math.ceil(width / 4)
     x = jnp.pad(x, ((0, 0), (1, 4 * down + 1 - height), (1, 4 * across + 1 - width), (0, 0)))
     rows = jnp.stack(_combine([x[:, i : i + 4 * down - 3 : 4] for i in range(6)]))
     tiles = jnp.stack(_combine([rows[..., j : j + 4 * across - 3 : 4, :] for j in range(6)]), 1)
@@ -48,7 +49,7 @@ def to_tiles(x: Maps) -> Tiles:
 
 
 def from_tiles(products: Tiles, height: int, width: int) -> Maps:
-    down, across, channels = -(-height // 4), -(-width // 4), products.shape[2]
+    down, across, channels = math.ceil(height / 4), math.ceil(width / 4), products.shape[2]
     y = jnp.asarray(np.kron(OUTPUT, OUTPUT), products.dtype) @ products.reshape(36, -1)
     y = y.reshape(4, 4, -1, down, across, channels).transpose(2, 3, 0, 4, 1, 5)
     return y.reshape(-1, 4 * down, 4 * across, channels)[:, :height, :width]

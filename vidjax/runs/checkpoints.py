@@ -1,86 +1,138 @@
-"""Orbax checkpoints: the chosen model, and the state from which training resumes."""
+"""Orbax checkpoints: the chosen model, those of earlier epochs, and the state of training.
+
+Each is a flat dictionary of arrays. It is saved shard by shard, and restored to wherever the
+arrays of a template lie, so a run goes on with any number of devices.
+"""
 
 import contextlib
+import json
+import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from flax import nnx
+from etils import epath
 
 from vidjax.base.errors import UserError
+from vidjax.models.arrays import Arrays
+from vidjax.runs import migrate
 
-T = TypeVar("T")
+_PLAIN_PATH = re.compile(r"[\w /.,+=@~()-]+")
 
 
 class Checkpoints:
     def __init__(self, folder: Path):
-        self._best, self._resume = folder / "best", folder / "resume"
+        self._folder = folder
 
     def has_model(self) -> bool:
-        return self._best.is_dir()
+        return (self._folder / "best").is_dir()
 
-    def save_model(self, model: nnx.Module) -> None:
-        with _explained("save", self._best):
-            ocp.Checkpointer(ocp.StandardCheckpointHandler()).save(
-                self._best, _named(nnx.state(model))
-            )
+    def save_model(self, arrays: Arrays) -> None:
+        self._save("best", arrays)
 
-    def load_model(self, model: nnx.Module) -> None:
-        """Fills `model`, whose variables may be mere shapes."""
-        state = nnx.state(model)
-        with _explained("read", self._best):
-            checkpointer = ocp.Checkpointer(ocp.StandardCheckpointHandler())
-            nnx.update(model, _like(state, checkpointer.restore(self._best, _empty(state))))
+    def load_model(self, template: Arrays) -> Arrays:
+        with self._opened("read", "best") as path:
+            return _restore(path, template)
 
-    def save_progress(self, step: int, state: Any) -> None:
-        """Saves a tree of arrays. The checkpoint before it is removed once this one is whole."""
-        with _explained("save", self._resume), self._manager() as manager:
-            manager.save(step, args=ocp.args.StandardSave(_named(state)))
+    def epochs(self) -> list[int]:
+        """Returns the epochs whose parameters were kept."""
+        return _numbered(self._folder / "epochs")
 
-    def load_progress(self, fresh: T) -> tuple[int, T]:
-        """Returns the last saved step and state, in host memory; or 0 and `fresh`."""
-        with _explained("read", self._resume), self._manager() as manager:
-            if (step := manager.latest_step()) is None:
-                return 0, fresh
-            return step, _like(
-                fresh, manager.restore(step, args=ocp.args.StandardRestore(_empty(fresh)))
-            )
+    def save_epoch(self, epoch: int, params: Arrays) -> None:
+        self._save(f"epochs/{epoch}", params)
 
-    def discard_progress(self) -> None:
-        shutil.rmtree(self._resume, ignore_errors=True)
+    def load_epoch(self, epoch: int, template: Arrays) -> Arrays:
+        with self._opened("read", f"epochs/{epoch}") as path:
+            return _restore(path, template)
 
-    def _manager(self) -> ocp.CheckpointManager:
+    def copy_epochs_from(self, other: "Checkpoints") -> None:
+        for epoch in other.epochs():
+            name = f"epochs/{epoch}"
+            shutil.copytree(other._folder / name, self._folder / name, dirs_exist_ok=True)
+
+    def save_progress(self, step: int, arrays: Arrays, notes: dict[str, Any]) -> None:
+        """Saves the state of training. The checkpoint before it is removed once this is whole."""
+        arrays = arrays | {"notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
-        return ocp.CheckpointManager(self._resume, options=options)
+        with (
+            self._opened("save", "resume") as path,
+            ocp.CheckpointManager(path, options=options) as manager,
+        ):
+            manager.save(step, args=ocp.args.StandardSave(arrays))
 
+    def load_progress(self, template: Arrays) -> tuple[int, Arrays, dict[str, Any]] | None:
+        """Returns the last saved step, with its arrays and notes."""
+        steps = _numbered(self._folder / "resume")
+        if not steps:
+            return None
+        with self._opened("read", f"resume/{steps[-1]}/default") as path:
+            arrays = _restore(path, template | {"notes": None})
+        return steps[-1], arrays, json.loads(arrays.pop("notes").tobytes())
 
-def _name(path: tuple[Any, ...]) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="-").removesuffix("-value")
+    def _save(self, name: str, arrays: Arrays) -> None:
+        with self._opened("save", name) as path:
+            ocp.Checkpointer(ocp.StandardCheckpointHandler()).save(path, arrays, force=True)
 
-
-def _named(tree: Any) -> dict[str, np.ndarray]:
-    """Returns host arrays by name, so that a checkpoint records nothing of devices or classes."""
-    return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
-
-
-def _empty(tree: Any) -> dict[str, np.ndarray]:
-    return _named(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), tree))
-
-
-def _like(tree: T, named: dict[str, np.ndarray]) -> T:
-    return jax.tree.map_with_path(lambda path, _: named[_name(path)], tree)
+    @contextlib.contextmanager
+    def _opened(self, verb: str, name: str) -> Iterator[Path]:
+        """Yields a checkpoint's path in a form that Orbax can use, and explains its errors."""
+        if verb == "save":
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with _plain_alias(self._folder) as folder:
+                yield folder / name
+        except Exception as error:  # Orbax passes on TensorStore's faults as any kind of error.
+            cause = str(error).strip().partition("\n")[0].partition(" [")[0]
+            path = self._folder / name
+            raise UserError(f"Could not {verb} the checkpoint in {path}: {cause}") from error
 
 
 @contextlib.contextmanager
-def _explained(verb: str, path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Orbax passes on TensorStore's faults as ValueError or Exception.
-        cause = str(error).strip().partition("\n")[0].partition(" [")[0]
-        raise UserError(f"Could not {verb} the checkpoint in {path}: {cause}") from error
+def _plain_alias(folder: Path) -> Iterator[Path]:
+    """Orbax reads a path as a glob, and TensorStore as a URL, so others get a link to stand in."""
+    if _PLAIN_PATH.fullmatch(folder.as_posix()) and "__lock" not in str(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        alias = Path(scratch, "checkpoints")
+        alias.symlink_to(folder, target_is_directory=True)
+        yield alias
+
+
+def _numbered(folder: Path) -> list[int]:
+    """Returns the whole checkpoints in a folder. One that is being written has a longer name."""
+    names = [entry.name for entry in folder.iterdir()] if folder.is_dir() else []
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+def _restore(path: Path, template: Arrays) -> Arrays:
+    """Reads arrays to where the template's lie; to host memory where it has no device arrays.
+
+    The handler, unlike a Checkpointer, waits for no other host.
+    """
+    handler = ocp.StandardCheckpointHandler()
+    stored = handler.metadata(epath.Path(path)).tree
+
+    def like(name: str) -> Any:
+        wanted = template.get(name)
+        if isinstance(wanted, jax.Array):
+            return jax.ShapeDtypeStruct(wanted.shape, wanted.dtype, sharding=wanted.sharding)
+        return np.empty(stored[name].shape, stored[name].dtype)
+
+    request = ocp.args.StandardRestore({name: like(name) for name in stored})
+    arrays = handler.restore(epath.Path(path), args=request)
+    if arrays.keys() != template.keys():
+        arrays = migrate.checkpoint(arrays, template)
+    for name, wanted in template.items():
+        if wanted is not None and arrays[name].shape != wanted.shape:
+            raise ValueError(f"{name} has the shape {arrays[name].shape}, not {wanted.shape}")
+        if isinstance(wanted, jax.Array):
+            arrays[name] = jax.device_put(arrays[name], wanted.sharding)
+    return arrays

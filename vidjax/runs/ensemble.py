@@ -10,12 +10,15 @@ import numpy as np
 from jaxtyping import Float
 
 from vidjax.base import progress
-from vidjax.base.errors import UnreadableFileError
+from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data.examples import Example, normalize_label
-from vidjax.data.quantity import Quantity
-from vidjax.runs.run import Answers, Prediction, Run, load_run
+from vidjax.runs.loading import load_run
+from vidjax.runs.run import Run
+from vidjax.tasks import Classification, Task
+from vidjax.tasks.base import Predictions
 
 Probabilities = Float[np.ndarray, "... classes"]
+Runs = Run | str | Path | Sequence[Run | str | Path]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,71 +32,72 @@ class Ensemble:
         return self.runs[0].classes
 
     @property
-    def quantity(self) -> Quantity | None:
-        """Intervals are calibrated for one run, so an average has none."""
-        return self.runs[0].quantity if len(self.runs) == 1 else None
+    def task(self) -> Task:
+        """What else a task predicts is calibrated for one run, so an average has classes alone."""
+        if len(self.runs) == 1:
+            return self.runs[0].task
+        return Classification(self.classes, Classification.Settings())
 
     def average(self, each: Iterable[Probabilities]) -> Probabilities:
         """Returns the mean of the runs' probabilities, given in their own orders of classes."""
-        aligned = [
-            values[
-                ...,
-                [
-                    list(map(normalize_label, run.classes)).index(normalize_label(c))
-                    for c in self.classes
-                ],
-            ]
-            for run, values in zip(self.runs, each, strict=True)
-        ]
+        aligned = []
+        for run, probabilities in zip(self.runs, each, strict=True):
+            own_order = list(map(normalize_label, run.classes))
+            columns = [own_order.index(normalize_label(name)) for name in self.classes]
+            aligned.append(probabilities[..., columns])
         return np.mean(aligned, axis=0)
 
-    def score(self, examples: Sequence[Example]) -> Answers:
-        answers = [run.score(examples) for run in self.runs]
-        estimates = answers[0].estimates if self.quantity else None
-        return Answers(self.average(answer.probabilities for answer in answers), estimates)
-
-    def join(self, each: Sequence[Prediction]) -> Prediction:
+    def join(self, each: Sequence[Predictions]) -> Predictions:
         if len(each) == 1:
             return each[0]
-        row = self.average(np.array(list(one["probabilities"].values())) for one in each)
-        return Prediction(
-            path=each[0]["path"],
-            label=self.classes[row.argmax()],
-            probabilities=dict(zip(self.classes, row.tolist(), strict=True)),
-        )
+        return {"probabilities": self.average(one["probabilities"] for one in each)}
+
+    def score(self, examples: Sequence[Example]) -> Predictions:
+        return self.join([run.score(examples) for run in self.runs])
 
 
-def load_ensembles(paths: Iterable[str | Path]) -> list[Ensemble]:
+def load_ensembles(runs: Runs) -> list[Ensemble]:
+    """Opens one run or several, each a Run or its path."""
     alike = collections.defaultdict(list)
-    for run in map(load_run, paths):
+    for run in map(load_run, runs if isinstance(runs, list | tuple) else [runs]):  # type: ignore[arg-type]
         alike[frozenset(map(normalize_label, run.classes))].append(run)
+    if not alike:
+        raise UserError("Name at least one run.")
     return list(map(Ensemble, alike.values()))
 
 
 def side_by_side(ensembles: Sequence[Ensemble], documents: Sequence[Any]) -> dict[str, Any]:
     """Returns the first document, with all of them under `side_by_side` if there are several."""
+    if len(ensembles) == 1:
+        return dict(documents[0])
     every = [
-        {"runs": [str(run.folder.path) for run in ensemble.runs], **document}
+        {"runs": [str(run.path) for run in ensemble.runs], **document}
         for ensemble, document in zip(ensembles, documents, strict=True)
     ]
-    return dict(documents[0]) | ({"side_by_side": every} if len(every) > 1 else {})
+    return {**documents[0], "side_by_side": every}
 
 
 def predict(
     ensembles: Sequence[Ensemble], files: Sequence[str]
 ) -> tuple[list[dict[str, Any]], list[UnreadableFileError]]:
     """Returns a document for each file that every run can read, and an error for each other."""
-    found: dict[tuple[Run, str], Prediction] = {}
+    found: dict[tuple[Run, str], Predictions] = {}
     failures: dict[str, UnreadableFileError] = {}
-    for run in (runs := [run for ensemble in ensembles for run in ensemble.runs]):
-        for result in progress.bar(run.predict_all(files), "Predicting", "file", total=len(files)):
+    for run in (run for ensemble in ensembles for run in ensemble.runs):
+        results = progress.bar(run.outputs(files), "Predicting", "file", total=len(files))
+        for result, file in zip(results, files, strict=True):
             if isinstance(result, UnreadableFileError):
-                failures[result.path] = result
+                failures[file] = result
             else:
-                found[run, result["path"]] = result
+                found[run, file] = run.task.predict(result, run.calibration)
+
+    def describe(ensemble: Ensemble, file: str) -> dict[str, Any]:
+        predictions = ensemble.join([found[run, file] for run in ensemble.runs])
+        return {"path": file, **ensemble.task.describe(predictions, 0)}
+
     documents = [
-        side_by_side(ensembles, [e.join([found[run, file] for run in e.runs]) for e in ensembles])
+        side_by_side(ensembles, [describe(ensemble, file) for ensemble in ensembles])
         for file in files
-        if all((run, file) in found for run in runs)
+        if file not in failures
     ]
     return documents, list(failures.values())

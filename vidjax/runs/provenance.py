@@ -7,13 +7,11 @@ import platform
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
 import jax
 
-import vidjax
-from vidjax.base import parallel, storage
+from vidjax.base import package, parallel, storage
 
 PACKAGES = "jax jaxlib flax optax orbax-checkpoint grain dm-pix tensorflow-datasets av pillow numpy"
 
@@ -24,7 +22,11 @@ def describe() -> dict[str, Any]:
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "command": shlex.join(sys.orig_argv),
         "git_commit": _commit(),
-        "versions": {"python": platform.python_version(), "vidjax": vidjax.__version__, **versions},
+        "versions": {
+            "python": platform.python_version(),
+            "vidjax": package.__version__,
+            **versions,
+        },
         "hardware": hardware(),
     }
 
@@ -40,7 +42,7 @@ def hardware() -> dict[str, Any]:
 
 def _commit() -> str | None:
     """Returns the commit of a checkout, marked if it has changes, or of an install from git."""
-    checkout = Path(vidjax.__file__).parent.parent
+    checkout = package.FOLDER.parent
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         if (checkout / ".git").exists():
             command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

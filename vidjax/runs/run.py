@@ -1,200 +1,240 @@
 """A trained model, ready to apply."""
 
+import dataclasses
 import functools
-import itertools
+import operator
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Float, UInt8
 
-from vidjax import classical  # noqa: F401  (registers itself)
-from vidjax.base import (
-    parallel,
-)
-from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.config.loading import from_plain, to_plain
-from vidjax.data.batches import Inputs, collate
+from vidjax.base import parallel
+from vidjax.base.errors import UnreadableFileError, UserError, check_type
+from vidjax.data.batches import Features, collate
 from vidjax.data.examples import Dataset, Example
-from vidjax.data.quantity import Quantity
 from vidjax.data.sampler import Sampler
-from vidjax.features.extractor import Job
-from vidjax.features.pixels import Encoder, encoder
+from vidjax.features import windows
+from vidjax.features.extractor import Extractor, Job
 from vidjax.features.store import FeatureStore
-from vidjax.models.classifier import Model, build_model
-from vidjax.models.heads import HeadSettings
-from vidjax.runs import temperature
-from vidjax.runs.calibration import Calibration, Embeddings, Estimates
-from vidjax.runs.checkpoints import Checkpoints
+from vidjax.models import arrays
+from vidjax.models.heads.base import Outputs
+from vidjax.models.spec import ModelSpec
+from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
+from vidjax.tasks.base import Calibration, Predictions, Task
+from vidjax.video.footage import Frame
+
+Frames = UInt8[np.ndarray, "frames height width 3"]
+Source = str | os.PathLike[str] | Frames | Example
+Prediction = dict[str, Any]  # "path", "label", "probabilities", and what the task adds
 
 _CLIPS_AT_ONCE = 8
-_CLIPS_TO_CALIBRATE, _CLIPS_TO_TIME = 3000, 64
-
-Scores = Float[np.ndarray, "clips outputs"]
 
 
-class Prediction(TypedDict):
-    path: str
-    label: str
-    probabilities: dict[str, float]
-    estimate: NotRequired[dict[str, Any]]
-
-
-class Answers(NamedTuple):
-    probabilities: Float[np.ndarray, "clips classes"]
-    estimates: Estimates | None = None  # where the classes are bands of a quantity
-
-
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    def __init__(self, folder: RunFolder, extractor: Encoder, model: Model):
-        manifest = folder.read_manifest()
-        self.folder, self.extractor = folder, extractor
-        self.classes: list[str] = manifest["classes"]
-        self.quantity = Quantity(**manifest["quantity"]) if manifest.get("quantity") else None
-        self.config = to_plain(from_plain(folder.read(folder.config)))
-        self.sampler = Sampler.of(manifest["preprocessing"])
-        self.views = self.sampler.views(self.config["test"]["clips"], self.config["test"]["crops"])
-        self.temperature: float = manifest.get("temperature", 1.0)
-        self.span: float | None = manifest.get("span")  # of a training clip, in seconds
-        self.model = model
-        self._graph, state = nnx.split(model)
-        self._state = jax.device_put(state)
+    """A run folder's model. Nothing here changes the folder."""
 
-    def predict(self, path: str | Path) -> Prediction:
-        """Returns the label and the class probabilities for one video or still."""
-        (result,) = self.predict_all([path])
-        if isinstance(result, UnreadableFileError):
-            raise result
-        return result
+    folder: RunFolder
+    config: dict[str, Any]
+    spec: ModelSpec
+    model: VideoModel
+    task: Task
+    sampler: Sampler
+    calibration: Calibration
+    span: float | None  # the seconds of a training clip, 0 for stills, or None if not recorded
 
-    def predict_all(
-        self, paths: Iterable[str | Path]
-    ) -> Iterator[Prediction | UnreadableFileError]:
-        """Yields a prediction for each file that reads, in order, then an error for each other."""
-        failures: list[UnreadableFileError] = []
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
 
-        def decode(path: str | Path) -> list[Job[str]] | UnreadableFileError:
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def classes(self) -> list[str]:
+        return self.task.classes
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """Returns metrics.json."""
+        return self.folder.read(self.folder.metrics)
+
+    def predict(self, source: Source | Sequence[Source], fps: float | None = None) -> Any:
+        """Returns the label and the class probabilities; for a list, a list of them.
+
+        A source is a video or a still, an Example, or uint8 RGB frames [T, H, W, 3] of any size.
+        Frames come with `fps`, which only a run that reads time needs.
+        """
+        sources = _listed(source)
+        found = list(map(self.describe, sources, map(_raising, self.outputs(sources, fps))))
+        return found if sources is source else found[0]
+
+    def embed(
+        self, source: Source | Sequence[Source], fps: float | None = None
+    ) -> Float[np.ndarray, "*sources width"]:
+        """Returns what the model's last layer reads, for the same sources as `predict`."""
+        sources = _listed(source)
+        found = [_raising(outputs).embedding[0] for outputs in self.outputs(sources, fps)]
+        return np.array(found if sources is source else found[0], np.float32)
+
+    def slide(
+        self,
+        frames: Iterable[UInt8[np.ndarray, "height width 3"]],
+        fps: float,
+        step: float = 1.0,
+        window: float | None = None,
+    ) -> Iterator[Prediction]:
+        """Yields a prediction for a window every `step` seconds, over any number of frames.
+
+        Each has the window's `start` and `end`. By default a window is as long as a training clip.
+        """
+        self.check_labels_windows()
+        window = self.span if window is None else window
+        if window is None:
+            raise UserError(f"{self.path} does not record how long its clips were: give a window.")
+        for name, value in {"fps": fps, "step": step, "window": window or 1}.items():
+            check_type(name, value, int, float)
+            if not 0 < value < np.inf:
+                raise UserError(f"{name} must be above 0, not {value}.")
+        timed = (self._frame(picture, number, fps) for number, picture in enumerate(frames))
+        moments = windows.every(step, window, self.sampler.num_frames)
+        for middles, predictions in self.predict_windows(timed, moments):
+            start = float(middles.mean() - window / 2)
+            times = {"start": round(start, 6), "end": round(start + window, 6)}
+            yield times | self.task.describe(predictions, 0)
+
+    def predict_windows(
+        self, frames: Iterable[Frame], moments: Iterable[windows.Moments]
+    ) -> Iterator[tuple[windows.Moments, Predictions]]:
+        """Yields each window's moments and predictions. Windows share what they can."""
+        jobs = windows.jobs(frames, moments, self.sampler, self.spec.input_size)
+        for window, features in self.extractor.stream(jobs):
+            yield window, self.task.predict(self._apply([[features]], 1), self.calibration)
+
+    def check_labels_windows(self) -> None:
+        if not self.task.labels_windows:
+            raise UserError(
+                f"{self.path} answers for a whole clip from its start, and cannot label the parts "
+                "of a video. Use `vidjax match` or `vidjax predict`."
+            )
+
+    def outputs(
+        self, sources: Iterable[Source], fps: float | None = None
+    ) -> Iterator[Outputs | UnreadableFileError]:
+        """Yields the model's outputs for each source in order, or why it cannot be read."""
+
+        def read(source: Source) -> list[Job[None]] | UnreadableFileError:
             try:
-                clips = [view.read(path, self.extractor.input_size) for view in self.views]
+                return [self._job(view, source, fps) for view in self.views]
             except UnreadableFileError as error:
                 return error
-            return [Job(str(path), clip.frames, times=clip.times) for clip in clips]
 
-        def jobs() -> Iterator[Job[str]]:
-            for decoded in parallel.thread_map(decode, paths):
-                if isinstance(decoded, list):
-                    yield from decoded
-                else:
-                    failures.append(decoded)
+        def jobs() -> Iterator[Job[None]]:
+            for result in parallel.thread_map(read, sources):
+                failures.append(None if isinstance(result, list) else result)
+                yield from result if isinstance(result, list) else ()
 
-        for views in parallel.chunks(self.extractor.stream(jobs()), len(self.views)):
-            outputs = self.apply(inputs for _, inputs in views)
-            means = (part.mean(axis=0, keepdims=True) for part in outputs)
-            yield self._prediction(views[0][0], self.answer(*means))
-        yield from failures
+        failures: list[UnreadableFileError | None] = []  # of the sources not yet answered for
+        features = (features for _, features in self.extractor.stream(jobs()))
+        for views in parallel.chunks(features, len(self.views)):
+            while (failure := failures.pop(0)) is not None:
+                yield failure
+            yield self._apply([[view] for view in views], 1)
+        yield from filter(None, failures)
 
-    def score(self, examples: Sequence[Example]) -> Answers:
-        """Answers for examples with digests, through the feature cache."""
-        return self.answer(*self._over_views(examples))
+    def describe(self, source: Source, outputs: Outputs) -> Prediction:
+        path = None if isinstance(source, np.ndarray) else str(getattr(source, "path", source))
+        predictions = self.task.predict(outputs, self.calibration)
+        return {"path": path, **self.task.describe(predictions, 0)}
 
-    def answer(self, scores: Scores, embeddings: Embeddings) -> Answers:
-        """Turns what `apply` gives into calibrated probabilities, and estimates."""
-        if self.quantity is None:
-            return Answers(temperature.apply(scores, self.temperature))
-        estimates = self._calibration.apply(self.quantity, scores, embeddings)
-        return Answers(scores.reshape(len(scores), len(self.classes), -1).sum(axis=2), estimates)
+    def score(self, examples: Sequence[Example]) -> Predictions:
+        """Predicts for examples that have their digests, through the feature cache."""
+        return self.task.predict(self.cached_outputs(examples), self.calibration)
 
-    def apply(self, clips: Iterable[Inputs]) -> tuple[Scores, Embeddings]:
-        """Returns the model's probabilities, and its embedding of each clip."""
-        parts = []
-        whole = self.extractor.whole_clip(self.sampler.num_frames)
-        for chunk in parallel.chunks(zip(clips, itertools.repeat(0)), _CLIPS_AT_ONCE):
-            batch = collate(chunk, _CLIPS_AT_ONCE, whole)
-            outputs = _apply(self._graph, self._state, batch.inputs, batch.mask)
-            parts.append([np.asarray(output)[: len(chunk)] for output in outputs])
-        scores, embeddings = map(np.concatenate, zip(*parts, strict=True))
-        return scores, embeddings
+    def cached_outputs(self, examples: Sequence[Example]) -> Outputs:
+        for store in self.stores:
+            store.fill(examples)
+        return self._apply([map(store.load, examples) for store in self.stores], _CLIPS_AT_ONCE)
 
-    def calibrate(self, dataset: Dataset) -> None:
-        """Fits the temperature, or a quantity's intervals, on the validation split."""
-        train, validation = dataset.split("train"), dataset.split("validation")
-        if self.quantity is not None:
-            _, known = self._over_views(_some(train, _CLIPS_TO_CALIBRATE))
-            bins, held_out = self._over_views(validation)
-            truth = self.quantity.position(self.quantity.of(validation))
-            Calibration.fit(known, held_out, bins, truth).save(self.folder.calibration)
-        elif self.config["test"]["calibrate"]:
-            labels = np.array(dataset.targets("validation"))
-            self.temperature = temperature.fit(self._over_views(validation)[0], labels)
-        spans = [self.sampler.span(e) for e in _some(train, _CLIPS_TO_TIME)]
-        self.span = float(np.median(spans))
-        self.folder.amend(temperature=self.temperature, span=self.span)
+    def calibrated(self, dataset: Dataset) -> "Run":
+        """Returns this run with a calibration that is fitted anew, on the validation split."""
+        if not self.config["test"]["calibrate"] and not self.task.needs_calibration:
+            return self
+        calibration = self.task.calibrate(self.cached_outputs, dataset)
+        run = dataclasses.replace(self, calibration=calibration)
+        vars(run).update(extractor=self.extractor, _trainable=self._trainable)  # compiled already
+        return run
 
     @functools.cached_property
-    def _calibration(self) -> Calibration:
-        return Calibration.load(self.folder.calibration)
+    def extractor(self) -> Extractor:
+        return Extractor(self.spec)
 
-    def _over_views(self, examples: Sequence[Example]) -> tuple[Scores, Embeddings]:
-        each = []
-        for view in self.views:
-            store = FeatureStore(self.extractor, view)
-            store.fill(store.missing(examples))
-            each.append(self.apply(map(store.load, examples)))
-        scores, embeddings = (np.mean(parts, axis=0) for parts in zip(*each, strict=True))
-        return scores, embeddings
+    @property
+    def views(self) -> list[Sampler]:
+        return self.sampler.views(self.config["test"]["clips"], self.config["test"]["crops"])
 
-    def _prediction(self, path: str, answers: Answers) -> Prediction:
-        (row,) = answers.probabilities
-        probabilities = dict(zip(self.classes, row.tolist(), strict=True))
-        found = Prediction(path=path, label=self.classes[row.argmax()], probabilities=probabilities)
-        if self.quantity is not None and answers.estimates is not None:
-            value, low, high, novelty = (part.item() for part in answers.estimates)
-            found["estimate"] = {
-                "name": self.quantity.name,
-                "unit": self.quantity.unit,
-                "value": value,
-                "interval": [low, high],
-                "novelty": novelty,
-            }
-        return found
+    @property
+    def stores(self) -> list[FeatureStore]:
+        return [FeatureStore(self.extractor, view) for view in self.views]
+
+    def _job(self, view: Sampler, source: Source, fps: float | None) -> Job[None]:
+        size = self.spec.input_size
+        if isinstance(source, Example):
+            clip = view.read_example(source, size)
+        elif not isinstance(source, np.ndarray):
+            clip = view.read(Path(source), size)
+        elif fps is None and (view.duration or self.model.backbone.uses_times):
+            raise UserError(f"{self.path} reads time, so give the frames' rate as fps=.")
+        else:
+            clip = view.take(source, 1 if fps is None else fps, size)
+        return Job(None, clip.frames, clip.times)
+
+    def _frame(self, picture: np.ndarray, number: int, fps: float) -> Frame:
+        def rgb(size: int, *_: Any) -> np.ndarray:
+            return self.sampler.take(np.asarray(picture)[None], fps, size).frames[0]
+
+        return Frame(number / fps, (number + 1) / fps, rgb)  # type: ignore[arg-type]
+
+    def _apply(self, views: Sequence[Iterable[Features]], batch_size: int) -> Outputs:
+        """Runs the trainable part on each view of some clips, and merges the views."""
+        row_spec = self.spec.feature_spec(self.sampler.num_frames)
+
+        def apply_to_view(clips: Iterable[Features]) -> Outputs:
+            parts = []
+            for chunk in parallel.chunks(clips, batch_size):
+                outputs = jax.device_get(self._trainable(collate(chunk, batch_size, row_spec)))
+                parts.append(jax.tree.map(operator.itemgetter(slice(len(chunk))), outputs))
+            return jax.tree.map(lambda *rows: np.concatenate(rows), *parts)
+
+        stacked = jax.tree.map(lambda *each: np.stack(each), *map(apply_to_view, views))
+        means = jax.tree.map(lambda part: part.mean(axis=0), stacked)
+        return means._replace(logits=self.task.merge_views(stacked.logits))
+
+    @functools.cached_property
+    def _trainable(self) -> Any:
+        """Returns the compiled trainable part, with its arrays on the device."""
+        skeleton, everything = arrays.split(self.model)
+
+        @jax.jit
+        def apply(fitted: arrays.Arrays, features: Features) -> Outputs:
+            return skeleton.fill(everything | fitted).trainable(features)._replace(hidden=())
+
+        return functools.partial(apply, jax.device_put(self.spec.checkpointed(self.model)))
 
 
-def _some(examples: Sequence[Example], most: int) -> Sequence[Example]:
-    return examples[:: -(-len(examples) // most)]
+def _listed(source: Any) -> Sequence[Source]:
+    sources = source if isinstance(source, list | tuple) else [source]
+    for one in sources:
+        check_type("A video", one, str, os.PathLike, np.ndarray, Example)
+    return sources
 
 
-@jax.jit
-def _apply(
-    graph: nnx.GraphDef[Model], state: nnx.State, inputs: Inputs, mask: Array
-) -> tuple[Array, Array]:
-    model = nnx.merge(graph, state)
-    return nnx.softmax(model(inputs, mask)), model.embed(inputs, mask)
-
-
-def load_run(path: str | Path) -> Run:
-    """Opens a run folder. It needs nothing outside the folder, and runs no code from it."""
-    folder = RunFolder(path)
-    manifest = folder.read_manifest()
-    checkpoints, preprocessing = Checkpoints(folder.checkpoints), manifest["preprocessing"]
-    calibrated = (
-        "temperature" in manifest
-        if manifest["format_version"] > 1
-        else folder.calibration.exists() or not manifest.get("quantity")
-    )
-    if not (checkpoints.has_model() and calibrated):
-        raise UserError(f"{folder.path} has no trained model yet. Repeat its command to finish it.")
-    name, settings = manifest["head"]["name"], HeadSettings(**manifest["head"]["settings"])
-    backbone = manifest["weights"]["backbone"]
-    model = nnx.eval_shape(lambda: build_model(backbone, name, settings, nnx.Rngs(0)))
-    checkpoints.load_model(model)
-    extractor = encoder(folder.read_weights(), preprocessing["size"], preprocessing.get("grid", 0))
-    if any(preprocessing[key] != value for key, value in extractor.preprocessing.items()):
-        raise UserError(
-            f"{folder.path} was trained with {preprocessing}, but its backbone now "
-            f"uses {extractor.preprocessing}."
-        )
-    return Run(folder, extractor, model)
+def _raising(outputs: Outputs | UnreadableFileError) -> Outputs:
+    if isinstance(outputs, UnreadableFileError):
+        raise outputs
+    return outputs

@@ -1,42 +1,22 @@
 """Adapting to an unlabelled domain with a multi-kernel MMD (Long et al., 2015)."""
 
-import dataclasses
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
 import jax
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from vidjax.data.batches import Batch
-from vidjax.training.feed import Feed
-from vidjax.training.objectives import Objective, Outcome
+from vidjax.models.heads.base import Mask, Outputs
 
 BANDWIDTHS = (0.25, 0.5, 1, 2, 4)  # times the mean squared distance in the batch
 LEAST_ROWS = 8  # in a slice of a batch, since the estimate compares them with each other
 
 
-class Pair(NamedTuple):
-    source: Batch
-    target: Batch
-
-
-@dataclasses.dataclass(frozen=True)
-class PairedFeed:
-    """The source's batches as they would be alone, each beside one of the target's."""
-
-    source: Feed
-    target: Feed
-
-    @property
-    def steps(self) -> int:
-        return self.source.steps
-
-    def shuffled(self, seed: int, epochs: int, first_step: int) -> Iterator[list[Pair]]:
-        sources = self.source.shuffled(seed, epochs, first_step)
-        targets = self.target.full_batches(seed + 1, epochs * self.steps, first_step)
-        return (list(map(Pair, *both)) for both in zip(sources, targets, strict=True))
+def domain_gap(
+    source: Outputs, target: Outputs, source_mask: Mask, target_mask: Mask
+) -> Float[Array, ""]:
+    """Returns the squared MMD between two batches, summed over the head's layers."""
+    real = source_mask.any(axis=1), target_mask.any(axis=1)
+    layers = zip((*source.hidden, source.logits), (*target.hidden, target.logits), strict=True)
+    return jnp.stack([squared_mmd(x, y, *real) for x, y in layers]).sum()
 
 
 def squared_mmd(
@@ -59,18 +39,3 @@ def squared_mmd(
     kernel = jnp.exp(-distances[..., None] / (typical * jnp.array(BANDWIDTHS))).mean(axis=2)
     estimate = mean(kernel, in_x, in_x) + mean(kernel, in_y, in_y) - 2 * mean(kernel, in_x, in_y)
     return jnp.where((real_x.sum() > 1) & (real_y.sum() > 1), estimate, 0)
-
-
-def adapted(objective: Objective, weight: float) -> Objective:
-    """Returns `objective` plus the MMD of each dense layer. The totals leave the MMD out."""
-
-    def with_mmd(model: Any, batch: Any, rngs: nnx.Rngs | None) -> Outcome:
-        if not isinstance(batch, Pair):
-            return objective(model, batch, rngs)
-        source, target = (model.dense_outputs(one.inputs, one.mask, rngs) for one in batch)
-        loss, totals = objective(lambda *_: source[-1], batch.source, rngs)
-        real = [jnp.any(one.mask, axis=1) for one in batch]
-        gaps = [squared_mmd(x, y, *real) for x, y in zip(source, target, strict=True)]
-        return loss + weight * sum(gaps), totals
-
-    return with_mmd

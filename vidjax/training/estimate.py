@@ -1,17 +1,20 @@
 """Telling the user how long a run will take, before it does."""
 
 import logging
+import os
 import time
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
-from ml_collections import ConfigDict
 
-from vidjax.data.batches import collate
+from vidjax.data.batches import Features, spec_of
+from vidjax.data.examples import Example, most_frames
 from vidjax.features.extractor import Extractor
-from vidjax.training.learner import Learner
+from vidjax.features.store import FeatureStore
+from vidjax.models import arrays
+from vidjax.models.spec import ModelSpec
+from vidjax.training.setup import Setup
 
 log = logging.getLogger(__name__)
 
@@ -20,25 +23,45 @@ _HOURS = 2 * 3600
 _FEW_FRAMES, _FEW_OPERATIONS = 500, 1e12
 
 
-def announce(
-    config: ConfigDict, learner: Learner, to_embed: int, to_train: int, frames_a_clip: int
+def announce_before_generating(setup: Setup) -> bool:
+    """Where files are still to be simulated, the estimate cannot wait for the data."""
+    data, examples = setup.config.data, setup.plan.listing.examples
+    is_generated = setup.plan.listing.generated and not data.path
+    if not is_generated or all(os.path.exists(example.path) for example in examples):
+        return False
+    training_share = (1 - data.test_fraction) * (1 - data.validation_fraction)
+    to_train = sum(e.split == "train" for e in examples) or round(len(examples) * training_share)
+    to_embed = len(examples) + setup.config.augment.views * to_train
+    _announce(setup, Extractor(setup.spec), to_embed, to_train, data.num_frames)
+    return True
+
+
+def announce(setup: Setup, store: FeatureStore, examples: Sequence[Example]) -> None:
+    missing = store.missing(examples, setup.config.augment.views)
+    to_embed = sum(len(request.views) for request in missing)
+    to_train = sum(example.split == "train" for example in examples)
+    frames = most_frames(examples, setup.config.data.num_frames)
+    _announce(setup, store.extractor, to_embed, to_train, frames)
+
+
+def _announce(
+    setup: Setup, extractor: Extractor, to_embed: int, to_train: int, frames_a_clip: int
 ) -> None:
     """`to_embed` and `to_train` count clips."""
-    extractor = learner.source if isinstance(learner.source, Extractor) else None
-    frames = to_embed * frames_a_clip if extractor else 0
+    train = setup.config.train
+    frames = to_embed * frames_a_clip
     # Going back takes twice the operations of going forward.
-    forward = _operations(learner, frames_a_clip)
-    operations = 3 * forward * to_train * config.train.epochs
+    operations = 3 * _forward_operations(setup.spec, frames_a_clip) * to_train * train.epochs
     if frames < _FEW_FRAMES and operations < _FEW_OPERATIONS:
         return
-    features = 0.0
-    if frames and extractor:
-        features = frames / extractor.frames_per_second() / jax.process_count()
+    parts, embedding = [], 0.0
+    if frames:
+        embedding = frames / extractor.frames_per_second() / jax.process_count()
+        parts.append(f"{duration(embedding)} for the features of up to {frames:,} frames")
     training = operations / _operations_per_second()
-    parts = [f"{duration(features)} for the features of up to {frames:,} frames"] * bool(frames)
-    parts.append(f"{duration(training)} of training" + " at most" * bool(config.train.patience))
+    parts.append(f"{duration(training)} of training{' at most' if train.patience else ''}")
     log.info("Estimate for this hardware: about %s.", ", and ".join(parts))
-    if features + training > _HOURS:
+    if embedding + training > _HOURS:
         log.warning(
             "That is hours. The preset :small (--config NAME:small) is sized for two CPU cores. "
             "Ctrl-C loses nothing: the same command goes on from where it stopped."
@@ -52,14 +75,20 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 2):.0f} seconds"
 
 
-def _operations(learner: Learner, num_frames: int) -> float:
-    """Returns the multiplications and additions that the network spends on one clip."""
-    graph, state = nnx.split(learner.network)
-    if not learner.reads_pixels:
-        return 2 * num_frames * sum(x.size for x in jax.tree.leaves(state))
-    batch = collate([], 1, learner.source.whole_clip(num_frames))
-    forward: Any = jax.jit(lambda state, x, mask: nnx.merge(graph, state)(x, mask))
-    return float(forward.lower(state, batch.inputs, batch.mask).compile().cost_analysis()["flops"])
+def _forward_operations(spec: ModelSpec, frames: int) -> float:
+    """Returns the multiplications and additions that the trainable part spends on one clip."""
+    skeleton, everything = arrays.split(spec.build_abstract())
+    clip = spec.feature_spec(frames)
+    batch = jax.tree.map(lambda part: part.update(shape=(1, *part.shape)), clip)
+
+    def forward(everything: arrays.Arrays, features: Features) -> jax.Array:
+        return skeleton.fill(everything).trainable(features).logits
+
+    lowered = jax.jit(forward).lower(spec_of(everything), batch)
+    counted = (lowered.cost_analysis() or lowered.compile().cost_analysis() or {}).get("flops", 0)
+    # XLA counts the body of a loop once, and so misses most of a recurrent head's work.
+    head_size = sum(x.size for name, x in everything.items() if name.startswith("head-"))
+    return max(counted, 2 * len(clip.mask) * head_size)
 
 
 def _operations_per_second() -> float:

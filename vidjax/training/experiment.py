@@ -2,128 +2,148 @@
 
 import contextlib
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from ml_collections import ConfigDict
 
-from vidjax.base import cache, hosts, storage
-from vidjax.config.loading import changes, from_plain, override, to_plain
-from vidjax.data import target
-from vidjax.data.augment import Augmentation
-from vidjax.data.builder import load_builder
-from vidjax.data.examples import SPLITS, Dataset, most_frames
+from vidjax.base import hosts, plugins, progress
+from vidjax.config import loading
+from vidjax.data.examples import SPLITS, Dataset, Example
 from vidjax.data.sampler import Sampler
+from vidjax.features.extractor import Extractor
 from vidjax.features.store import FeatureStore
-from vidjax.runs.checkpoints import Checkpoints
+from vidjax.models.video_model import VideoModel
+from vidjax.runs import manifest
 from vidjax.runs.folder import RunFolder
+from vidjax.runs.loading import load_run, load_uncalibrated
 from vidjax.runs.run import Run
-from vidjax.training import estimate, fitting, history, optimizers
-from vidjax.training.learner import Learner
+from vidjax.training import checking, claims, estimate, fitting, history
+from vidjax.training.inputs import Inputs
+from vidjax.training.setup import Setup
+from vidjax.video import sample
 
 log = logging.getLogger(__name__)
 
-DEFAULT_HOME = Path("runs")
+_CLIPS_TO_TIME = 64
 
 
-def train(config: ConfigDict, workdir: str | Path | None = None, name: str = "run") -> RunFolder:
+@progress.keeping_root_logger()
+def train(
+    config: ConfigDict,
+    workdir: str | Path | None = None,
+    *,
+    examples: Sequence[Example] | None = None,
+    name: str | None = None,
+) -> Run:
     """Builds the data, trains, scores and reports; or does what is left of that.
 
-    Without a `workdir`, the folder is runs/NAME-KEY, where the key stands for the config, the data
-    and the weights. So the same command resumes, and any change starts a new run.
+    Args:
+        config: From `load_config`. It is not changed.
+        workdir: The run's folder. By default it is runs/NAME-KEY, where the key stands for the
+            config, the data, the weights and the code of any plugin.
+        examples: Train on these, in place of what `data.path` holds.
+        name: The NAME of the default folder, if not that of the config's recipe.
     """
-    plain = to_plain(config)
+    setup = Setup.of(checking.check(config, examples))
+    claims.check_early(workdir, setup)
+    has_announced = estimate.announce_before_generating(setup)
+    inputs = Inputs.read(setup)
+    name = name or loading.short_name(setup.config.recipe or "run")
     with contextlib.ExitStack() as locks:
-
-        def claim(path: str | Path) -> RunFolder:
-            folder = RunFolder(path)
-            if hosts.is_leader():
-                locks.enter_context(storage.sole_writer(folder.path))
-            folder.check_config(plain)
-            return folder
-
-        # All that can fail quickly comes before anything slow.
-        builder = load_builder(config.data.builder)
-        listing = builder.listing(config.data)
-        elsewhere = config.adapt.target_path and target.listed(
-            config.adapt.target_path, listing.classes, config.data.group_pattern
-        )
-        learner = Learner.of(config, listing.outputs)
-        weights = learner.extractor.weights
-        optimizers.chosen(config.train)
-        folder = claim(workdir) if workdir else None
-        if folder is None:
-            storage.check_folder(DEFAULT_HOME)
-
-        views, sampler = fitting.stored_views(config, learner), Sampler.of(config.data)
-        frames = most_frames([*listing.examples, *elsewhere], sampler.num_frames)
-        augmentation = Augmentation.of(config.augment)
-        store = FeatureStore(learner.source, sampler, augmentation, config.data.seed)
-        # Where files are still to be simulated, the estimate cannot wait for the data.
-        if generated := not config.data.path and not all(
-            Path(e.path).exists() for e in listing.examples
-        ):
-            to_train = sum(example.split == "train" for example in listing.examples) or round(
-                len(listing.examples)
-                * (1 - config.data.test_fraction)
-                * (1 - config.data.validation_fraction)
-            )
-            to_embed = len(listing.examples) + views * to_train
-            estimate.announce(config, learner, to_embed, to_train, frames)
-
-        dataset = builder.build(config.data, listing)
-        dataset = target.added(dataset, elsewhere, sampler) if elsewhere else dataset
-        learner.check_unseen(dataset)
-        if config.model.inherit_head:
-            learner.inherit_head(RunFolder(config.model.weights), dataset, config.model.head)
-        key = cache.key(changes(config), dataset.identity, weights.digest)[:8]
-        folder = folder or claim(DEFAULT_HOME / f"{name}-{key}")
-        folder.check_inputs(dataset, weights)
+        path = workdir or claims.default_folder(name, setup, inputs)
+        folder = claims.claim(path, setup, inputs, locks)
         if folder.metrics.exists():
             log.info("%s is already finished.", folder.path)
-            return folder
-        counts = [len(dataset.split(split)) for split in SPLITS]
-        log.info("Run %s: %d training, %d validation and %d test examples.", folder.path, *counts)
-        hosts.wait("checked")
-        if hosts.is_leader():
-            preprocessing = sampler.settings | learner.extractor.preprocessing
-            folder.begin(plain, dataset, weights, preprocessing, learner.settings)
-
-        # A fine-tuned backbone meets the test videos only once it is trained.
-        needed = [
-            e for e in dataset.examples if e.split != "test" or not config.model.finetune_from
-        ]
-        needed += dataset.target
-        missing = store.missing(needed, views)
-        if not generated:
-            estimate.announce(config, learner, sum(len(v) for _, v in missing), counts[0], frames)
-        store.fill(store.missing(hosts.share(needed), views))
-        hosts.wait("features")
-        store.fill(missing)  # Finds work only where hosts share no cache.
-
-        if any(example.label for example in dataset.target):
-            train(override(from_plain(plain), {"adapt.target_path": ""}), folder.unadapted)
-        _fit_and_report(config, folder, dataset, store, learner)
-        return folder
+            return load_run(folder.path)
+        dataset = _split(setup, inputs, folder)
+        _begin(setup, inputs, dataset, folder)
+        store = _cache_features(setup, dataset, folder, announce=not has_announced)
+        _train_without_adaptation(setup, dataset, folder, examples)
+        model, epochs = fitting.fit(setup, dataset, store, folder)
+        _save_model(setup, model, dataset, folder)
+        _calibrate_and_report(dataset, epochs, folder)
+    return load_run(folder.path)
 
 
-def _fit_and_report(
-    config: ConfigDict, folder: RunFolder, dataset: Dataset, store: FeatureStore, learner: Learner
-) -> None:
-    checkpoints = Checkpoints(folder.checkpoints)
-    with history.tensorboard(folder.tensorboard) as show:
-        show(epochs := fitting.fit(config, learner, dataset, store, checkpoints, show))
-    if not hosts.on_any([checkpoints.has_model()])[0]:
-        checkpoints.save_model(learner.model)
+def _split(setup: Setup, inputs: Inputs, folder: RunFolder) -> Dataset:
+    """A run keeps the split that it began with, or that its parent had."""
+    if folder.data.exists():
+        dataset = inputs.as_split_by(folder)
+    elif setup.parent is not None:
+        dataset = inputs.as_split_by(setup.parent.folder)
+    else:
+        dataset = inputs.split(setup)
+    setup.spec.weights.check_unseen(dataset)
+    counts = [len(dataset.split(split)) for split in SPLITS]
+    log.info("Run %s: %d training, %d validation and %d test examples.", folder.path, *counts)
+    return dataset
+
+
+def _begin(setup: Setup, inputs: Inputs, dataset: Dataset, folder: RunFolder) -> None:
+    hosts.wait("checked")
     if hosts.is_leader():
-        # Imported late: scikit-learn and matplotlib would delay the first step by seconds.
+        spec, task_spec = setup.spec, setup.plan.task_spec
+        record = manifest.describe(spec, task_spec, setup.task, setup.sampler, inputs.identity)
+        is_final = spec.weights.tensors and not spec.architecture.trained_stages
+        weights = spec.weights if is_final else None
+        folder.begin(record, loading.to_plain(setup.config), dataset, weights)
+        plugins.trust(plugins.locate(setup.config.data.builder, "data_builders"))
+        if setup.parent is not None and setup.config.train.continue_from:
+            folder.checkpoints.copy_epochs_from(setup.parent.folder.checkpoints)
+    hosts.wait("begun")
+
+
+def _cache_features(
+    setup: Setup, dataset: Dataset, folder: RunFolder, announce: bool
+) -> FeatureStore:
+    config = setup.config
+    sampler = Sampler.of(folder.read_manifest()["preprocessing"])
+    store = FeatureStore(Extractor(setup.spec), sampler, config.data.seed)
+    # A fine-tuned backbone meets the test videos only once it is trained.
+    needed = [e for e in dataset.examples if e.split != "test" or not config.model.finetune_from]
+    needed += dataset.target
+    if announce:
+        estimate.announce(setup, store, needed)
+    store.fill(hosts.share(needed), config.augment.views)
+    hosts.wait("features")
+    store.fill(needed, config.augment.views)  # Finds work only where hosts share no cache.
+    return store
+
+
+def _train_without_adaptation(
+    setup: Setup, dataset: Dataset, folder: RunFolder, examples: Sequence[Example] | None
+) -> None:
+    """Where the other domain has labels, its score is compared with that of a plain run."""
+    if not any(example.label for example in dataset.target):
+        return
+    values = loading.flatten(setup.config)
+    del values["adapt.target_path"], values["adapt.weight"]
+    if setup.parent is not None and setup.config.train.continue_from:
+        values["train.continue_from"] = str(setup.parent.folder.unadapted)
+    train(loading.from_plain(values), folder.unadapted, examples=examples)
+
+
+def _save_model(setup: Setup, model: VideoModel, dataset: Dataset, folder: RunFolder) -> None:
+    folder.checkpoints.save_model(setup.spec.checkpointed(model))
+    trained = setup.spec.with_weights_of(model, dataset)
+    if hosts.is_leader() and trained is not setup.spec:
+        folder.save_tuned(trained.weights)
+
+
+def _calibrate_and_report(dataset: Dataset, epochs: history.History, folder: RunFolder) -> None:
+    """Works on the model as read back from the folder, so a run that finishes also loads."""
+    if hosts.is_leader():
+        # Imported late: scikit-learn and Matplotlib would delay the first step by seconds.
         from vidjax.evaluation.results import write_results
 
         history.write_table(folder.history, epochs)
-        extractor = learner.trained_extractor(dataset)
-        if config.model.finetune_from:
-            folder.save_tuned(extractor.weights)
-        run = Run(folder, extractor, learner.model)
-        run.calibrate(dataset)
-        write_results(run, dataset, history.rows(epochs), history.best_epoch(epochs))
-        checkpoints.discard_progress()
+        run = load_uncalibrated(folder).calibrated(dataset)
+        examples = dataset.split("train")
+        timed = [examples[n] for n in np.unique(sample.evenly(len(examples), _CLIPS_TO_TIME))]
+        folder.save_calibration(
+            run.calibration, float(np.median(list(map(run.sampler.span, timed))))
+        )
+        write_results(run, dataset, epochs, history.best_epoch(epochs, run.task.selection_metric))
     hosts.wait("reported")

@@ -1,120 +1,159 @@
-"""Giving the one loop the feeds, objective and optimizer that a config asks for."""
+"""Fitting a model: what comes before the one loop, what feeds it, and what comes after."""
 
-import functools
-from collections.abc import Callable, Sequence
+import dataclasses
+import logging
+from collections.abc import Sequence
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
+from flax import nnx
 
-from vidjax.classical.coder import Coder
-from vidjax.data.augment import Augmentation
+from vidjax.data import pipeline
+from vidjax.data.batches import Batch, spec_of
 from vidjax.data.examples import Dataset, Example, most_frames
+from vidjax.data.pipeline import Draw
+from vidjax.features import frozen
+from vidjax.features.extractor import Extractor
 from vidjax.features.store import FeatureStore
-from vidjax.models.classifier import Classifier
-from vidjax.models.heads.mean import FrameByFrame
-from vidjax.runs.checkpoints import Checkpoints
-from vidjax.training import adaptation, loop, objectives, optimizers
-from vidjax.training.feed import Feed
-from vidjax.training.history import History
-from vidjax.training.learner import Learner
+from vidjax.models import arrays
+from vidjax.models.heads.base import TrainingClips
+from vidjax.models.video_model import VideoModel
+from vidjax.runs.folder import RunFolder
+from vidjax.training import adaptation, history, loop, optimizers, sharding
+from vidjax.training.feed import Feed, PairedFeed
+from vidjax.training.progress import Progress
+from vidjax.training.setup import Setup
+from vidjax.training.slices import CompiledStep
+from vidjax.training.step import TrainState
 
-_FRAMES_TO_PRETRAIN = 50_000
-
-
-def stored_views(config: ConfigDict, learner: Learner) -> int:
-    """A network that reads pixels is augmented as it trains, and needs none."""
-    return 0 if learner.reads_pixels else config.augment.views
+log = logging.getLogger(__name__)
 
 
 def fit(
-    config: ConfigDict,
-    learner: Learner,
-    dataset: Dataset,
-    store: FeatureStore,
-    checkpoints: Checkpoints,
-    on_epoch: Callable[[History], None],
-) -> History:
-    if isinstance(learner.model, Classifier) and not config.model.inherit_head:
-        _prepare(config, learner.model, learner, dataset, store)
-    feed = functools.partial(_feed, config, learner, dataset, store)
-    train = feed(dataset.split("train"), dataset.targets("train"), training=True)
-    validation = feed(dataset.split("validation"), dataset.targets("validation"), training=False)
-    target = dataset.target and feed(dataset.target, [0] * len(dataset.target), training=True)
-    history = loop.fit(
-        learner.network,
-        optimizers.chosen(config.train)(config.train.epochs * train.steps),
-        adaptation.PairedFeed(train, target) if target else train,
-        validation,
-        epochs=config.train.epochs,
-        patience=config.train.patience,
-        seed=config.seed,
-        checkpoints=checkpoints,
-        objective=_objective(config, learner, dataset),
-        trainable=learner.trainable,
-        on_epoch=on_epoch,
+    setup: Setup, dataset: Dataset, store: FeatureStore, folder: RunFolder
+) -> tuple[VideoModel, history.History]:
+    """Trains from the folder's last checkpoint on, and returns the model of the best epoch."""
+    config, task = setup.config, setup.task
+    model = _initial_model(setup, dataset, store)
+    feed, validation = _feeds(setup, model, dataset, store)
+    optimizer = optimizers.build(config, config.train.epochs * feed.steps)
+    state = TrainState.create(
+        frozen.accelerated(model) if model.trained_stages else _without_backbone(model),
+        model.trainable_names(),
+        optimizer,
+        config.seed,
+        config.train.sharding,
     )
-    if isinstance(model := learner.model, Classifier) and isinstance(model.head, Coder):
-        clips = (model.scaled(store.load(example)) for example in train.examples)
-        model.head.fit_svm(clips, train.labels, config.train.balance_classes)
-    return history
+    progress = _starting_point(setup, Progress.at_start(state), folder, feed.steps)
+    schedule = loop.Schedule(
+        config.train.epochs,
+        config.seed,
+        task.selection_metric,
+        config.train.patience,
+        config.train.keep_every,
+    )
+    with history.tensorboard(folder.tensorboard) as show:
+        step = CompiledStep(progress.state, task, optimizer)
+        loop.train(progress, step, feed, validation, schedule, folder.checkpoints, show)
+        show(progress.history)
+
+    best = arrays.replaced(model, sharding.to_host(progress.best_params))
+    examples = dataset.split("train")
+    targets = pipeline.lazily(task.encode, examples)
+    best.head.fit(_scaled(best, store, examples), targets, task.training_weights(examples))
+    return best, progress.history
 
 
-def _prepare(
-    config: ConfigDict, model: Classifier, learner: Learner, dataset: Dataset, store: FeatureStore
-) -> None:
-    """Fits what needs no labels, on the training split alone."""
-    examples, views = dataset.split("train"), stored_views(config, learner)
+def _initial_model(setup: Setup, dataset: Dataset, store: FeatureStore) -> VideoModel:
+    """Returns a new model, with what needs no labels fitted on the training split."""
+    config, examples = setup.config, dataset.split("train")
+    model = setup.spec.build(config.seed)
+    if setup.parent is not None:
+        return arrays.replaced(model, setup.inherited_arrays())
     if config.model.standardize:
-        frozen = FeatureStore(learner.extractor, store.sampler) if learner.reads_pixels else store
-        frozen.fill(frozen.missing(examples, views))
-        model.standardize(frozen.load(e, view) for e in examples for view in range(1 + views))
-    if isinstance(model.head, Coder):
-        every = -(-len(examples) * config.data.num_frames // _FRAMES_TO_PRETRAIN)
-        frames = np.concatenate([store.load(example) for example in examples[::every]])
-        model.head.pretrain(model.scaled(frames), config.seed)
+        pretrained = setup.spec.with_finetuning("")
+        if pretrained is not setup.spec:
+            store = FeatureStore(Extractor(pretrained), store.sampler)
+            store.fill(examples)
+        views = range(1 + config.augment.views)
+        model.standardize(store.load(e, view).values for e in examples for view in views)
+    model.head.pretrain(_scaled(model, store, examples), config.seed)
+    return model
 
 
-def _feed(
-    config: ConfigDict,
-    learner: Learner,
-    dataset: Dataset,
-    store: FeatureStore,
-    examples: Sequence[Example],
-    labels: Sequence[int],
-    training: bool,
-) -> Feed:
+def _scaled(model: VideoModel, store: FeatureStore, examples: Sequence[Example]) -> TrainingClips:
+    return pipeline.lazily(lambda example: model.scaled(store.load(example).values), examples)
+
+
+def _without_backbone(model: VideoModel) -> VideoModel:
+    """The step never runs a frozen backbone, so its weights need not take the devices' memory."""
+    copy = nnx.clone(model)
+    del copy.backbone
+    return copy
+
+
+def _starting_point(setup: Setup, fresh: Progress, folder: RunFolder, steps: int) -> Progress:
+    """Returns the folder's own progress, or else that of the run that it continues."""
+    progress = fresh.resumed(folder.checkpoints)
+    if progress is not None:
+        log.info("Resuming after step %d of %d.", progress.step, setup.config.train.epochs * steps)
+        return progress
+    if not setup.config.train.continue_from:
+        return fresh
+    assert setup.parent is not None
+    progress = fresh.resumed(setup.parent.folder.checkpoints)
+    if progress is None:  # The model has the parent's best parameters, and the optimizer is new.
+        epochs = setup.parent.metrics["best_epoch"]
+        rows = history.read_table(setup.parent.folder.history)[:epochs]
+        progress = dataclasses.replace(fresh, history=rows).at_step(epochs * steps)
+    log.info("Continuing %s after epoch %d.", setup.parent.path, len(progress.history))
+    return dataclasses.replace(progress, inherited_epochs=len(progress.history))
+
+
+def _feeds(
+    setup: Setup, model: VideoModel, dataset: Dataset, store: FeatureStore
+) -> tuple[Feed | PairedFeed, Feed]:
+    """Returns the feeds of training and of validation."""
+    config, task = setup.config, setup.task
+    train, validation = dataset.split("train"), dataset.split("validation")
     frames = most_frames(dataset.examples + dataset.target, config.data.num_frames)
-    two_cores = 2 if learner.reads_pixels and jax.default_backend() == "cpu" else 1
-    feed = functools.partial(
-        Feed,
-        batch_size=config.train.batch_size,
-        views=stored_views(config, learner) * (examples[0].split == "train"),
-        min_slices=max(config.train.accumulation, two_cores),
-        min_rows=adaptation.LEAST_ROWS if dataset.target else 1,
-    )
-    if training and isinstance(getattr(learner.model, "head", None), FrameByFrame):
-        return feed(
-            [(example, frame) for example in examples for frame in range(frames)],
-            np.repeat(labels, frames).tolist(),
-            lambda chosen, view: store.load_frame(chosen[0], chosen[1], view),
-            store.extractor.whole_clip(1),
+    clip_spec = setup.spec.feature_spec(frames)
+    moments = len(clip_spec.mask)
+    no_target = np.zeros_like(task.encode(train[0]))
+    # A backbone's step is heavy enough for two CPU cores to share, however small its input.
+    min_slices = 2 if model.trained_stages and jax.default_backend() == "cpu" else 1
+
+    def feed(
+        examples: Sequence[Example],
+        targets: Sequence[np.ndarray],
+        weights: np.ndarray,
+        spans: Sequence[slice],
+        views: int = 0,
+    ) -> Feed:
+        def load(draw: Draw) -> Batch:
+            number, span = divmod(draw.index, len(spans))
+            features = store.load(examples[number], draw.view, spans[span])
+            return Batch(features, targets[number], weights[number])
+
+        length = spans[0].stop
+        features = jax.tree.map(lambda x: x.update(shape=(length, *x.shape[1:])), clip_spec)
+        return Feed(
+            len(examples) * len(spans),
+            load,
+            Batch(features, *spec_of((no_target, np.float32(0)))),
+            config.train.batch_size,
+            views,
+            min_slices=max(config.train.accumulation, min_slices),
+            min_rows=adaptation.LEAST_ROWS if dataset.target else 1,
         )
-    return feed(examples, labels, store.load, store.extractor.whole_clip(frames))
 
-
-def _objective(config: ConfigDict, learner: Learner, dataset: Dataset) -> objectives.Objective:
-    weights = None
-    if config.train.balance_classes:
-        weights = objectives.balanced(dataset.targets("train"), learner.settings.classes)
-    objective: objectives.Objective = functools.partial(
-        objectives.binned_cross_entropy if dataset.quantity else objectives.cross_entropy,
-        smoothing=config.train.label_smoothing,
-        weights=weights,
-    )
-    if dataset.target:
-        objective = adaptation.adapted(objective, config.adapt.weight)
-    augmentation = Augmentation.of(config.augment)
-    if learner.reads_pixels and augmentation != Augmentation():
-        return objectives.augmented(objective, augmentation)
-    return objective
+    spans = model.training_spans(moments)
+    targets = pipeline.lazily(task.encode_for_training, train)
+    labelled = feed(train, targets, task.training_weights(train), spans, config.augment.views)
+    targets = pipeline.lazily(task.encode, validation)
+    held_out = feed(validation, targets, np.ones(len(validation)), [slice(0, moments)])
+    if not dataset.target:
+        return labelled, held_out
+    count = len(dataset.target)
+    unlabelled = feed(dataset.target, [no_target] * count, np.zeros(count), spans)
+    return PairedFeed(labelled, unlabelled, config.adapt.weight), held_out

@@ -1,44 +1,43 @@
-"""Loss and accuracy by epoch: choosing from them, and writing them down."""
+"""The loss and the selection metric by epoch: choosing from them, and writing them down."""
 
 import contextlib
-import shutil
+import csv
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
-from jaxtyping import Float
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
 
 from vidjax.base import hosts, storage
 
-COLUMNS = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
-History = Float[np.ndarray, "epochs 4"]
+# A row for each epoch, with "train_loss", "train_METRIC", "validation_loss", "validation_METRIC".
+History = list[dict[str, float]]
 
 
-def best_epoch(history: History) -> int:
-    """Returns the epoch, from 1, of the highest validation accuracy, then the lowest loss."""
-    return int(np.lexsort((history[:, 2], -history[:, 3]))[0]) + 1
+def best_epoch(history: History, metric: str) -> int:
+    """Returns the epoch, from 1, of the best score on validation, then the lowest loss."""
+    ranks = [(-row[f"validation_{metric}"], row["validation_loss"]) for row in history]
+    return ranks.index(min(ranks)) + 1
 
 
-def stalled(history: History, patience: int) -> bool:
-    """Says whether the last `patience` epochs have bettered neither validation score."""
-    if not 0 < patience < len(history):
-        return False
-    return int(max(history[:, 2].argmin(), history[:, 3].argmax())) < len(history) - patience
-
-
-def rows(history: History) -> list[dict[str, float]]:
-    return [
-        {"epoch": epoch, **dict(zip(COLUMNS, values, strict=True))}
-        for epoch, values in enumerate(history.tolist(), 1)
-    ]
+def last_gain(history: History, metric: str) -> int:
+    """Returns the latest epoch that bettered the validation score or its loss."""
+    losses = [row["validation_loss"] for row in history]
+    scores = [row[f"validation_{metric}"] for row in history]
+    return max(losses.index(min(losses)), scores.index(max(scores))) + 1
 
 
 def write_table(path: Path, history: History) -> None:
-    storage.write_csv(path, [["epoch", *COLUMNS], *(list(row.values()) for row in rows(history))])
+    rows = [[epoch, *row.values()] for epoch, row in enumerate(history, 1)]
+    storage.write_csv(path, [["epoch", *history[0]], *rows])
+
+
+def read_table(path: Path) -> History:
+    with path.open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return [{name: float(value) for name, value in row.items() if name != "epoch"} for row in rows]
 
 
 @contextlib.contextmanager
@@ -50,17 +49,19 @@ def tensorboard(folder: Path) -> Iterator[Callable[[History], None]]:
     if not hosts.is_leader():
         yield lambda history: None
         return
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
+    for earlier_events in folder.glob("events.out.tfevents.*"):
+        earlier_events.unlink()
     # Not SummaryWriter, whose thread dies on a full disk and leaves its caller waiting.
-    writer, written = EventsWriter(str(folder / "events")), 0
+    writer = EventsWriter(str(folder / "events"))
+    written = 0
 
     def show(history: History) -> None:
         nonlocal written
-        for values in history[written:]:
+        for row in history[written:]:
             written += 1
-            for name, value in zip(COLUMNS, values, strict=True):
-                summary = scalar(name.replace("_", "/"), value)
+            for name, value in row.items():
+                summary = scalar(name.replace("_", "/", 1), value)
                 writer.write_event(Event(wall_time=time.time(), step=written, summary=summary))
         writer.flush()
 

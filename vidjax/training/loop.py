@@ -1,135 +1,93 @@
-"""The training loop."""
+"""The one training loop."""
 
 import contextlib
-import logging
+import dataclasses
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
 import jax
-import numpy as np
-import optax
-from flax import nnx
 
-from vidjax.base import hosts, memory, progress
-from vidjax.base.errors import Interrupted, UserError
+from vidjax.base import hosts, memory, signals
+from vidjax.base import progress as bars
+from vidjax.base.errors import Interrupted
 from vidjax.runs.checkpoints import Checkpoints
-from vidjax.training import sharding, steps
-from vidjax.training.adaptation import PairedFeed
-from vidjax.training.feed import Feed
-from vidjax.training.history import COLUMNS, History, best_epoch, stalled
-from vidjax.training.objectives import Objective, cross_entropy
-from vidjax.training.steps import State
-
-log = logging.getLogger(__name__)
+from vidjax.training.feed import Feed, PairedFeed
+from vidjax.training.history import History
+from vidjax.training.progress import Progress
+from vidjax.training.slices import CompiledStep
+from vidjax.training.step import Metrics
 
 SAVE_EVERY_SECONDS = 30
 
 
-class Progress(NamedTuple):
-    """All that a checkpoint needs beside its step, which is also the position in the data."""
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    seed: int = 0  # of the order of batches
+    metric: str = "accuracy"  # which chooses the best epoch
+    patience: int = 0  # epochs without a gain that end training; 0 never does
+    keep_every: int = 0  # epochs between checkpoints that are kept; 0 keeps none
 
-    state: State
-    best_params: Any
-    history: History
+    def has_ended(self, progress: Progress) -> bool:
+        is_complete = len(progress.history) >= self.epochs
+        return is_complete or progress.has_stalled(self.patience, self.metric)
 
 
-def fit(
-    model: nnx.Module,
-    optimizer: optax.GradientTransformation,
-    train: Feed | PairedFeed,
+def train(
+    progress: Progress,
+    train_step: CompiledStep,
+    feed: Feed | PairedFeed,
     validation: Feed,
-    *,
-    epochs: int,
-    seed: int,
+    schedule: Schedule,
     checkpoints: Checkpoints,
-    patience: int = 0,
-    objective: Objective = cross_entropy,
-    trainable: Any = nnx.Param,
     on_epoch: Callable[[History], None] = lambda history: None,
-) -> History:
-    """Trains `model` from its last checkpoint on, and leaves it as it was at its best epoch."""
-    params = nnx.state(model, trainable)
-    zero = jax.numpy.zeros(3)
-    fresh = Progress(
-        State(params, optimizer.init(params), zero), params, np.zeros((epochs, len(COLUMNS)))
-    )
-    done, (state, best, history) = checkpoints.load_progress(fresh)
-    state, best = sharding.replicate((state, best))
-    if done:
-        log.info("Resuming after step %d of %d.", done, epochs * train.steps)
-
-    epoch = done // train.steps
-    ended = stalled(history[:epoch], patience)
-    batches: Iterable[Any] = () if ended else train.shuffled(seed, epochs, done)
-    bar = progress.bar(None, "Training", "step", total=epochs * train.steps, initial=done)
+) -> None:
+    """Advances `progress` to the end of the schedule, and saves it as it goes."""
+    if schedule.has_ended(progress):
+        return
+    batches = feed.shuffled(schedule.seed, schedule.epochs, progress.step)
+    total = schedule.epochs * feed.steps
+    bar = bars.bar(None, "Training", "step", total=total, initial=progress.step)
     saved_at = time.monotonic()
-    with (
-        bar,
-        steps.compiled(model, optimizer, objective, trainable, seed) as run,
-        _deferred_signals() as signals,
-    ):
-        for step, batch in enumerate(batches, done + 1):
-            before, state = state, run.train(state, batch, step)
-            # Stay one step ahead of the devices: more would only pile batches up in their memory.
+    under_way: list[Metrics] = []
+
+    def wait_for_steps(ahead: int = 0) -> None:
+        while len(under_way) > ahead:
+            progress.add(under_way.pop(0))
+
+    def end_epoch() -> None:
+        wait_for_steps()
+        scores = train_step.evaluate(progress.state, validation.in_order())
+        progress.end_epoch(scores, schedule.metric)
+        epoch, score = len(progress.history), progress.history[-1][f"validation_{schedule.metric}"]
+        bar.set_postfix_str(f"epoch {epoch}, validation {score:.1%}", refresh=False)
+        if schedule.keep_every and epoch % schedule.keep_every == 0:
+            checkpoints.save_epoch(epoch, progress.state.params)
+        on_epoch(progress.history)
+
+    with bar, contextlib.closing(train_step), signals.deferred() as stop:
+        for slices in batches:
+            progress.state, metrics = train_step(progress.state, slices)
+            progress.step += 1
+            under_way.append(metrics)
+            # One step ahead keeps the devices busy, and more would pile batches up in their memory.
             # Hosts cannot run ahead at all, since two collectives under way at once can deadlock.
-            jax.block_until_ready((before if jax.process_count() == 1 else state).totals)
-            epoch, within = divmod(step, train.steps)
-            if within == 0:
-                scored = run.measure(state.params, validation.in_order())
-                history[epoch - 1] = *_means(state.totals, step), *_means(scored, step)
-                state = state._replace(totals=sharding.replicate(zero))
-                best = state.params if best_epoch(history[:epoch]) == epoch else best
-                bar.set_postfix_str(f"epoch {epoch}, validation {history[epoch - 1, 3]:.1%}", False)
-                on_epoch(history[:epoch])
-                ended = epoch == epochs or stalled(history[:epoch], patience)
+            wait_for_steps(ahead=1 if jax.process_count() == 1 else 0)
+            has_ended = False
+            if progress.step % feed.steps == 0:
+                end_epoch()
+                has_ended = schedule.has_ended(progress)
             bar.update()
 
-            stop, due = hosts.on_any(
-                [bool(signals), time.monotonic() - saved_at > SAVE_EVERY_SECONDS]
-            )
-            if stop or due or ended:
-                _check_finite([state.params, state.totals], step)
-                checkpoints.save_progress(step, Progress(state, best, history))
+            is_due = time.monotonic() - saved_at > SAVE_EVERY_SECONDS
+            must_stop, is_due = hosts.on_any([bool(stop.signal), is_due])
+            if must_stop or is_due or has_ended:
+                wait_for_steps()
+                progress.save(checkpoints)
                 memory.release_freed()
                 saved_at = time.monotonic()
-            if stop:
-                raise Interrupted(signals[0] if signals else signal.SIGTERM)
-            if ended:
+            if must_stop:
+                raise Interrupted(stop.signal or signal.SIGTERM)
+            if has_ended:
                 break
-    if signals:
-        raise Interrupted(signals[0])
-    nnx.update(model, jax.device_get(best))
-    return history[:epoch]
-
-
-def _means(totals: Any, step: int) -> tuple[float, float]:
-    _check_finite(totals, step)
-    loss, right, count = np.asarray(totals, np.float64)
-    return loss / count, right / count
-
-
-def _check_finite(tree: Any, step: int) -> None:
-    if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(tree)):
-        raise UserError(
-            f"The loss became NaN or infinite by step {step}, so training has stopped. "
-            "Try a lower train.learning_rate."
-        )
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collects Ctrl-C and SIGTERM in a list, for the loop to act on between steps."""
-    received: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
-        yield received
-        return
-    kinds = (signal.SIGINT, signal.SIGTERM)
-    previous = [signal.signal(kind, lambda number, _: received.append(number)) for kind in kinds]
-    try:
-        yield received
-    finally:
-        for kind, handler in zip(kinds, previous, strict=True):
-            signal.signal(kind, handler)

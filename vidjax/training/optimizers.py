@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import jax
 import optax
 from ml_collections import ConfigDict
 
-from vidjax.base.registry import look_up
+from vidjax.models import arrays
 
 WARM_UP = 0.05  # of all steps
 
@@ -36,24 +34,19 @@ SCHEDULES: dict[str, Callable[[float, int], float | optax.Schedule]] = {
 }
 
 
-def chosen(train: ConfigDict) -> Callable[[int], optax.GradientTransformation]:
-    """Returns a function from the number of steps to the optimizer of a config's `train`."""
-    optimizer = look_up(OPTIMIZERS, train.optimizer, "optimizer")
-    schedule = look_up(SCHEDULES, train.schedule, "schedule")
+def build(config: ConfigDict, steps: int) -> optax.GradientTransformation:
+    """Returns a config's optimizer for so many steps. Pretrained layers learn more slowly."""
+    train = config.train
 
-    def slowed(updates: Any) -> Any:
-        return jax.tree.map_with_path(
-            lambda path, x: x * train.backbone_rate if path[0].key == "backbone" else x, updates
-        )
+    def at_rate(rate: float) -> optax.GradientTransformation:
+        schedule = SCHEDULES[train.schedule](rate, steps)
+        return OPTIMIZERS[train.optimizer](schedule, weight_decay=train.weight_decay)
 
-    def build(steps: int) -> optax.GradientTransformation:
-        plain = optimizer(schedule(train.learning_rate, steps), weight_decay=train.weight_decay)
+    def group_of(name: str) -> str:
+        is_pretrained = config.model.finetune_from and name.startswith(arrays.BACKBONE)
+        return "pretrained" if is_pretrained else "new"
 
-        def update(slope: Any, state: optax.OptState, params: Any = None) -> tuple[Any, Any]:
-            updates, state = plain.update(slope, state, params)
-            return slowed(updates), state
-
-        # Not optax.chain, which would rename the arrays of checkpoints that are being resumed.
-        return optax.GradientTransformation(plain.init, update)
-
-    return build
+    groups = {"new": at_rate(train.learning_rate)}
+    if config.model.finetune_from:
+        groups["pretrained"] = at_rate(train.learning_rate * train.backbone_rate)
+    return optax.partition(groups, lambda params: {name: group_of(name) for name in params})

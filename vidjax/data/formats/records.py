@@ -17,7 +17,6 @@ from typing import Any
 from vidjax.base import storage
 from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data.examples import Example, LeftOut, Listing
-from vidjax.data.quantity import Quantity
 
 FORMAT_VERSION = 1
 INDEX = "vidjax-records.json"
@@ -29,7 +28,6 @@ _REBUILD = "Copy the folder again, or run `vidjax build` again."
 _FIELD_DECODERS = {
     "class_order": tuple,
     "ignored": lambda entries: [LeftOut(**entry) for entry in entries],
-    "quantity": lambda entry: entry and Quantity(**entry),
 }
 
 

@@ -1,25 +1,39 @@
 """What every backbone has in common, and the layers they are made of."""
 
-from collections.abc import Callable
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, UInt8
 
+from vidjax.data.batches import Clips, Features
+
 Maps = Float[Array, "images height width channels"]
-Stage = Callable[[Maps], Maps]
+Volumes = Float[Array, "clips frames height width channels"]
+Stage = Callable[..., Any]  # from Maps to Maps; or in a ClipBackbone, with a mask beside Volumes
+StageWrapper = Callable[[Stage], Stage]  # changes how a stage is computed, and not its result
 Size = int | tuple[int, int]  # of a kernel: square, or its height and width
 
 
+def as_it_is(stage: Stage) -> Stage:
+    return stage
+
+
 class Backbone(nnx.Module):
-    """An image network without its classifier. It owns its input size and normalisation."""
+    """An image network without its classifier, which reads each frame of a clip alone.
+
+    It owns its input size and normalisation. If it has a dataclass `Settings`, each field of that
+    is a key `model.NAME`, and it is built from `(settings, rngs)` and not from `rngs` alone.
+    """
 
     input_size: ClassVar[int] = 224
     min_size: ClassVar[int] = 32
     mean: ClassVar[tuple[float, ...]] = (0.485, 0.456, 0.406)
     std: ClassVar[tuple[float, ...]] = (0.229, 0.224, 0.225)
+    uses_times: ClassVar[bool] = False  # whether its output depends on the frames' times
 
     def stages(self) -> dict[str, Stage]:
         """Returns the network's parts by name, in the order in which they apply."""
@@ -40,7 +54,9 @@ class Backbone(nnx.Module):
         if not grid:
             return self.pool(x)
         x = self.maps(x)
-        return jax.image.resize(x, (len(x), grid, grid, x.shape[-1]), "linear").reshape(len(x), -1)
+        return jax.image.resize(x, (x.shape[0], grid, grid, x.shape[-1]), "linear").reshape(
+            x.shape[0], -1
+        )
 
     def __call__(
         self, images: UInt8[Array, "images height width 3"], grid: int = 0
@@ -52,6 +68,70 @@ class Backbone(nnx.Module):
         for stage in self.stages().values():
             x = stage(x)
         return x
+
+    def frames_a_piece(self, num_frames: int) -> int:
+        """Returns how many of a clip's frames it needs together."""
+        return 1
+
+    def encode(
+        self,
+        clips: Clips,
+        dtype: str = "float32",
+        wrap_stage: StageWrapper = as_it_is,
+        rngs: nnx.Rngs | None = None,
+    ) -> list[Features]:
+        """Returns the output of each stage."""
+        images = clips.frames.reshape(-1, *clips.frames.shape[2:])
+        x = self.normalize(images).astype(dtype)
+        outputs = []
+        for stage in self.stages().values():
+            x = wrap_stage(stage)(x)
+            values = x.reshape(*clips.mask.shape, *x.shape[1:])
+            outputs.append(Features(values, clips.mask, clips.times))
+        return outputs
+
+    def pooled(self, last: Features, grid: int = 0) -> Features:
+        """Returns the last stage's output as one float32 vector for each moment."""
+        # Fused with a bfloat16 convolution, the mean comes out as NaN on the CPU in JAX 0.12.1.
+        values = jax.lax.optimization_barrier(last.values).astype(jnp.float32)
+        vectors = self.features(values.reshape(-1, *values.shape[2:]), grid)
+        return last._replace(values=vectors.reshape(*last.mask.shape, -1))
+
+    def summarize(self, stage_outputs: Sequence[Features]) -> Float[Array, "clips width"] | None:
+        """Returns a vector in which unfamiliar clips stand apart, if it beats the mean features."""
+        return None
+
+
+class ClipBackbone(Backbone):
+    """A network that reads whole clips, and so can see motion.
+
+    Each stage takes `[clips, frames, height, width, channels]` and a mask `[clips, frames]`, and
+    returns both. It may merge frames into fewer moments, and padding must not change the real ones.
+    """
+
+    def prepare(self, clips: Clips, rngs: nnx.Rngs | None) -> Volumes:
+        """Returns what the first stage reads. `rngs` is given in training only."""
+        return jnp.where(clips.mask[..., None, None, None], self.normalize(clips.frames), 0)
+
+    def frames_a_piece(self, num_frames: int) -> int:
+        return num_frames
+
+    def encode(
+        self,
+        clips: Clips,
+        dtype: str = "float32",
+        wrap_stage: StageWrapper = as_it_is,
+        rngs: nnx.Rngs | None = None,
+    ) -> list[Features]:
+        x = jax.tree.map(lambda part: part.astype(dtype), self.prepare(clips, rngs))
+        mask = clips.mask
+        outputs = []
+        for stage in self.stages().values():
+            x, mask = wrap_stage(stage)(x, mask)
+            moments = mask.shape[1]
+            first_frames = np.arange(moments) * clips.mask.shape[1] // moments
+            outputs.append(Features(x, mask, clips.times[:, first_frames]))
+        return outputs
 
 
 def conv(

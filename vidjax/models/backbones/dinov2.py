@@ -25,7 +25,8 @@ class Patches(nnx.Module):
         self.position_embeddings = nnx.Param(jnp.zeros((1, 1 + TRAINED_GRID**2, width)))
 
     def __call__(self, x: Maps) -> Tokens:
-        images, height, across, width = (x := self.project(x)).shape
+        x = self.project(x)
+        images, height, across, width = x.shape
         first, rest = jnp.split(self.position_embeddings[0], [1])
         grid = rest.reshape(TRAINED_GRID, TRAINED_GRID, width)
         x += jnp.einsum("yi,xj,ijc->yxc", _bicubic(height), _bicubic(across), grid).astype(x.dtype)
@@ -57,7 +58,8 @@ class Block(nnx.Module):
     def __init__(self, width: int, gated: bool, last: bool, rngs: nnx.Rngs):
         self.norm1, self.norm2 = _norm(width, rngs=rngs), _norm(width, rngs=rngs)
         self.attention = Attention(width, width // HEAD_SIZE, rngs)
-        self.gated, hidden = gated, -(-width // 3) * 8 if gated else 4 * width
+        self.gated = gated
+        hidden = math.ceil(width / 3) * 8 if gated else 4 * width
         self.expand = nnx.Linear(width, hidden * (2 if gated else 1), rngs=rngs)
         self.contract = nnx.Linear(hidden, width, rngs=rngs)
         self.scale1, self.scale2 = Scale(width), Scale(width)
@@ -93,4 +95,4 @@ class DINOv2(Backbone):
 
     def maps(self, x: Tokens) -> Maps:
         side = math.isqrt(x.shape[1] - 1)
-        return x[:, 1:].reshape(len(x), side, side, -1)
+        return x[:, 1:].reshape(x.shape[0], side, side, -1)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vidjax.models.heads.base import HeadSettings, Mask, Sequences, dense, dropout
+from vidjax.models.heads.base import Mask, Sequences, dense, dropout
 
 Scores = Float[Array, "clips heads frames frames"]
 
@@ -12,9 +12,9 @@ Scores = Float[Array, "clips heads frames frames"]
 class SelfAttention(nnx.Module):
     """As in Keras, every head has the whole key size."""
 
-    def __init__(self, width: int, settings: HeadSettings, rngs: nnx.Rngs):
-        self.heads, self.key_size = settings.num_heads, settings.key_size or width
-        self.rate = settings.attention_dropout
+    def __init__(self, width: int, heads: int, key_size: int, rate: float, rngs: nnx.Rngs):
+        self.heads, self.key_size = heads, key_size
+        self.rate = rate  # of dropout on the attention's weights
         inner = self.heads * self.key_size
         self.query, self.key, self.value = (dense(width, inner, rngs) for _ in range(3))
         self.output = dense(inner, width, rngs)

@@ -1,53 +1,91 @@
 """What every head has in common."""
 
 import dataclasses
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float
+
+from vidjax.config.settings import BELOW_1, setting
 
 Sequences = Float[Array, "clips frames features"]
 Mask = Bool[Array, "clips frames"]  # True on real frames, which come before the padding
 Vectors = Float[Array, "clips width"]
-Logits = Float[Array, "clips classes"]
+Logits = Float[Array, "clips outputs"]
+TrainingClips = Sequence[Float[np.ndarray, "frames features"]]  # each is read when it is asked for
 
 
-@dataclasses.dataclass(frozen=True)
-class HeadSettings:
-    """The sizes that the data fixes, and the `model` keys of a config that shape a head."""
+class Outputs(NamedTuple):
+    logits: Logits
+    embedding: Vectors  # what the last layer reads
+    hidden: tuple[Vectors, ...] = ()  # the layers that adaptation aligns, besides the logits
+    summary: Vectors | None = None  # of the features, in which an unfamiliar clip stands apart
 
-    features: int
-    classes: int
-    num_frames: int
-    dropout: float = 0.5
-    depth: int = 1
-    hidden: int = 128
-    width: int = 0
-    num_heads: int = 1
-    key_size: int = 0
-    mlp_width: int = 4
-    attention_dropout: float = 0.3
-    finetune_codes: bool = True
+
+jax.export.register_namedtuple_serialization(Outputs, serialized_name="vidjax.Outputs")
 
 
 class Head(nnx.Module):
     """Turns a clip's features into logits. Padding never changes its output."""
 
+    @dataclasses.dataclass(frozen=True)
+    class Settings:
+        """A head's own subclass adds fields, and each with a default is a key `model.NAME`."""
+
+        features: int
+        classes: int  # how many logits the task needs
+        num_frames: int
+        dropout: float = setting(0.5, BELOW_1)
+
     # If not 0, a frame's features are not pooled: they are so many cells a side, row by row.
     grid: ClassVar[int] = 0
+    # Whether each frame of a training clip is an example of its own.
+    trains_on_frames: ClassVar[bool] = False
+    # Whether `pretrain` or `fit` read the features, which fine-tuning would change under them.
+    needs_fixed_features: ClassVar[bool] = False
 
-    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
+    def __init__(self, settings: Settings, rngs: nnx.Rngs):
         raise NotImplementedError
 
     def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
         """`rngs` is given in training only."""
         raise NotImplementedError
 
-    def dense_outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> list[Vectors]:
-        """Returns the outputs that adaptation aligns. The last is the logits."""
-        return [self(x, mask, rngs)]
+    def outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Outputs:
+        """Without an embedding of its own, a head gives the mean of its features as one."""
+        return Outputs(self(x, mask, rngs), mean_over_time(x, mask))
+
+    def pretrain(self, clips: TrainingClips, seed: int) -> None:
+        """Fits, before the training loop, what needs no labels."""
+
+    def fit(
+        self,
+        clips: TrainingClips,
+        targets: Sequence[Float[np.ndarray, " outputs"]],
+        weights: Float[np.ndarray, " clips"],
+    ) -> None:
+        """Fits, after the training loop, what is not fitted by gradients."""
+
+
+class EmbeddingHead(Head):
+    """A head that embeds a clip, and classifies the embedding with dropout and one linear layer."""
+
+    classify: nnx.Linear
+    rate: float  # of dropout
+
+    def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vectors:
+        raise NotImplementedError
+
+    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+        return self.outputs(x, mask, rngs).logits
+
+    def outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Outputs:
+        embedding = self.embed(x, mask, rngs)
+        return Outputs(self.classify(dropout(embedding, self.rate, rngs)), embedding)
 
 
 def dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
@@ -56,9 +94,8 @@ def dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
 
 
 def dropout(x: Float[Array, "..."], rate: float, rngs: nnx.Rngs | None) -> Float[Array, "..."]:
-    if rngs is None or not rate:
-        return x
-    return jnp.where(jax.random.bernoulli(rngs.dropout(), 1 - rate, x.shape), x / (1 - rate), 0)
+    """Drops values in training, which is when there are `rngs`."""
+    return nnx.Dropout(rate, deterministic=rngs is None)(x, rngs=rngs)
 
 
 def mean_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
@@ -70,3 +107,9 @@ def max_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
     # computes x twice with different rounding. An index cannot go wrong that way.
     winners = jnp.where(mask[..., None], x, -jnp.inf).argmax(axis=1, keepdims=True)
     return x.sum(axis=1, where=jnp.arange(x.shape[1])[:, None] == winners)
+
+
+def side_by_side(x: Sequences, mask: Mask, width: int) -> Vectors:
+    """Returns all the frames' features in one vector, with zeros for frames that a clip lacks."""
+    joined = jnp.where(mask[..., None], x, 0).reshape(x.shape[0], -1)
+    return jnp.pad(joined, [(0, 0), (0, width - joined.shape[1])])

@@ -6,43 +6,47 @@ import jax.numpy as jnp
 from flax import nnx
 
 from vidjax.models.heads.base import (
+    EmbeddingHead,
     Head,
-    HeadSettings,
-    Logits,
     Mask,
+    Outputs,
     Sequences,
+    Vectors,
     dropout,
     mean_over_time,
 )
 
 
-class MeanPooling(Head):
-    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
+class MeanPooling(EmbeddingHead):
+    def __init__(self, settings: Head.Settings, rngs: nnx.Rngs):
         self.rate = settings.dropout
         # From zero, since the problem is convex and random weights would only be noise to unlearn.
         self.classify = nnx.Linear(
             settings.features, settings.classes, kernel_init=nnx.initializers.zeros, rngs=rngs
         )
 
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
-        return self.classify(dropout(mean_over_time(x, mask), self.rate, rngs))
+    def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vectors:
+        return mean_over_time(x, mask)
 
 
 class Moments(MeanPooling):
     """Sees each feature's mean over time and its deviation, which is how much it moves."""
 
-    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
+    def __init__(self, settings: Head.Settings, rngs: nnx.Rngs):
         super().__init__(dataclasses.replace(settings, features=2 * settings.features), rngs)
 
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+    def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vectors:
         mean = mean_over_time(x, mask)
-        deviation = jnp.sqrt(mean_over_time(jnp.square(x - mean[:, None]), mask) + 1e-4)
-        return self.classify(dropout(jnp.hstack([mean, deviation]), self.rate, rngs))
+        variance = mean_over_time(jnp.square(x - mean[:, None]), mask)
+        return jnp.hstack([mean, jnp.sqrt(variance + 1e-4)])
 
 
 class FrameByFrame(MeanPooling):
-    """Classifies each frame alone, and averages the probabilities. It trains on single frames."""
+    """Classifies each frame alone, and averages the probabilities."""
 
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
-        each = nnx.log_softmax(self.classify(dropout(x, self.rate, rngs)))
-        return nnx.logsumexp(jnp.where(mask[..., None], each, -1e4), axis=1)
+    trains_on_frames = True
+
+    def outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Outputs:
+        log_probabilities = nnx.log_softmax(self.classify(dropout(x, self.rate, rngs)))
+        logits = nnx.logsumexp(jnp.where(mask[..., None], log_probabilities, -1e4), axis=1)
+        return Outputs(logits, self.embed(x, mask, rngs))

@@ -1,5 +1,6 @@
 """RNN, GRU and LSTM heads, with the equations and initialisation of Keras."""
 
+import dataclasses
 from typing import ClassVar
 
 import jax
@@ -7,7 +8,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vidjax.models.heads.base import Head, HeadSettings, Logits, Mask, Sequences, dense, dropout
+from vidjax.config.settings import AT_LEAST_1, setting
+from vidjax.models.heads.base import EmbeddingHead, Head, Mask, Sequences, dense
 
 Vector = Float[Array, "clips hidden"]
 Gates = Float[Array, "clips gates_x_hidden"]
@@ -38,7 +40,7 @@ class Layer(nnx.Module):
             )
             return state, state[0]
 
-        start = (jnp.zeros((len(x), self.from_state.in_features)),) * self.state_parts
+        start = (jnp.zeros((x.shape[0], self.from_state.in_features)),) * self.state_parts
         # The inputs' share of the gates needs no state, so it is one large product before the loop.
         _, outputs = jax.lax.scan(step, start, (self.from_input(x.swapaxes(0, 1)), mask.T))
         return outputs.swapaxes(0, 1)
@@ -70,15 +72,35 @@ class LSTMLayer(Layer):
         return nnx.sigmoid(read) * jnp.tanh(cell), cell
 
 
-class Recurrent(Head):
+class Recurrent(EmbeddingHead):
     """Stacked recurrent layers, classified from the output at the last real frame."""
 
-    def __init__(self, layer: type[Layer], settings: HeadSettings, rngs: nnx.Rngs):
-        inputs = [settings.features] + [settings.hidden] * (settings.depth - 1)
-        self.layers = nnx.List([layer(size, settings.hidden, rngs) for size in inputs])
-        self.classify, self.rate = dense(settings.hidden, settings.classes, rngs), settings.dropout
+    @dataclasses.dataclass(frozen=True)
+    class Settings(Head.Settings):
+        depth: int = setting(1, AT_LEAST_1)  # layers
+        hidden: int = setting(128, AT_LEAST_1)  # units in each
 
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+    layer_type: ClassVar[type[Layer]]
+
+    def __init__(self, settings: Settings, rngs: nnx.Rngs):
+        inputs = [settings.features] + [settings.hidden] * (settings.depth - 1)
+        self.layers = nnx.List([self.layer_type(size, settings.hidden, rngs) for size in inputs])
+        self.classify = dense(settings.hidden, settings.classes, rngs)
+        self.rate = settings.dropout
+
+    def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vector:
         for layer in self.layers:
             x = layer(x, mask)
-        return self.classify(dropout(x[:, -1], self.rate, rngs))
+        return x[:, -1]
+
+
+class RNN(Recurrent):
+    layer_type = RNNLayer
+
+
+class GRU(Recurrent):
+    layer_type = GRULayer
+
+
+class LSTM(Recurrent):
+    layer_type = LSTMLayer

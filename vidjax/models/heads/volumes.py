@@ -1,25 +1,25 @@
 """3D convolutions: their layers, and a head made of them over a backbone's feature maps."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
+from vidjax.config.settings import AT_LEAST_1, setting
 from vidjax.models import winograd
+from vidjax.models.backbones.base import Volumes
 from vidjax.models.heads.base import (
+    EmbeddingHead,
     Head,
-    HeadSettings,
-    Logits,
     Mask,
     Sequences,
+    Vectors,
     dense,
-    dropout,
     mean_over_time,
 )
 
-Volumes = Float[Array, "clips frames height width channels"]
 Pair = tuple[int, int]  # in time, and in space
 
 _WINOGRAD_CHANNELS = 16
@@ -109,18 +109,24 @@ def _larger_of_pairs(x: Volumes, axis: int) -> Volumes:
     return jnp.where(first > second, first, second)
 
 
-class ConvolutionHead(Head):
+class ConvolutionHead(EmbeddingHead):
     """Sees where in the picture each feature is, and how that changes."""
+
+    @dataclasses.dataclass(frozen=True)
+    class Settings(Head.Settings):
+        depth: int = setting(1, AT_LEAST_1)  # convolutions
+        hidden: int = setting(128, AT_LEAST_1)  # channels of each
 
     grid = 4
 
-    def __init__(self, settings: HeadSettings, rngs: nnx.Rngs):
+    def __init__(self, settings: Settings, rngs: nnx.Rngs):
         self.narrow = dense(settings.features // self.grid**2, settings.hidden, rngs)
         widths = [settings.hidden] * (settings.depth + 1)
         self.block = Block(widths, (3, 3), (1, 1), (1, 1), rngs)
-        self.classify, self.rate = dense(settings.hidden, settings.classes, rngs), settings.dropout
+        self.classify = dense(settings.hidden, settings.classes, rngs)
+        self.rate = settings.dropout
 
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None = None) -> Logits:
+    def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vectors:
         x = self.narrow(x.reshape(*mask.shape, self.grid, self.grid, -1))
         x, mask = self.block(jnp.where(mask[..., None, None, None], x, 0), mask)
-        return self.classify(dropout(mean_over_time(x.mean(axis=(2, 3)), mask), self.rate, rngs))
+        return mean_over_time(x.mean(axis=(2, 3)), mask)

@@ -1,1 +1,1 @@
-"""Many trials of one config. The parent process plans and compares them, and never starts JAX."""
+"""Many trials of one config. The parent process plans and compares them, and takes no GPU."""

@@ -14,7 +14,8 @@ from matplotlib.ticker import PercentFormatter
 from vidjax.base import outputs, storage
 from vidjax.data.examples import Example
 from vidjax.data.splits import join_groups
-from vidjax.evaluation import metrics, pages
+from vidjax.evaluation import pages
+from vidjax.tasks import metrics
 from vidjax.training.sweeps import depth
 from vidjax.training.sweeps.plan import Trial
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from vidjax.base import storage
 from vidjax.base.errors import UserError
-from vidjax.training.sweeps.plan import Trial
+from vidjax.training.sweeps.plan import Checker, Trial
 
 KEY = "model.finetune_from"
 MODES = ("restart", "continue")
@@ -38,6 +38,16 @@ def searches(trials: Sequence[Trial], mode: str, workdir: Path) -> dict[str, lis
     for trial in trials:
         settings[json.dumps(trial.setting)].append(trial)
     return {name: list(_levels(own, mode, workdir)) for name, own in settings.items()}
+
+
+def fully_tuned(trials: Sequence[Trial], check: Checker) -> list[dict[str, Any]]:
+    """Returns the configs of the deepest level, at which the keys of fine-tuning count."""
+    configs = []
+    for trial in trials:
+        first_stage, *_ = check(trial.config).architecture.abstract_backbone.stages()
+        model = trial.config["model"] | {"finetune_from": first_stage}
+        configs.append(trial.config | {"model": model})
+    return configs
 
 
 def _levels(trials: list[Trial], mode: str, workdir: Path) -> Iterator[Level]:

@@ -14,8 +14,7 @@ from typing import Any
 
 import submitit
 
-import vidjax
-from vidjax.base import signals
+from vidjax.base import package, signals
 from vidjax.base.errors import UserError
 
 _POLL_SECONDS = 0.2
@@ -42,7 +41,7 @@ class Task:
         # A checkout that was never installed must find itself from any folder.
         path = [
             *filter(None, [os.environ.get("PYTHONPATH")]),
-            str(Path(vidjax.__file__).parents[1]),
+            str(package.FOLDER.parent),
         ]
         self.log.parent.mkdir(parents=True, exist_ok=True)
         if self.log.is_symlink():

@@ -5,7 +5,7 @@ import itertools
 import math
 import random
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -13,6 +13,9 @@ from ml_collections import ConfigDict
 from vidjax.base import cache
 from vidjax.base.errors import UserError
 from vidjax.config import loading
+from vidjax.data.builder import VideoBuilder
+from vidjax.data.examples import Listing
+from vidjax.training import checking, configs
 
 MAX_TRIALS = 10_000
 
@@ -23,11 +26,36 @@ class Trial:
     setting: dict[str, Any]  # the swept keys; trials that share them differ in seed or fold
     seed: int
     fold: int
-    config: dict[str, Any]
+    config: dict[str, Any]  # as it is asked for, before any check
+
+
+class Checker:
+    """Checks trials, and lists each data set only once."""
+
+    def __init__(self) -> None:
+        self._listings: dict[str, Listing] = {}
+
+    def __call__(self, config: Mapping[str, Any]) -> checking.Plan:
+        return checking.make_plan(loading.from_plain(config), list_data=self._listing)
+
+    def refuse_ignored(self, trial_configs: Iterable[Mapping[str, Any]]) -> None:
+        """Raises for a key that the user has set, if it has no effect in any of the trials."""
+        ignored: dict[str, str] = {}
+        in_use: set[str] = set()
+        for plan in map(self, trial_configs):
+            ignored |= plan.ignored
+            in_use |= loading.flatten(plan.config).keys() - plan.unused.keys()
+        checking.refuse({key: reason for key, reason in ignored.items() if key not in in_use})
+
+    def _listing(self, builder: type[VideoBuilder], data: ConfigDict) -> Listing:
+        key = cache.key(loading.to_plain(data) | {"fold": 0})
+        if key not in self._listings:
+            self._listings[key] = builder.listing(data)
+        return self._listings[key]
 
 
 def trials(config: ConfigDict) -> list[Trial]:
-    """Returns every trial, each with a checked config."""
+    """Returns every trial."""
     sweep, base = config.sweep, loading.to_plain(config)
     del base["sweep"]
     grid, spaces = _by_key(sweep.grid, "grid"), _by_key(sweep.random, "random")
@@ -49,6 +77,7 @@ def trials(config: ConfigDict) -> list[Trial]:
         }
         for number in range(max(sweep.samples, 1))
     ]
+    declared = configs.declared_keys(loading.flatten(config))
     planned = {}
     for values, drawn, seed, fold in itertools.product(
         itertools.product(*grid.values()), draws, seeds, folds
@@ -56,7 +85,7 @@ def trials(config: ConfigDict) -> list[Trial]:
         setting = dict(zip(grid, values, strict=True)) | drawn
         # data.seed stays, so all seeds share their data, splits and features, and can be paired.
         changed = loading.override(
-            loading.from_plain(base), setting | {"seed": seed, "data.fold": fold}
+            loading.from_plain(base), setting | {"seed": seed, "data.fold": fold}, declared
         )
         label = re.sub(r"[^\w.]+", "-", " ".join(map(str, setting.values())))[-60:].strip("-.")
         name = f"{label or 'base'}-{cache.key(setting)[:6]}-seed{seed}"

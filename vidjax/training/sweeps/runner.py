@@ -13,6 +13,10 @@ from ml_collections import ConfigDict
 from vidjax.base import cache, ledger, outputs, ownership, progress, storage
 from vidjax.base.errors import UserError, bullets
 from vidjax.config import loading
+from vidjax.runs import manifest
+from vidjax.runs.folder import RunFolder
+from vidjax.training import checking
+from vidjax.training.configs import load_config
 from vidjax.training.sweeps import compare, depth, launch, plan
 
 log = logging.getLogger(__name__)
@@ -25,7 +29,7 @@ def sweep(
     spec: str, overrides: Mapping[str, Any], workdir: Path, overwrite: bool = False
 ) -> dict[str, Any]:
     """Runs the trials that are not finished, and returns the comparison of them all."""
-    config = loading.load(spec, overrides)
+    config = load_config(spec, overrides)
     planned, workdir = plan.trials(config), workdir.expanduser().absolute()
     swept = [key for key in overrides if key in planned[0].setting]
     if swept:
@@ -35,6 +39,11 @@ def sweep(
     slurm = launch.slurm_options(config.sweep.slurm) if config.sweep.slurm.strip() else None
     if config.sweep.depth and depth.KEY in overrides:
         raise UserError(f"sweep.depth chooses {depth.KEY}, so it cannot also be set.")
+    if slurm and config.sweep.trials_per_device > 1:
+        checking.refuse({"sweep.trials_per_device": "it counts only without sweep.slurm"})
+    check = plan.Checker()
+    deepest = depth.fully_tuned(planned, check) if config.sweep.depth else []
+    check.refuse_ignored([*(trial.config for trial in planned), *deepest])
 
     def plan_now() -> tuple[Sequence[plan.Trial], Any]:
         """Returns the trials, and the depth searches whose results so far call for them."""
@@ -47,7 +56,7 @@ def sweep(
     with contextlib.ExitStack() as held:
         held.enter_context(storage.sole_writer(workdir))
         trials, searches = plan_now()
-        _check_plan(workdir, trials)
+        _check_plan(workdir, trials, check)
         _keep_unrecorded(workdir)
         options: dict[str, Any] = {
             "inputs": [spec, config.data.path or spec],
@@ -67,11 +76,12 @@ def sweep(
             record = {"format_version": FORMAT_VERSION, "trials": [trial.name for trial in trials]}
             storage.write_json(workdir / _RECORD, record)
             for trial in new:
-                configs.write(_CONFIG.format(trial.name), storage.write_json, trial.config)
+                checked = loading.to_plain(check(trial.config).config)
+                configs.write(_CONFIG.format(trial.name), storage.write_json, checked)
             _run(new, workdir, config.sweep, slurm)
             tried.update(trial.name for trial in new)
             trials, searches = plan_now()
-            _check_plan(workdir, trials)
+            _check_plan(workdir, trials, check)
         tasks = [_task(workdir, trial) for trial in trials]
         errors = {task.workdir.name: _failure(task) for task in tasks if not _is_finished(task)}
         return compare.write(results, trials, errors, depth.summary(searches))
@@ -102,7 +112,7 @@ def _run(
                 log.warning("%s failed. The others go on.", task.workdir.name)
 
 
-def _check_plan(workdir: Path, trials: Sequence[plan.Trial]) -> None:
+def _check_plan(workdir: Path, trials: Sequence[plan.Trial], check: plan.Checker) -> None:
     """A sweep may grow, but none of its finished trials may change or go."""
     if not ownership.is_sweep(workdir):
         for name in (_RECORD, compare.TABLE, compare.REPORT, "configs"):
@@ -119,11 +129,13 @@ def _check_plan(workdir: Path, trials: Sequence[plan.Trial]) -> None:
         raise UserError(f"{workdir} is in a format that this vidjax does not know. Upgrade vidjax.")
     planned = {trial.name: trial.config for trial in trials}
     for name in stored["trials"]:
-        config_file = workdir / name / "config.json"
-        if not config_file.exists():
+        folder = RunFolder(workdir / name)
+        if not folder.config.exists():
             continue
         if name in planned:
-            changed = loading.differences(storage.read_json(config_file), planned[name])
+            checked = check(planned[name])
+            manifest.check_plugins(folder, checked.plugins)
+            changed = list(checked.differences(folder.read(folder.config)).values())
         else:
             changed = [f"{name} is no longer planned"]
         if changed:
@@ -160,7 +172,9 @@ def _check_inputs(trials: Sequence[plan.Trial], tasks: Sequence[launch.Task]) ->
         data, model = trial.config["data"], trial.config["model"]
         weights = "" if model["inherit_head"] else model["weights"]  # Those are the sweep's own.
         target = trial.config["adapt"]["target_path"]
-        if _is_finished(task) and (data["path"] or target or Path(weights).is_absolute()):
+        if _is_finished(task) and (
+            data["path"] or target or weights not in ("", "imagenet", "random")
+        ):
             samples[cache.key(data | {"fold": 0}, weights, target)] = task
     for task in samples.values():
         # Starting a finished run again only compares its inputs with those it recorded.

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from vidjax.data.batches import Frames
+from vidjax.data.batches import Clips
 from vidjax.models.heads.base import Mask
 
 # With the maps first, the long axes are left for SIMD lanes.
@@ -21,10 +21,11 @@ def intervals(times: Float[Array, "clips frames"], mask: Mask) -> Float[Array, "
     return jnp.where(mask & (since > 0), since, 1)
 
 
-def motion_maps(clip: Frames, mask: Mask) -> Maps:
+def motion_maps(clips: Clips) -> Maps:
     """Returns the normal flow across and down, the change, and the departure from the mean."""
-    real, frames = mask[..., None, None], jnp.maximum(mask.sum(axis=1), 1)[:, None, None, None]
-    rgb = jnp.where(real, jnp.moveaxis(jnp.asarray(clip.pixels), -1, 0) / 255, 0)
+    real = clips.mask[..., None, None]
+    frames = jnp.maximum(clips.mask.sum(axis=1), 1)[:, None, None, None]
+    rgb = jnp.where(real, jnp.moveaxis(jnp.asarray(clips.frames), -1, 0) / 255, 0)
     departure = rgb - rgb.sum(axis=2, keepdims=True) / frames
     energy = _dot(departure, departure)
     spread = jnp.where(real, energy, 0).mean(axis=(2, 3), keepdims=True).sum(axis=1, keepdims=True)
@@ -35,21 +36,23 @@ def motion_maps(clip: Frames, mask: Mask) -> Maps:
     across = padded[:, :, 1:, 1:-1, 2:] - padded[:, :, 1:, 1:-1, :-2]
     down = padded[:, :, 1:, 2:, 1:-1] - padded[:, :, 1:, :-2, 1:-1]
     texture = _dot(across, across) + _dot(down, down) + _dot(change, change) + 0.1 * contrast**2
-    scale = 4 / (texture * intervals(clip.times, mask)[..., None, None])
+    scale = 4 / (texture * intervals(clips.times, clips.mask)[..., None, None])
 
     def squashed(squared: Array) -> Array:
         return 2 - 3 * contrast / (contrast + jnp.sqrt(squared))
 
-    flows = [scale * _dot(slope, change) for slope in (across, down)]
+    flows = [scale * _dot(gradient, change) for gradient in (across, down)]
     return jnp.where(real, jnp.stack([*flows, squashed(_dot(change, change)), squashed(energy)]), 0)
 
 
 def mirror_and_shift(key: PRNGKeyArray, maps: Maps) -> Maps:
     """Mirrors half of the clips, and moves them all by up to a sixteenth of the frame."""
-    (sides, place), reach = jax.random.split(key), maps.shape[-1] // 16
+    flip_key, shift_key = jax.random.split(key)
+    max_shift = maps.shape[-1] // 16
     mirrored = maps[..., ::-1] * jnp.array([-1] + [1] * (COUNT - 1))[:, None, None, None, None]
-    maps = jnp.where(jax.random.bernoulli(sides, shape=(maps.shape[1], 1, 1, 1)), mirrored, maps)
-    return jnp.roll(maps, jax.random.randint(place, (2,), -reach, reach + 1), axis=(3, 4))
+    maps = jnp.where(jax.random.bernoulli(flip_key, shape=(maps.shape[1], 1, 1, 1)), mirrored, maps)
+    shift = jax.random.randint(shift_key, (2,), -max_shift, max_shift + 1)
+    return jnp.roll(maps, shift, axis=(3, 4))
 
 
 def _dot(a: Float[Array, "3 ..."], b: Float[Array, "3 ..."]) -> Float[Array, "..."]:

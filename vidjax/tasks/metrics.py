@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.stats import spearmanr
 from sklearn import metrics
 
 from vidjax.data.examples import Example
-from vidjax.data.quantity import Quantity
 from vidjax.data.splits import join_groups
-from vidjax.runs.calibration import Estimates
 
 _DRAWS = 4000
 
@@ -30,8 +27,8 @@ def mean_interval(
 ) -> list[float]:
     """Returns a 95% interval for the mean, from a Bayesian bootstrap over whole groups.
 
-    Half an imaginary group at each of the `bounds` keeps a perfect score from seeming certain.
-    For groups of one, that makes it the Jeffreys interval.
+    The prior adds a group of average size at each of the `bounds`, with half a group's weight, so
+    that a perfect score does not seem certain. For groups of one, this is the Jeffreys interval.
     """
     _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     sums = np.append(np.bincount(members, values), np.multiply(bounds, sizes.mean()))
@@ -60,26 +57,7 @@ def calibration(
     return {"error": gap, "bins": bins}
 
 
-def summarize_estimates(
-    examples: Sequence[Example], estimates: Estimates | None, quantity: Quantity | None
-) -> dict[str, Any]:
-    """Returns the scores of a continuous estimate, if there is one and its truth is known."""
-    if not (estimates and quantity and all(quantity.name in e.parameters for e in examples)):
-        return {}
-    truth = quantity.of(examples)
-    varies = np.ptp(estimates.value) > 0 and np.ptp(truth) > 0
-    covered = (estimates.low <= truth) & (truth <= estimates.high)
-    scores = {
-        "rank_correlation": float(spearmanr(truth, estimates.value)[0]) if varies else 0.0,
-        "median_error_factor": float(np.exp(np.median(np.abs(np.log(estimates.value / truth))))),
-        "coverage": float(covered.mean()),
-        "median_interval_factor": float(np.median(estimates.high / estimates.low)),
-        "unfamiliar": float(np.mean(estimates.novelty > 1)),
-    }
-    return {"estimate": scores}
-
-
-def summarize(
+def of_classes(
     examples: Sequence[Example],
     probabilities: Float[np.ndarray, "examples classes"],
     classes: Sequence[str],
@@ -93,6 +71,7 @@ def summarize(
     )
     # As in scikit-learn, a class that neither occurs nor is predicted stays out of the macro means.
     present = np.union1d(truth, guess)
+    # The interval needs each example's outcome, and top_k_accuracy_score gives only their mean.
     in_top5 = (np.argsort(-probabilities, kind="stable")[:, :5] == truth[:, None]).any(axis=1)
     return {
         "accuracy": float(np.mean(truth == guess)),

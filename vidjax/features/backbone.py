@@ -1,0 +1,49 @@
+"""A frozen backbone on its own, as `vidjax.load_backbone` gives it."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from vidjax.base.errors import UserError, check_type
+from vidjax.features.extractor import Extractor, Job
+from vidjax.models.spec import Architecture, ModelSpec
+
+_CLIP_FRAMES = 16  # that a backbone of whole clips reads at a time
+
+
+class FrozenBackbone:
+    """Call it with uint8 RGB images to get float32 features."""
+
+    def __init__(self, spec: ModelSpec):
+        self.extractor = Extractor(spec)
+        self.input_size = spec.input_size
+        self._min_size = spec.architecture.abstract_backbone.min_size
+
+    def __call__(
+        self, images: UInt8[np.ndarray, "images height width 3"]
+    ) -> Float[np.ndarray, "images features"]:
+        images = np.asarray(images)
+        if images.dtype != np.uint8 or images.ndim != 4 or images.shape[3] != 3:
+            raise UserError(
+                f"Images must be uint8 [N, H, W, 3], not {images.dtype} {list(images.shape)}."
+            )
+        if not len(images) or min(images.shape[1:3]) < self._min_size:
+            raise UserError(f"Give at least one image, of at least {self._min_size} pixels a side.")
+        ((_, features),) = self.extractor.stream([Job(None, images, np.zeros(len(images)))])
+        return features.values
+
+
+def load_backbone(name: str, weights: str | Path = "imagenet") -> FrozenBackbone:
+    """Returns a function from uint8 RGB images [N, H, W, 3] to float32 features [N, D].
+
+    It normalises the images but does not resize them: its `input_size` is the size they should be.
+    `weights` is "imagenet", "random", or the path of a safetensors file or of a run.
+    """
+    check_type("name", name, str)
+    check_type("weights", weights, str, Path)
+    architecture = Architecture.of({"backbone": name, "head": "mean"})
+    if architecture.abstract_backbone.uses_times:
+        raise UserError(f"{name} reads the frames' times too. Use it in a run, with run.embed.")
+    spec = ModelSpec(architecture, architecture.read_weights(weights), _CLIP_FRAMES, num_outputs=1)
+    return FrozenBackbone(spec)

@@ -1,0 +1,112 @@
+"""What every task has in common."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Shaped
+
+from vidjax.data.examples import Dataset, Example
+from vidjax.models.heads.base import Logits, Outputs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Targets = Shaped[Array, "clips ..."]
+PerClip = Float[Array, " clips"]
+Calibration = dict[str, np.ndarray]
+# Arrays with a row for each clip. "probabilities", of the classes, is always among them.
+Predictions = dict[str, np.ndarray]
+
+
+class Task(abc.ABC):
+    """Encodes targets, and turns a model's outputs into a loss, predictions and metrics."""
+
+    @dataclasses.dataclass(frozen=True)
+    class Settings:
+        """A task's own subclass adds fields, and each is a key `train.NAME`."""
+
+    selection_metric: ClassVar[str] = "accuracy"  # names what `score` gives, in the history
+    needs_calibration: ClassVar[bool] = False  # whether it cannot predict without
+    labels_windows: ClassVar[bool] = True  # whether its answer makes sense for any part of a video
+
+    def __init__(self, classes: Sequence[str], settings: Any):
+        self.classes = list(classes)
+        self.settings = settings
+
+    @property
+    def num_outputs(self) -> int:
+        """Returns how many logits the head gives."""
+        return len(self.classes)
+
+    @abc.abstractmethod
+    def encode(self, example: Example) -> Shaped[np.ndarray, "..."]:
+        """Returns an example's target as an array."""
+
+    @abc.abstractmethod
+    def loss(self, logits: Logits, targets: Targets) -> PerClip:
+        """Returns what training minimises."""
+
+    @abc.abstractmethod
+    def score(self, logits: Logits, targets: Targets) -> PerClip:
+        """Returns the selection metric. Its highest mean on validation chooses the epoch."""
+
+    @abc.abstractmethod
+    def probabilities(self, logits: Logits) -> Float[Array, "clips classes"]:
+        """Returns the probability of each class."""
+
+    def encode_for_training(self, example: Example) -> Shaped[np.ndarray, "..."]:
+        """What regularises a target goes here, so that validation losses stay comparable."""
+        return self.encode(example)
+
+    def training_weights(self, examples: Sequence[Example]) -> Float[np.ndarray, " examples"]:
+        """Returns how much each training example counts in the loss."""
+        return np.ones(len(examples), np.float32)
+
+    def plugins(self) -> dict[str, Any]:
+        """Returns the code that training with this task runs, by name."""
+        return {}
+
+    def merge_views(self, logits: Float[np.ndarray, "views clips outputs"]) -> np.ndarray:
+        """Returns the logits of clips that were each looked at in several ways."""
+        return logits.mean(axis=0)
+
+    def calibrate(
+        self, outputs_of: Callable[[Sequence[Example]], Outputs], dataset: Dataset
+    ) -> Calibration:
+        """Fits what `predict` needs beside the model, without looking at the test split."""
+        return {}
+
+    def predict(self, outputs: Outputs, calibration: Calibration) -> Predictions:
+        return {"probabilities": np.asarray(self.probabilities(outputs.logits))}
+
+    def log_probabilities(self, logits: Logits) -> Float[Array, "clips classes"]:
+        """Returns the classes' logits, up to a constant. `explain` follows their gradient."""
+        return jnp.log(self.probabilities(logits) + jnp.finfo(jnp.float32).tiny)
+
+    def metrics(self, predictions: Predictions, examples: Sequence[Example]) -> dict[str, Any]:
+        """Returns one split's part of metrics.json."""
+        from vidjax.tasks import metrics  # Late: scikit-learn would delay every prediction.
+
+        return metrics.of_classes(examples, predictions["probabilities"], self.classes)
+
+    def describe(self, predictions: Predictions, row: int) -> dict[str, Any]:
+        """Returns one clip's prediction, as `predict` gives it."""
+        probabilities = predictions["probabilities"][row]
+        return {
+            "label": self.classes[probabilities.argmax()],
+            "probabilities": dict(zip(self.classes, probabilities.tolist(), strict=True)),
+        }
+
+    def columns(
+        self, predictions: Predictions, examples: Sequence[Example]
+    ) -> dict[str, Sequence[Any]]:
+        """Returns further columns for a table of predictions."""
+        return {}
+
+    def plot(self, predictions: Predictions, examples: Sequence[Example]) -> "Figure | None":
+        """Returns a further figure for the report."""
+        return None

@@ -1,0 +1,103 @@
+"""What an experiment is made of. Putting it together fails quickly, before any slow work."""
+
+import dataclasses
+from collections.abc import Collection
+
+from ml_collections import ConfigDict
+
+from vidjax.base.errors import UserError, bullets
+from vidjax.data import target
+from vidjax.data.augment import Augmentation
+from vidjax.data.examples import Example
+from vidjax.data.sampler import Sampler
+from vidjax.models import arrays
+from vidjax.models.spec import ModelSpec
+from vidjax.runs.loading import load_run
+from vidjax.runs.run import Run
+from vidjax.tasks import Task
+from vidjax.training import history
+from vidjax.training.checking import Plan
+
+# What may differ between a run and one that continues it.
+_FREE_TO_CHANGE = (
+    "data.path train.continue_from train.epochs train.patience train.learning_rate train.schedule "
+    "train.weight_decay train.backbone_rate train.accumulation train.precision train.remat "
+    "train.sharding train.keep_every test.clips test.crops test.calibrate"
+).split()
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    plan: Plan
+    task: Task
+    spec: ModelSpec
+    sampler: Sampler
+    unlabelled_domain: list[Example]
+    plugins: dict[str, str]  # a digest of each piece of the user's code that training runs
+    parent: Run | None  # the run that this one continues, or whose head it inherits
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Setup":
+        config, classes = plan.config, plan.listing.classes
+        task = plan.task
+        parent = _parent(plan)
+        weights = plan.architecture.read_weights(config.model.weights)
+        spec = ModelSpec(
+            plan.architecture,
+            weights,
+            config.data.num_frames,
+            task.num_outputs,
+            config.train.precision,
+            config.train.remat,
+            Augmentation.of(config.augment),
+        )
+        unlabelled = []
+        if config.adapt.target_path:
+            unlabelled = target.listed(config.adapt.target_path, classes, config.data.group_pattern)
+        sampler = Sampler.of(config.data) if parent is None else parent.sampler
+        return cls(plan, task, spec, sampler, unlabelled, plan.plugins, parent)
+
+    @property
+    def config(self) -> ConfigDict:
+        return self.plan.config
+
+    def inherited_arrays(self) -> arrays.Arrays:
+        """Returns what the model takes from its parent: the head, or to continue it, everything."""
+        assert self.parent is not None
+        if self.config.train.continue_from:
+            return arrays.split(self.parent.model)[1]
+        return self.parent.spec.checkpointed(self.parent.model)
+
+
+def _parent(plan: Plan) -> Run | None:
+    config = plan.config
+    if config.train.continue_from:
+        parent = load_run(config.train.continue_from)
+        _check_alike(plan, parent, "To continue a run, keep", _FREE_TO_CHANGE)
+        if not parent.folder.metrics.exists():
+            raise UserError(f"{parent.path} is not finished. Repeat its command to finish it.")
+        done = len(history.read_table(parent.folder.history))
+        if config.train.epochs <= done:
+            raise UserError(
+                f"{parent.path} has trained for {done} epochs. To continue it, set train.epochs "
+                "to a higher total."
+            )
+        return parent
+    if config.model.inherit_head:
+        parent = load_run(config.model.weights)
+        shared = {"model.head", *(f"model.{name}" for name in plan.architecture.settings)}
+        free = {
+            key
+            for key in plan.differences(parent.config)
+            if key in ("data.path", "model.dropout")
+            or not (key.startswith("data.") or key in shared)
+        }
+        _check_alike(plan, parent, "model.inherit_head needs", free)
+        return parent
+    return None
+
+
+def _check_alike(plan: Plan, parent: Run, need: str, free: Collection[str]) -> None:
+    changed = [text for key, text in plan.differences(parent.config).items() if key not in free]
+    if changed:
+        raise UserError(f"{need} the model and the data of {parent.path}:{bullets(changed)}")

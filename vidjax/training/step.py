@@ -1,0 +1,105 @@
+"""The one training step, for frozen, fine-tuned, from-scratch and adapted models alike."""
+
+import dataclasses
+from collections.abc import Collection
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Float, Int, UInt32
+
+from vidjax.data.batches import Batch
+from vidjax.models import arrays
+from vidjax.models.arrays import Arrays, Skeleton
+from vidjax.models.heads.base import Logits
+from vidjax.models.video_model import VideoModel
+from vidjax.tasks import Task
+from vidjax.training import adaptation, sharding
+
+# Sums over a batch's real clips: "loss", the task's selection metric, and their "count".
+Metrics = dict[str, Float[Array, ""]]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class TrainState:
+    step: Int[Array, ""]  # how many have been taken
+    params: Arrays  # those that train
+    opt_state: optax.OptState
+    fixed: Arrays  # the rest of the model
+    key: UInt32[Array, " 2"]
+    skeleton: Skeleton[VideoModel] = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def create(
+        cls,
+        model: VideoModel,
+        trainable: Collection[str],
+        optimizer: optax.GradientTransformation,
+        seed: int,
+        strategy: str = "data",
+    ) -> "TrainState":
+        """Returns the state before the first step, laid over the devices."""
+        skeleton, everything = arrays.split(model)
+        everything = sharding.place(everything, strategy)
+        params = {name: x for name, x in everything.items() if name in trainable}
+        fixed = {name: x for name, x in everything.items() if name not in trainable}
+        opt_shardings = sharding.of_state(jax.eval_shape(optimizer.init, params), strategy)
+        opt_state = jax.jit(optimizer.init, out_shardings=opt_shardings)(params)
+        step, key = sharding.place((np.int32(0), jax.random.PRNGKey(seed)))
+        return cls(step, params, opt_state, fixed, key, skeleton)
+
+    def model(self, params: Arrays) -> VideoModel:
+        return self.skeleton.fill(self.fixed | params)
+
+
+def train_step(
+    state: TrainState, batch: Batch, *, task: Task, optimizer: optax.GradientTransformation
+) -> tuple[TrainState, Metrics]:
+    """Takes one optimiser step on the trainable parameters."""
+    grads, metrics = compute_gradients(state, batch, task=task)
+    return apply_gradients(state, grads, optimizer=optimizer), metrics
+
+
+def compute_gradients(state: TrainState, batch: Batch, *, task: Task) -> tuple[Arrays, Metrics]:
+    """Returns the gradient of the mean loss over a batch's real clips."""
+
+    def objective(params: Arrays) -> tuple[Array, Metrics]:
+        model = state.model(params)
+        rngs = nnx.Rngs(dropout=jax.random.fold_in(state.key, state.step + 1))
+        outputs = model.trainable(batch.features, rngs=rngs)
+        metrics = _measure(outputs.logits, batch, task)
+        loss = metrics["loss"] / jnp.maximum(metrics["count"], 1)
+        if batch.unlabelled_domain is not None:
+            features, weight = batch.unlabelled_domain
+            other_outputs = model.trainable(features, rngs=rngs)
+            masks = batch.features.mask, features.mask
+            loss += weight * adaptation.domain_gap(outputs, other_outputs, *masks)
+        return loss, metrics
+
+    return jax.grad(objective, has_aux=True)(state.params)
+
+
+def apply_gradients(
+    state: TrainState, grads: Arrays, *, optimizer: optax.GradientTransformation
+) -> TrainState:
+    updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
+    params = optax.apply_updates(state.params, updates)
+    return dataclasses.replace(state, step=state.step + 1, params=params, opt_state=opt_state)
+
+
+def eval_step(state: TrainState, batch: Batch, *, task: Task) -> Metrics:
+    return _measure(state.model(state.params).trainable(batch.features).logits, batch, task)
+
+
+def _measure(logits: Logits, batch: Batch, task: Task) -> Metrics:
+    real = jnp.any(batch.features.mask, axis=1)
+    losses = task.loss(logits, batch.targets) * batch.weights
+    scores = task.score(logits, batch.targets).astype(jnp.float32)
+    return {
+        "loss": losses.sum(where=real),
+        task.selection_metric: scores.sum(where=real),
+        "count": real.sum(dtype=jnp.float32),
+    }
