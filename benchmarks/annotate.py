@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks import joined, whole_runs
 from vidjax.base import storage
 from vidjax.runs.folder import RunFolder
+from vidjax.video import read_video
 from vidjax.video.footage import Footage
 from vidjax.video.shots import find_shots
 
@@ -32,7 +33,9 @@ def main() -> None:
     if args.by_group:
         examples.sort(key=lambda example: example.group)
     video, out = args.workdir / "joined.mp4", args.workdir / "annotated"
-    ends = joined.join([example.path for example in examples], video, (320, 240), args.seconds)
+    clips = [example.path for example in examples]
+    height, width = read_video(clips[0], 1).frames.shape[1:3]
+    ends = joined.join(clips, video, (width, height), args.seconds)
     cuts = len(find_shots(Footage(video))) - 1
     seconds, peak = whole_runs.measured("annotate", args.run, video, "--out", out)
 

@@ -14,7 +14,7 @@ from vidjax.runs.run import Run
 # A window as long as a training clip would nearly always straddle two events of that length.
 WINDOW_IN_SPANS = 3 / 8
 # An event as clear as a typical validation example is kept if it lasts this long.
-SHORTEST_IN_WINDOWS = 1 / 3
+SHORTEST_IN_WINDOWS = 0.4
 SHORTEST_FOR_STILLS = 1.5  # seconds, so that one stray frame at the default step is no event
 
 _STEPS = (1.0, 0.5, 0.25, 0.1)  # seconds
