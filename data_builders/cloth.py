@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from vidjax.base import cache, storage
 from vidjax.base.errors import UserError
 from vidjax.cloth import file_names, film, grid
-from vidjax.data import layouts
+from vidjax.data import folds, layouts
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Example, Listing
 from vidjax.video import find_media
@@ -96,6 +96,8 @@ def _check_protocol(data: ConfigDict) -> None:
         raise UserError(f"data.protocol is one of {', '.join(PROTOCOLS)}, not {data.protocol!r}.")
     if data.protocol == "time_step" and data.path:
         raise UserError("File names give no time step to hold out. Use another data.protocol.")
+    if data.protocol == "time_step" and folds.rotates_test(data):
+        raise UserError("data.protocol=time_step fixes the test split, so that cannot rotate.")
     if data.test_time_step not in grid.TIME_STEPS:
         raise UserError(
             f"data.test_time_step is one of {grid.TIME_STEPS}, not {data.test_time_step}."

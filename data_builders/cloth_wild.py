@@ -11,6 +11,7 @@ from vidjax.base import cache
 from vidjax.base.errors import UserError
 from vidjax.cloth import film
 from vidjax.cloth.wild import shoot, takes
+from vidjax.data import folds
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Example, Listing
 
@@ -31,10 +32,10 @@ class Builder(VideoBuilder):
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:
-        if data.path or data.classes or data.folds:
+        if data.path or data.classes or data.folds or folds.rotates_test(data):
             raise UserError(
                 "cloth_wild simulates its own videos and splits, so it takes no data.path, "
-                "data.classes or data.folds."
+                "data.classes or folds."
             )
         examples = [
             Example(

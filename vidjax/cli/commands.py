@@ -62,6 +62,22 @@ def build(args: Namespace) -> Result:
     return Result(document, printing.built(document))
 
 
+def prepare(args: Namespace) -> Result:
+    _start_jax()
+    from vidjax.training import experiment
+
+    prepared, failures = [], []
+    for spec in args.configs:
+        try:
+            experiment.prepare(vidjax.load_config(spec))
+            prepared.append(spec)
+        except UserError as error:
+            failures.append(f"{spec}: {error}")
+    document = {"prepared": prepared, "cache": str(cache_lib.root())}
+    text = f"Prepared {len(prepared)} of {len(args.configs)} configs in {cache_lib.root()}"
+    return Result(document, text, failures)
+
+
 def sweep(args: Namespace) -> Result:
     import jax
 

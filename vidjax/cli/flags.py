@@ -84,6 +84,11 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("sweep", "run many trials, and compare them in one table", config="")
     sub.add_argument("--workdir", metavar="DIR", required=True, type=Path)
 
+    sub = command("prepare", "put configs' generated data and features in the cache")
+    sub.add_argument(
+        "configs", metavar="CONFIG", nargs="+", help="NAME[:PRESET], a Python file or a config.json"
+    )
+
     sub = command("evaluate", "score a run on its test split or on other labelled data")
     sub.add_argument("runs", metavar="RUN", nargs="+", help=_SEVERAL)
     sub.add_argument("--data", metavar="PATH", help="class folders, a label table or records")

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from vidjax.base import plugins
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import layouts
+from vidjax.data import folds, layouts
 from vidjax.data.checking import checked_dataset
 from vidjax.data.examples import SPLITS, Dataset, Listing
 from vidjax.data.formats import records
@@ -82,22 +82,26 @@ class VideoBuilder(abc.ABC):
     def unused_keys(cls, data: ConfigDict, listing: Listing) -> dict[str, str]:
         """Returns the keys that can have no effect on this data, and what would make each count."""
         unused = {}
-        given_splits = {example.split for example in listing.examples}
+        rotates = folds.rotates_test(data)
+        given_splits = set() if rotates else {example.split for example in listing.examples}
         if "test" in given_splits:
             unused["data.test_fraction"] = "it counts only for data that gives no test split"
         if data.folds:
             unused["data.validation_fraction"] = "it counts only without data.folds"
-        else:
-            unused["data.fold"] = "it counts only with data.folds"
-            if "validation" in given_splits:
-                unused["data.validation_fraction"] = (
-                    "it counts only for data that gives no validation split"
-                )
+        elif "validation" in given_splits:
+            unused["data.validation_fraction"] = (
+                "it counts only for data that gives no validation split"
+            )
+        if not (data.folds or rotates):
+            unused["data.fold"] = f"it counts only with one of {', '.join(folds.KEYS)}"
         if records.is_records(data.path):
             for key in ("test_fraction", "split", "group_pattern", *cls.settings):
                 unused[f"data.{key}"] = "it counts only when the records are built"
         elif "split" not in cls.settings and not cls.has_official_lists(data):
             unused["data.split"] = "it counts only for data with UCF101's official lists"
+        if rotates:
+            for key in ("data.test_fraction", "data.split"):
+                unused[key] = "it counts only where the test split does not rotate"
         if listing.generated:
             for key in ("data.group_pattern", "data.near_duplicates"):
                 unused[key] = "it counts only for files of your own, not for generated data"

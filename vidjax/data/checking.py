@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ml_collections import ConfigDict
 
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import groups, splits, survey, twins
+from vidjax.data import folds, groups, splits, survey, twins
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing
 from vidjax.data.sampler import Sampler
 
@@ -36,8 +36,12 @@ def split_readable(
         unusable += contradictory
     survey.check_enough(usable, unusable)
 
+    if folds.rotates_test(data):
+        usable = folds.pooled(usable)
     tolerance = 0 if listing.generated or listing.leaky else data.near_duplicates
     relatives = twins.find(usable, survey.describe(usable), tolerance) if tolerance else None
+    if folds.rotates_test(data):
+        usable = folds.with_test_split(usable, listing, data, relatives)
     examples, leaks = splits.split(usable, data, listing.leaky, relatives)
     splits.check_trained(listing.classes, examples, leaks)
     trained = [example for example in examples if example.split == "train"]

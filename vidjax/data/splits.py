@@ -35,7 +35,7 @@ def split(
 
     _check_given(kept)
     holdout_order = twins.holdout_order(kept, data.seed)
-    joined = _grouped_by_content(kept, relatives)
+    joined = grouped_by_content(kept, relatives)
     assigned = assign(joined, *settings, holdout_order)
     # A given group keeps its name, by which new data is checked against the run.
     named = [
@@ -52,7 +52,7 @@ def _with_splits_of(examples: Sequence[Example], others: Sequence[Example]) -> l
     return [dataclasses.replace(example, split=other.split) for example, other in pairs]
 
 
-def _grouped_by_content(examples: Sequence[Example], relatives: Relatives) -> list[Example]:
+def grouped_by_content(examples: Sequence[Example], relatives: Relatives) -> list[Example]:
     """Gives one group to the likely relatives on each side of the given split."""
     members = collections.defaultdict(list)
     for example in examples:

@@ -15,6 +15,7 @@ from vidjax.base import plugins
 from vidjax.base.errors import UserError, bullets, check_type
 from vidjax.base.registry import look_up
 from vidjax.config import base, loading, ranges, settings
+from vidjax.data import folds
 from vidjax.data.builder import VideoBuilder, load_builder
 from vidjax.data.examples import Example, Listing
 from vidjax.data.given import builder_of
@@ -147,8 +148,7 @@ def _check_values(values: Values) -> None:
     look_up(dict.fromkeys(sharding.STRATEGIES), values["train.sharding"], "train.sharding")
     if 0 < values["model.frame_size"] < 32:
         raise UserError("model.frame_size must be at least 32, or 0 for the model's own.")
-    if values["data.folds"] == 1 or values["data.fold"] >= max(values["data.folds"], 1):
-        raise UserError("data.folds must be 0 or at least 2, and data.fold counts them from 0.")
+    folds.check(_section(values, "data"))
     if values["model.inherit_head"] and values["model.weights"] in ("imagenet", "random"):
         raise UserError("model.inherit_head needs model.weights to be the folder of a run.")
     try:

@@ -59,12 +59,20 @@ def train(
             return load_run(folder.path)
         dataset = _split(setup, inputs, folder)
         _begin(setup, inputs, dataset, folder)
-        store = _cache_features(setup, dataset, folder, announce=not has_announced)
+        sampler = Sampler.of(folder.read_manifest()["preprocessing"])
+        store = _cache_features(setup, dataset, sampler, announce=not has_announced)
         _train_without_adaptation(setup, dataset, folder, examples)
         model, epochs = fitting.fit(setup, dataset, store, folder)
         _save_model(setup, model, dataset, folder)
         _calibrate_and_report(dataset, epochs, folder)
     return load_run(folder.path)
+
+
+def prepare(config: ConfigDict) -> None:
+    """Puts a config's generated data and its features in the cache, where `train` finds them."""
+    setup = Setup.of(checking.check(config))
+    dataset = Inputs.read(setup).split(setup)
+    _cache_features(setup, dataset, setup.sampler, announce=False)
 
 
 def _split(setup: Setup, inputs: Inputs, folder: RunFolder) -> Dataset:
@@ -96,10 +104,9 @@ def _begin(setup: Setup, inputs: Inputs, dataset: Dataset, folder: RunFolder) ->
 
 
 def _cache_features(
-    setup: Setup, dataset: Dataset, folder: RunFolder, announce: bool
+    setup: Setup, dataset: Dataset, sampler: Sampler, announce: bool
 ) -> FeatureStore:
     config = setup.config
-    sampler = Sampler.of(folder.read_manifest()["preprocessing"])
     store = FeatureStore(Extractor(setup.spec), sampler, config.data.seed)
     # A fine-tuned backbone meets the test videos only once it is trained.
     needed = [e for e in dataset.examples if e.split != "test" or not config.model.finetune_from]
