@@ -263,9 +263,6 @@ def test_the_library_takes_runs_and_paths_and_writes_nothing(trained, tmp_path, 
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("run", None),
-        ("run", []),
-        ("run", [3]),
         ("video", np.zeros((2, 8, 8, 3))),
         ("out", True),
         ("out", ""),
@@ -280,6 +277,14 @@ def test_the_library_takes_runs_and_paths_and_writes_nothing(trained, tmp_path, 
 def test_a_wrong_argument_is_named(name, value):
     with pytest.raises(vidjax.UserError, match=f"{name} must be"):
         annotate(**{"run": "run", "video": "in.mp4", name: value})
+
+
+@pytest.mark.parametrize(
+    ("run", "message"), [(None, "not NoneType"), ([3], "not int"), ([], "at least one run")]
+)
+def test_what_is_no_run_is_refused(run, message):
+    with pytest.raises(vidjax.UserError, match=message):
+        annotate(run, "in.mp4")
 
 
 def test_stale_cues_go_and_a_corrected_table_stays(trained, cli, tmp_path):
