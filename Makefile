@@ -2,16 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
-EXTRAS := dev$(shell nvidia-smi -L 2>/dev/null | grep -q GPU && echo ,cuda)
+# cuda12, cuda13 or nothing: what suits this machine's cards and driver. `make CUDA=cuda12` chooses.
+CUDA = $(shell $(PYTHON) -c 'from vidjax.base import devices; print(devices.cuda_extra())')
+comma := ,
+EXTRAS = dev$(addprefix $(comma),$(CUDA))
 
 .PHONY: install demo test lint check-wheel peers bench
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml requirements.txt
+$(VENV)/.installed: pyproject.toml requirements.txt requirements-cuda.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "vidjax needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[$(EXTRAS)]'
+	$(BIN)/pip install --quiet -c requirements.txt -c requirements-cuda.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
 demo: install
