@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import signal
 import time
@@ -8,11 +7,13 @@ import media
 import numpy as np
 import pytest
 from media import document, finish, start, table
+from test_comparison import answer
 
 import vidjax
 from vidjax.base import ledger, outputs
 from vidjax.base.errors import UserError
-from vidjax.training.sweeps import compare, launch, plan
+from vidjax.cli.main import main
+from vidjax.training.sweeps import depth, launch, plan, report, sharing, tables
 
 
 def sweep_command(data, workdir, grid, **changes):
@@ -106,14 +107,17 @@ def test_settings_are_ranked_on_validation_with_paired_gaps(trained, tmp_path):
         metrics = document(run / "metrics.json")
         metrics["validation"]["accuracy"], metrics["test"]["accuracy"] = 1 - wrong / 3, test
         (run / "metrics.json").write_text(json.dumps(metrics))
-        (run / "validation.csv").write_text("correct\n" + "0\n" * wrong + "1\n" * (3 - wrong))
-        trials.append(plan.Trial(run.name, {"model.head": name}, seed, 0, {}))
+        answer(run / "validation.csv", wrong=range(wrong))
+        config = document(run / "config.json")
+        trials.append(plan.Trial(run.name, {"model.head": name}, seed, 0, config))
     with outputs.claim(tmp_path, "sweep", []) as writer:
-        best, other = compare.write(writer, trials, {}, [])["settings"]
+        best, other = report.write(writer, trials, {}, [])["settings"]
     assert (best["name"], best["gap"], other["test"]["mean"]) == ("head=b", None, 0.95)
     assert other["validation"]["deviation"] == pytest.approx(np.std([2 / 3, 1 / 3], ddof=1))
-    assert other["gap"]["mean"] == -0.5
-    assert -1 < other["gap"]["interval"][0] < -0.5 and other["gap"]["interval"][1] > 0
+    assert other["gap"]["mean"] == -1.5 / len(table(trained / "validation.csv"))
+    assert (
+        -1 < other["gap"]["interval"][0] < other["gap"]["mean"] and other["gap"]["interval"][1] > 0
+    )
 
 
 def test_trials_run_side_by_side_one_for_each_group_of_gpus(tmp_path, monkeypatch):
@@ -130,14 +134,165 @@ def test_trials_run_side_by_side_one_for_each_group_of_gpus(tmp_path, monkeypatc
     )
     script.chmod(0o755)
     monkeypatch.setattr("sys.executable", str(script))
-    tasks = [launch.Task(tmp_path, tmp_path, tmp_path / f"{n}.log") for n in range(5)]
-    assert [task.log.read_text() for task in launch.locally(tasks, launch.slots(2))] == [
-        "met\n"
-    ] * 5
+    commands = [launch.Command((), tmp_path / f"{n}.log") for n in range(5)]
+    ended = launch.locally(commands, launch.slots(2))
+    assert [command.log.read_text() for command in ended] == ["met\n"] * 5
     with pytest.raises(UserError, match="there are 5 GPUs"):
         launch.slots(6)
     shared = [tuple(slot.values()) for slot in launch.slots(2, trials_per_device=3)]
     assert shared == [("2,3", "0.250"), ("5,7", "0.250")] * 3
+
+
+def test_the_keys_of_several_hosts_do_not_reach_a_trial(tmp_path, monkeypatch):
+    for name in ("COORDINATOR", "HOSTS", "HOST_INDEX"):
+        monkeypatch.setenv(f"VIDJAX_{name}", "1")
+    (tmp_path / "trial").write_text("#!/bin/sh\nenv")
+    (tmp_path / "trial").chmod(0o755)
+    monkeypatch.setattr("sys.executable", str(tmp_path / "trial"))
+    (ended,) = launch.locally([launch.Command((), tmp_path / "log")], [{}])
+    names = {line.partition("=")[0] for line in ended.log.read_text().splitlines()}
+    assert "VIDJAX_CACHE" in names
+    assert not names & {"VIDJAX_COORDINATOR", "VIDJAX_HOSTS", "VIDJAX_HOST_INDEX"}
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs a sweep's commands in this process, and lists each with the environments on offer."""
+    seen = []
+
+    def locally(commands, environments):
+        for command in commands:
+            seen.append((command.words[0], environments))
+            main(list(command.words))
+            yield command
+
+    monkeypatch.setattr(launch, "locally", locally)
+    return seen
+
+
+def test_what_trials_share_is_found_without_reading_weights():
+    def prepared(name, **overrides):
+        check = plan.Checker()
+        found = sharing.to_prepare(plan.trials(vidjax.load_config(name, overrides), check), check)
+        return [[tuple(trial.setting.values()) for trial in own] for own in found]
+
+    scenes, backbones = ["freefall", "collision"], ["vgg16", "resnet50"]
+    grid = {"model.head": ["rnn", "gru"], "data.scene": scenes, "model.backbone": backbones}
+    assert prepared("cloth_sweep:small", **{"sweep.grid": tuple(grid.items())}) == [
+        [("rnn", scene, backbone) for backbone in backbones] for scene in scenes
+    ]
+    # These share their simulated videos and nothing else.
+    only_data = {"sweep.grid": (("model.backbone", backbones),)}
+    assert prepared("cloth_sweep:small", **only_data) == [[("vgg16",)]]
+    assert prepared("cloth_sweep:small", **{"sweep.grid": (("data.scene", scenes),)}) == []
+
+
+def test_shared_features_are_made_first_on_all_gpus(
+    colours, cli, tmp_path, own_cache, in_process, monkeypatch
+):
+    monkeypatch.setattr(launch, "gpus", lambda: ["0", "1"])
+    counts, train = [], vidjax.train
+
+    def counting(*args, **kwargs):
+        counts.append(len(list(own_cache.glob("features/*/*.safetensors"))))
+        raise UserError("Stopped before training.")
+
+    monkeypatch.setattr(vidjax, "train", counting)
+    command = sweep_command(
+        colours, tmp_path / "s", {"train.learning_rate": [0.1, 0.2]}, augment__flip=True
+    )
+    assert cli(*command)[0] == 1
+    assert in_process[0] == ("prepare", [{}]) and [w for w, _ in in_process[1:]] == ["train"] * 2
+    train(vidjax.load_config(next(tmp_path.glob("s/configs/*"))), tmp_path / "run")
+    assert counts == [len(list(own_cache.glob("features/*/*.safetensors")))] * 2 and counts[0] > 30
+
+
+def test_rotating_folds_pool_one_score_and_choose_within_each_fold(
+    colours, cli, tmp_path, in_process, monkeypatch
+):
+    grid = {"train.learning_rate": [1e-9, 0.02]}
+    command = sweep_command(
+        colours, tmp_path, grid, data__group_pattern=r"(\d)", data__test_folds=2
+    )
+    status, found, _ = cli(*command)
+    (pooled,) = found["pooled"]
+    assert status == 0 and [words for words, _ in in_process] == ["train"] * 4
+    assert (pooled["count"], pooled["groups"], pooled["folds"]) == (30, 10, 2)
+    assert pooled["accuracy"] == 1 > pooled["accuracy_interval"][0] > 0.7
+
+    # The slow setting wins fold 0 on validation, and loses the mean over the folds.
+    for name, accuracy in [("1e-09*fold0", 0.9), ("1e-09*fold1", 0), ("0.02*fold0", 0.8)]:
+        (file,) = tmp_path.glob(f"{name}/metrics.json")
+        metrics = document(file)
+        metrics["validation"]["accuracy"] = accuracy
+        file.write_text(json.dumps(metrics))
+    for file in tmp_path.glob("1e-09*/predictions.csv"):
+        answer(file, wrong=range(3))
+    monkeypatch.setattr("vidjax.training.sweeps.runner._check_inputs", lambda *_: None)
+    found = cli(*command)[1]
+    assert found["settings"][0]["name"] == "learning_rate=0.02"
+    assert found["pooled"][0]["chosen"] == ["learning_rate=1e-09", "learning_rate=0.02"]
+    assert [(row["accuracy"], row["gap"]) for row in table(tmp_path / "pooled.csv")] == [
+        ("0.9", ""),
+        ("0.8", ""),
+        ("1.0", "0.2"),
+    ]
+
+    for file in tmp_path.glob("*fold1/metrics.json"):
+        file.unlink()
+    monkeypatch.setattr(launch, "locally", lambda commands, _: (one for one in commands))
+    assert cli(*command)[1]["pooled"] == []
+    assert "no pooled score" in (tmp_path / "report.html").read_text()
+
+
+def test_each_group_gets_a_fold_and_each_fold_its_own_depth_search(colours, tmp_path):
+    keys = dict(data__group_pattern=r"(\d)", data__leave_one_group_out=True, sweep__seeds=(0, 1))
+    planned = plan.trials(media.config(colours, **keys))
+    assert [trial.fold for trial in planned] == [*range(10)] * 2
+    searches = depth.searches(planned, "restart", tmp_path).values()
+    assert [[t.fold for t in levels[0].trials] for levels in searches] == [
+        [n, n] for n in range(10)
+    ]
+
+
+@pytest.mark.parametrize("name", ["cloth_tables", "cloth_sweep"])
+def test_the_cloth_tables_have_the_papers_shape(name):
+    trials = plan.trials(vidjax.load_config(name, {"sweep.seeds": (0, 1)}))
+    accuracies = {
+        t.name: 0.5 + t.seed / 10 + (t.setting["model.head"] == "gru") / 5 for t in trials
+    }
+    del accuracies[trials[0].name]
+    found = tables.arrange(trials, accuracies)
+    assert [one.title for one in found] == [
+        f"scene={scene}" for scene in ("freefall", "collision", "aerodynamic")
+    ]
+    assert found[0].rows == ["densenet121", "resnet50", "vgg16", "vgg19"]
+    assert found[0].texts()[:2] == [
+        ["backbone / head", "rnn", "gru", "lstm", "transformer"],
+        ["densenet121", "60.00 (n=1)", "75.00 ± 7.07", "55.00 ± 7.07", "55.00 ± 7.07"],
+    ]
+    assert tables.as_csv(found)[-1][:8] == ["scene=aerodynamic", "vgg19", 55, 7.07, 2, 75, 7.07, 2]
+
+
+def test_a_users_text_stays_text_in_the_tables(tmp_path):
+    trials = [
+        plan.Trial(f"{a}{b}", {"model.a": a, "model.b": b}, 0, 0, {})
+        for a in ("x", "y")
+        for b in ("=1|<b>\n*_", "[50%&\\input{$#}~^")
+    ]
+    with outputs.claim(tmp_path, "sweep", tables.FILES) as writer:
+        tables.write(writer, trials, {trials[0].name: 1.0})
+    assert table(tmp_path / "table.csv")[0]["b / a"] == "'=1|<b>\n*_"
+    assert r"| =1\|\<b\> \*\_ | 100.00 | n/a |" in (tmp_path / "table.md").read_text()
+    escaped = r"{[}50\%\&\textbackslash{}input\{\$\#\}\textasciitilde{}\textasciicircum{} & n/a"
+    assert escaped in (tmp_path / "table.tex").read_text()
+
+
+def test_a_random_search_gets_a_row_for_each_draw():
+    space = (("train.learning_rate", ("log", 1e-5, 1e-1)), ("model.dropout", ("uniform", 0, 0.5)))
+    trials = plan.trials(vidjax.load_config("folder", {"sweep.random": space, "sweep.samples": 3}))
+    (found,) = tables.arrange(trials, {})
+    assert (len(found.rows), found.columns) == (3, ["accuracy"])
 
 
 def wait_for(condition, seconds=120):
@@ -155,17 +310,3 @@ def test_a_trial_saves_and_stops_when_its_sweep_is_killed(colours, tmp_path):
     finish(sweep, -signal.SIGKILL)
     wait_for(lambda: "Stopped" in next(tmp_path.glob("logs/*")).read_text())
     assert list(tmp_path.glob("*/checkpoints/resume/[0-9]*"))
-
-
-@pytest.mark.skipif(not os.environ.get("VIDJAX_TEST_SLURM"), reason="run by tests/with_slurm.sh")
-def test_a_preempted_slurm_trial_resumes(colours, tmp_path):
-    options = "low cpus-per-task=1 gpus-per-node=0"
-    command = sweep_command(
-        colours, tmp_path, {"model.head": ["mean"]}, train__epochs=1500, sweep__slurm=options
-    )
-    sweep = start(command)
-    wait_for(lambda: any(f.stat().st_size > 100 for f in tmp_path.glob("*/tensorboard/*")))
-    assert os.system("sbatch --partition=high --exclusive --output=/dev/null --wrap='sleep 1'") == 0
-    finish(sweep)
-    assert "Resuming after step" in next(tmp_path.glob("logs/*")).read_text()
-    assert [row["test_accuracy"] for row in table(tmp_path / "results.csv")] == ["1.0"]

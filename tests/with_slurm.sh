@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Starts a one-node Slurm on loopback, runs the Slurm test against it, and stops it again.
+# Starts a one-node Slurm on loopback, runs the real Slurm tests against it, and stops it again.
 # Needs root, and Debian's slurm-wlm and munge. It touches no system configuration.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -28,6 +28,7 @@ MpiDefault=none
 SelectType=select/cons_tres
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
+MaxArraySize=2
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=1
 PartitionName=low Nodes=localhost PriorityTier=1 Default=YES
 PartitionName=high Nodes=localhost PriorityTier=2 PreemptMode=OFF
@@ -47,4 +48,4 @@ for _ in $(seq 30); do
   sleep 1
 done
 
-"${VENV:-.venv}/bin/pytest" tests/test_sweeps.py -k slurm || { tail -n 30 "$home"/*.log; exit 1; }
+"${VENV:-.venv}/bin/pytest" tests/test_slurm.py -k real "$@" || { tail -n 30 "$home"/*.log; exit 1; }

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from vidjax.base.errors import UserError as UserError
     from vidjax.data.batches import Clips as Clips
     from vidjax.data.examples import Example as Example
+    from vidjax.evaluation.comparison import compare as compare
     from vidjax.evaluation.evaluate import evaluate as evaluate
     from vidjax.features.backbone import load_backbone as load_backbone
     from vidjax.runs.loading import load_run as load_run
@@ -26,6 +27,7 @@ _HOMES = {
     "Run": "vidjax.runs.run",
     "UserError": "vidjax.base.errors",
     "annotate": "vidjax.apps.annotate",
+    "compare": "vidjax.evaluation.comparison",
     "evaluate": "vidjax.evaluation.evaluate",
     "find_garments": "vidjax.apps.garments.find",
     "load_backbone": "vidjax.features.backbone",

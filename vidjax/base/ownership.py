@@ -18,7 +18,10 @@ RUN_FILES = frozenset(
     "history.csv metrics.json predictions.csv report.html run.json target.csv tensorboard "
     "descriptors.safetensors unadapted validation.csv".split()
 )
-SWEEP_FILES = frozenset(".lock configs logs report.html results.csv slurm sweep.json".split())
+SWEEP_FILES = frozenset(
+    ".lock configs logs pooled.csv report.html results.csv slurm sweep.json table.csv table.md "
+    "table.tex".split()
+)
 
 
 def is_run(folder: Path) -> bool:

@@ -98,7 +98,14 @@ def evaluate(args: Namespace) -> Result:
     document = vidjax.evaluate(
         args.runs, args.data, args.out, checkpoint=args.checkpoint, overwrite=args.overwrite
     )
+    if len(args.runs) > 1 and "side_by_side" not in document:
+        document["average_of"] = args.runs
     return Result(document, printing.evaluated(document))
+
+
+def compare(args: Namespace) -> Result:
+    document = vidjax.compare(args.runs, args.out, overwrite=args.overwrite)
+    return Result(document, printing.compared(document))
 
 
 def predict(args: Namespace) -> Result:

@@ -100,6 +100,12 @@ def _parser() -> argparse.ArgumentParser:
         help="an epoch that train.keep_every kept, or `all` for a curve, which --out may draw",
     )
 
+    sub = command("compare", "say which run is better, and whether the difference is real")
+    sub.add_argument("runs", metavar="RUN", nargs="+", help="finished runs; at least two")
+    sub.add_argument(
+        "--out", metavar="DIR", type=Path, help="write a page, and the clips they disagree on"
+    )
+
     sub = command("predict", "give class probabilities for videos, stills or folders of them")
     sub.add_argument("run", metavar="RUN", help=_SEVERAL)
     sub.add_argument("files", metavar="FILE", nargs="+")

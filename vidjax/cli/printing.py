@@ -43,9 +43,50 @@ def evaluated(found: Document) -> str:
         ]
         notes = bullets(found["checkpoints"][0]["qualifications"])
         return table([("epoch", "accuracy", "95% interval"), *rows]) + notes
-    if "side_by_side" not in found:
-        return scores("Accuracy", found)
-    return "\n".join(scores(" + ".join(one["runs"]), one) for one in found["side_by_side"])
+    if "side_by_side" in found:
+        return "\n".join(scores(_averaged(one["runs"]), one) for one in found["side_by_side"])
+    if "average_of" in found:
+        advice = "That scores their mean probabilities. To compare them, use `vidjax compare`."
+        return f"{scores(_averaged(found['average_of']), found)}\n{advice}"
+    return scores("Accuracy", found)
+
+
+def _averaged(runs: Sequence[str]) -> str:
+    return runs[0] if len(runs) == 1 else f"The average of {' and '.join(runs)}"
+
+
+def _with_interval(score: Document) -> str:
+    return "{:.1%} ({:.1%} to {:.1%})".format(score["accuracy"], *score["accuracy_interval"])
+
+
+def _points(gap: Document) -> str:
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(
+        *(100 * x for x in [gap["mean"], *gap["interval"]])
+    )
+
+
+def compared(found: Document) -> str:
+    runs, clips = found["runs"], found["disagreements"]
+    names = [run["name"] for run in runs]
+    parts = [
+        f"Compared on {found['count']} test examples in {found['groups']} groups."
+        + bullets(found["qualifications"]),
+        table(
+            [("run", "accuracy (95% interval)"), *((r["name"], _with_interval(r)) for r in runs)]
+        ),
+    ]
+    for gap in found["gaps"]:
+        verdict = f"{gap['better']} is better" if gap["better"] else "this data cannot tell"
+        by_class = [(f"  {name}", _points(own)) for name, own in gap["classes"].items()]
+        title = f"{gap['run']} minus {gap['other']}: {_points(gap)} points, so {verdict}."
+        parts.append(f"{title}\n{table(by_class)}")
+    disagreements = f"The runs disagree on {len(clips)} examples."
+    if clips:
+        rows = [(clip["id"], clip["label"], *clip["predicted"]) for clip in clips[:_ROWS]]
+        disagreements += "\n" + table([("example", "label", *names), *rows])
+    if len(clips) > _ROWS:
+        disagreements += f"\nand {len(clips) - _ROWS} more, which --out DIR lists"
+    return "\n\n".join(filter(None, [*parts, disagreements, _files(found)]))
 
 
 def trained(run: Document) -> str:
@@ -74,7 +115,23 @@ def swept(sweep: Document) -> str:
         for s in sweep["settings"]
     ]
     ranking = table([("setting", "validation", "test", "trials"), *rows])
-    return f"{ranking}\nResults: {sweep['results']}\nReport:  {sweep['report']}"
+    files = [("Results:", sweep["results"]), ("Report:", sweep["report"])]
+    files.append(("Tables:", ", ".join(sweep["tables"])))
+    return "\n".join([ranking, *map(_pooled, sweep.get("pooled", [])), table(files)])
+
+
+def _pooled(found: Document) -> str:
+    text = (
+        f"Pooled test accuracy: {_with_interval(found)} on {found['count']} examples in "
+        f"{found['groups']} groups, over {found['folds']} folds"
+    )
+    notes = found["qualifications"]
+    if len(found["settings"]) > 1:
+        chosen = "; ".join(dict.fromkeys(found["chosen"]))
+        notes = [f"Each fold chose its setting on its own validation split: {chosen}.", *notes]
+    elif found["chosen"][0] != "base":
+        text += f", for {found['chosen'][0]}"
+    return text + bullets(notes)
 
 
 def prediction(result: Document) -> str:

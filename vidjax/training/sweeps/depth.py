@@ -36,7 +36,9 @@ def searches(trials: Sequence[Trial], mode: str, workdir: Path) -> dict[str, lis
         raise UserError(f"sweep.depth chooses {KEY}, so it cannot also be swept.")
     settings = collections.defaultdict(list)
     for trial in trials:
-        settings[json.dumps(trial.setting)].append(trial)
+        # One fold's validation examples are another's test examples, so each searches alone.
+        own_fold = {"data.fold": trial.fold} if trial.rotates_test else {}
+        settings[json.dumps(trial.setting | own_fold)].append(trial)
     return {name: list(_levels(own, mode, workdir)) for name, own in settings.items()}
 
 

@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from vidjax.base import cache
 from vidjax.base.errors import UserError
 from vidjax.config import loading
+from vidjax.data import folds
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Listing
 from vidjax.training import checking, configs
@@ -27,6 +28,20 @@ class Trial:
     seed: int
     fold: int
     config: dict[str, Any]  # as it is asked for, before any check
+
+    @property
+    def rotates_test(self) -> bool:
+        return folds.rotates_test(self.config["data"])
+
+
+def setting_name(setting: Mapping[str, Any]) -> str:
+    """Returns a short name, such as "head=gru, depth=2"."""
+    pairs = [f"{key.rpartition('.')[2]}={value_name(value)}" for key, value in setting.items()]
+    return ", ".join(pairs) or "base"
+
+
+def value_name(value: Any) -> str:
+    return str(value) or "none"
 
 
 class Checker:
@@ -54,21 +69,23 @@ class Checker:
         return self._listings[key]
 
 
-def trials(config: ConfigDict) -> list[Trial]:
+def trials(config: ConfigDict, check: Checker | None = None) -> list[Trial]:
     """Returns every trial."""
+    check = check or Checker()
     sweep, base = config.sweep, loading.to_plain(config)
     del base["sweep"]
     grid, spaces = _by_key(sweep.grid, "grid"), _by_key(sweep.random, "random")
     if bool(spaces) != bool(sweep.samples):
         raise UserError("A random search needs both sweep.random and sweep.samples.")
-    fixed = {"seed", "data.fold", "data.folds"} & (grid | spaces).keys()
+    fixed = {"seed", "data.fold", *folds.KEYS} & (grid | spaces).keys()
     if fixed:
-        raise UserError(f"Sweep {min(fixed)} with sweep.seeds or data.folds, not as a setting.")
+        raise UserError(
+            f"{min(fixed)} cannot be swept as a setting. Seeds come from sweep.seeds, and folds "
+            f"from one of {', '.join(folds.KEYS)}."
+        )
     seeds = list(dict.fromkeys(sweep.seeds)) or [config.seed]
-    folds = range(max(config.data.folds, 1))
-    count = math.prod(map(len, grid.values())) * max(sweep.samples, 1) * len(seeds) * len(folds)
-    if count > MAX_TRIALS:
-        raise UserError(f"That is {count:,} trials, over the limit of {MAX_TRIALS:,}.")
+    trials_a_fold = math.prod(map(len, grid.values())) * max(sweep.samples, 1) * len(seeds)
+    _check_count(trials_a_fold)
 
     draws = [
         {
@@ -78,21 +95,31 @@ def trials(config: ConfigDict) -> list[Trial]:
         for number in range(max(sweep.samples, 1))
     ]
     declared = configs.declared_keys(loading.flatten(config))
+
+    def changed(overrides: Mapping[str, Any]) -> dict[str, Any]:
+        return loading.to_plain(loading.override(loading.from_plain(base), overrides, declared))
+
     planned = {}
-    for values, drawn, seed, fold in itertools.product(
-        itertools.product(*grid.values()), draws, seeds, folds
-    ):
+    for values, drawn in itertools.product(itertools.product(*grid.values()), draws):
         setting = dict(zip(grid, values, strict=True)) | drawn
-        # data.seed stays, so all seeds share their data, splits and features, and can be paired.
-        changed = loading.override(
-            loading.from_plain(base), setting | {"seed": seed, "data.fold": fold}, declared
-        )
+        fold_count = max(config.data.folds, config.data.test_folds, 1)
+        if config.data.leave_one_group_out:
+            fold_count = len(folds.group_names(check(changed(setting)).listing))
+        _check_count(trials_a_fold * fold_count)
         label = re.sub(r"[^\w.]+", "-", " ".join(map(str, setting.values())))[-60:].strip("-.")
-        name = f"{label or 'base'}-{cache.key(setting)[:6]}-seed{seed}"
-        if len(folds) > 1:
-            name += f"-fold{fold}"
-        planned[name] = Trial(name, setting, seed, fold, loading.to_plain(changed))
+        for seed, fold in itertools.product(seeds, range(fold_count)):
+            name = f"{label or 'base'}-{cache.key(setting)[:6]}-seed{seed}"
+            if fold_count > 1:
+                name += f"-fold{fold}"
+            # data.seed stays, so all seeds share their splits and features, and can be paired.
+            own_config = changed(setting | {"seed": seed, "data.fold": fold})
+            planned[name] = Trial(name, setting, seed, fold, own_config)
     return list(planned.values())
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_TRIALS:
+        raise UserError(f"That is {count:,} trials, over the limit of {MAX_TRIALS:,}.")
 
 
 def _by_key(pairs: Any, kind: str) -> dict[str, list[Any]]:

@@ -17,7 +17,7 @@ from vidjax.runs import manifest
 from vidjax.runs.folder import RunFolder
 from vidjax.training import checking
 from vidjax.training.configs import load_config
-from vidjax.training.sweeps import compare, depth, launch, plan
+from vidjax.training.sweeps import depth, launch, plan, report, sharing, slurm
 
 log = logging.getLogger(__name__)
 
@@ -30,18 +30,22 @@ def sweep(
 ) -> dict[str, Any]:
     """Runs the trials that are not finished, and returns the comparison of them all."""
     config = load_config(spec, overrides)
-    planned, workdir = plan.trials(config), workdir.expanduser().absolute()
+    check, workdir = plan.Checker(), workdir.expanduser().absolute()
+    planned = plan.trials(config, check)
     swept = [key for key in overrides if key in planned[0].setting]
     if swept:
         raise UserError(
             f"{swept[0]} is swept, so it cannot also be set. Change sweep.grid or sweep.random."
         )
-    slurm = launch.slurm_options(config.sweep.slurm) if config.sweep.slurm.strip() else None
+    request = None
+    if config.sweep.slurm.strip():
+        request = slurm.Request.of(
+            config.sweep.slurm, config.sweep.devices_per_trial, workdir / "slurm"
+        )
     if config.sweep.depth and depth.KEY in overrides:
         raise UserError(f"sweep.depth chooses {depth.KEY}, so it cannot also be set.")
-    if slurm and config.sweep.trials_per_device > 1:
+    if request and config.sweep.trials_per_device > 1:
         checking.refuse({"sweep.trials_per_device": "it counts only without sweep.slurm"})
-    check = plan.Checker()
     deepest = depth.fully_tuned(planned, check) if config.sweep.depth else []
     check.refuse_ignored([*(trial.config for trial in planned), *deepest])
 
@@ -62,9 +66,7 @@ def sweep(
             "inputs": [spec, config.data.path or spec],
             "overwrite": overwrite,
         }
-        results = held.enter_context(
-            outputs.claim(workdir, "sweep", [compare.TABLE, compare.REPORT], **options)
-        )
+        results = held.enter_context(outputs.claim(workdir, "sweep", report.FILES, **options))
         configs = held.enter_context(
             outputs.claim(workdir, "sweep configs", [], as_you_go=True, **options)
         )
@@ -78,44 +80,73 @@ def sweep(
             for trial in new:
                 checked = loading.to_plain(check(trial.config).config)
                 configs.write(_CONFIG.format(trial.name), storage.write_json, checked)
-            _run(new, workdir, config.sweep, slurm)
+            _run(new, workdir, check, config.sweep, request)
             tried.update(trial.name for trial in new)
             trials, searches = plan_now()
             _check_plan(workdir, trials, check)
-        tasks = [_task(workdir, trial) for trial in trials]
-        errors = {task.workdir.name: _failure(task) for task in tasks if not _is_finished(task)}
-        return compare.write(results, trials, errors, depth.summary(searches))
+        errors = {t.name: _failure(workdir, t) for t in trials if not _is_finished(workdir, t)}
+        return report.write(results, trials, errors, depth.summary(searches))
 
 
-def _task(workdir: Path, trial: plan.Trial) -> launch.Task:
-    name = trial.name
-    return launch.Task(workdir / _CONFIG.format(name), workdir / name, workdir / f"logs/{name}.log")
+def _log(workdir: Path, name: str) -> Path:
+    return workdir / f"logs/{name}.log"
+
+
+def _config_file(workdir: Path, trial: plan.Trial) -> str:
+    return str(workdir / _CONFIG.format(trial.name))
+
+
+def _training(workdir: Path, trial: plan.Trial) -> launch.Command:
+    flags = "--config", _config_file(workdir, trial), "--workdir", str(workdir / trial.name)
+    return launch.Command(("train", *flags), _log(workdir, trial.name))
+
+
+def _preparations(
+    workdir: Path, trials: Sequence[plan.Trial], check: plan.Checker
+) -> list[launch.Command]:
+    commands = []
+    for number, to_prepare in enumerate(sharing.to_prepare(trials, check), 1):
+        files = [_config_file(workdir, trial) for trial in to_prepare]
+        commands.append(launch.Command(("prepare", *files), _log(workdir, f"prepare-{number}")))
+    if commands:
+        log.info("First making the data and features that trials share.")
+    return commands
 
 
 def _run(
-    trials: Sequence[plan.Trial], workdir: Path, sweep: ConfigDict, slurm: dict[str, Any] | None
+    trials: Sequence[plan.Trial],
+    workdir: Path,
+    check: plan.Checker,
+    sweep: ConfigDict,
+    request: slurm.Request | None,
 ) -> None:
-    tasks = [_task(workdir, trial) for trial in trials]
-    _check_inputs(trials, tasks)
-    to_do = [task for task in tasks if not _is_finished(task)]
+    _check_inputs(workdir, trials)
+    to_do = [trial for trial in trials if not _is_finished(workdir, trial)]
     logs = workdir / "logs"
-    log.info("%d trials, %d of them to run. Their logs are in %s.", len(tasks), len(to_do), logs)
-    if slurm and to_do:
-        ended = launch.on_slurm(to_do, workdir / "slurm", slurm, sweep.devices_per_trial)
+    log.info("%d trials, %d of them to run. Their logs are in %s.", len(trials), len(to_do), logs)
+    if not to_do:
+        return
+    by_command = {_training(workdir, trial): trial for trial in to_do}
+    if request is not None:
+        ended = slurm.run(list(by_command), _preparations(workdir, to_do, check), request)
     else:
-        ended = launch.locally(
-            to_do, launch.slots(sweep.devices_per_trial, sweep.trials_per_device)
-        )
+        slots = launch.slots(sweep.devices_per_trial, sweep.trials_per_device)
+        # On a CPU, the trial that makes the features uses every core, so nothing stands idle.
+        if len(slots) > 1 and launch.gpus():
+            preparations = _preparations(workdir, to_do, check)
+            with contextlib.closing(launch.locally(preparations, [{}])) as prepared:
+                list(progress.bar(prepared, "Preparing", "data set", total=len(preparations)))
+        ended = launch.locally(list(by_command), slots)
     with contextlib.closing(ended):
-        for task in progress.bar(ended, "Trials", "trial", total=len(to_do)):
-            if not _is_finished(task):
-                log.warning("%s failed. The others go on.", task.workdir.name)
+        for command in progress.bar(ended, "Trials", "trial", total=len(to_do)):
+            if not _is_finished(workdir, by_command[command]):
+                log.warning("%s failed. The others go on.", by_command[command].name)
 
 
 def _check_plan(workdir: Path, trials: Sequence[plan.Trial], check: plan.Checker) -> None:
     """A sweep may grow, but none of its finished trials may change or go."""
     if not ownership.is_sweep(workdir):
-        for name in (_RECORD, compare.TABLE, compare.REPORT, "configs"):
+        for name in (_RECORD, *report.FILES, "configs"):
             if os.path.lexists(workdir / name):
                 raise UserError(
                     f"{workdir / name} is not part of a sweep. Choose another --workdir."
@@ -153,7 +184,7 @@ def _keep_unrecorded(workdir: Path) -> None:
     if not ownership.is_sweep(workdir) or any(e.command.startswith("sweep") for e in recorded):
         return
     trials = storage.read_json(workdir / _RECORD)["trials"]
-    names = [compare.TABLE, compare.REPORT, *(_CONFIG.format(Path(name).name) for name in trials)]
+    names = [*report.FILES, *(_CONFIG.format(Path(name).name) for name in trials)]
     present = [name for name in names if (workdir / name).is_file()]
     if not present or (workdir / "configs").is_symlink():
         return
@@ -165,31 +196,32 @@ def _keep_unrecorded(workdir: Path) -> None:
     log.info("The earlier results and configs of this sweep are kept in %s.", kept)
 
 
-def _check_inputs(trials: Sequence[plan.Trial], tasks: Sequence[launch.Task]) -> None:
+def _check_inputs(workdir: Path, trials: Sequence[plan.Trial]) -> None:
     """Raises if a user's data or weights have changed since trials finished on them."""
     samples = {}
-    for trial, task in zip(trials, tasks, strict=True):
+    for trial in trials:
         data, model = trial.config["data"], trial.config["model"]
         weights = "" if model["inherit_head"] else model["weights"]  # Those are the sweep's own.
         target = trial.config["adapt"]["target_path"]
-        if _is_finished(task) and (
-            data["path"] or target or weights not in ("", "imagenet", "random")
-        ):
-            samples[cache.key(data | {"fold": 0}, weights, target)] = task
-    for task in samples.values():
+        has_own_inputs = data["path"] or target or weights not in ("", "imagenet", "random")
+        if has_own_inputs and _is_finished(workdir, trial):
+            samples[cache.key(data | {"fold": 0}, weights, target)] = trial
+    for trial in samples.values():
         # Starting a finished run again only compares its inputs with those it recorded.
-        with task.start(JAX_PLATFORMS="cpu") as process:
+        with _training(workdir, trial).start(JAX_PLATFORMS="cpu") as process:
             if process.wait():
-                raise UserError(_failure(task))
+                raise UserError(_failure(workdir, trial))
 
 
-def _is_finished(task: launch.Task) -> bool:
-    return (task.workdir / "metrics.json").exists()
+def _is_finished(workdir: Path, trial: plan.Trial) -> bool:
+    return RunFolder(workdir / trial.name).metrics.exists()
 
 
-def _failure(task: launch.Task) -> str:
-    lines = task.log.read_text(errors="replace").strip().splitlines() if task.log.exists() else []
+def _failure(workdir: Path, trial: plan.Trial) -> str:
+    """Returns the last message in a trial's log."""
+    file = _log(workdir, trial.name)
+    lines = file.read_text(errors="replace").strip().splitlines() if file.exists() else []
     messages = [
         line.removeprefix("vidjax: ") for line in lines[-30:] if line.startswith("vidjax: ")
     ]
-    return f"{(messages or lines or ['It did not start.'])[-1]} (logs/{task.log.name})"
+    return f"{(messages or lines or ['It did not start.'])[-1]} (logs/{file.name})"

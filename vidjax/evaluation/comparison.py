@@ -1,0 +1,150 @@
+"""Which of several runs is better, and whether the difference is real."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from vidjax.base import outputs, storage
+from vidjax.base.errors import UserError, bullets, check_type
+from vidjax.data.examples import natural, normalize_label
+from vidjax.data.qualifications import qualifications
+from vidjax.evaluation import outcomes, pages
+from vidjax.evaluation.outcomes import Key, Outcomes
+from vidjax.runs.folder import RunFolder
+from vidjax.runs.run import Run
+
+MAX_RUNS = 20
+_PAGE, _DISAGREEMENTS = "comparison.html", "disagreements.csv"
+
+
+def compare(
+    runs: Sequence[Run | str | Path], out: str | Path | None = None, *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Compares finished runs on the test examples that they share, from their stored predictions.
+
+    Returns each run's accuracy, the gap of each pair with a paired 95% interval over groups, in
+    all and by class, and the examples on which the runs disagree.
+
+    Args:
+        runs: Two or more, each a Run or its folder.
+        out: A folder for comparison.html and disagreements.csv.
+        overwrite: Replace files in `out` that vidjax did not write, or that have changed since.
+    """
+    check_type("runs", runs, list, tuple)
+    check_type("out", out, str, os.PathLike, type(None))
+    folders = _by_name([run.folder if isinstance(run, Run) else RunFolder(run) for run in runs])
+    if out is None:
+        return _compare(folders) | {"files": {}}
+    with outputs.claim(out, "compare", [_PAGE, _DISAGREEMENTS], overwrite=overwrite) as writer:
+        found = _compare(folders)
+        page = pages.render("comparison.html", name="Comparison of runs", found=found)
+        columns = ["id", "path", "group", "label"]
+        rows = [[*map(one.get, columns), *one["predicted"]] for one in found["disagreements"]]
+        header = [*columns, *(f"predicted by {name}" for name in folders)]
+        files = {
+            "report": writer.write(_PAGE, storage.write_text, page),
+            "disagreements": writer.write(_DISAGREEMENTS, storage.write_csv, [header, *rows]),
+        }
+    return found | {"files": {kind: str(path) for kind, path in files.items()}}
+
+
+def _by_name(folders: Sequence[RunFolder]) -> dict[str, RunFolder]:
+    """Names each run by the part of its path that it does not share with all the others."""
+    if not 2 <= len(folders) <= MAX_RUNS:
+        raise UserError(f"Name from 2 to {MAX_RUNS} runs to compare, not {len(folders)}.")
+    paths = [folder.path.resolve() for folder in folders]
+    for path in paths:
+        if paths.count(path) > 1:
+            raise UserError(f"{path} is named twice.")
+    shared = os.path.commonpath([path.parent for path in paths])
+    names = [str(path.relative_to(shared)) for path in paths]
+    return dict(zip(names, folders, strict=True))
+
+
+def _compare(folders: Mapping[str, RunFolder]) -> dict[str, Any]:
+    tested = {name: outcomes.read(folder, "test") for name, folder in folders.items()}
+    first, *others = tested.values()
+    keys = [key for key in first if all(key in other for other in others)]
+    sizes = [f"{name} has {len(own)}" for name, own in tested.items()]
+    if not keys:
+        raise UserError(
+            "These runs have no test example in common, so their scores cannot be paired. Train "
+            f"them on the same data with the same data.seed and data.fold.{bullets(sizes)}"
+        )
+    notes = []
+    if any(len(own) > len(keys) for own in tested.values()):
+        notes.append(
+            f"The test splits differ: {', '.join(sizes)}. Only the {len(keys)} examples that all "
+            "have, with the same label, are compared, so the accuracies may not be the runs' own."
+        )
+    shared = {name: _only(own, keys) for name, own in tested.items()}
+    groups = dict(zip(keys, outcomes.groups_of(*shared.values()), strict=True))
+    return {
+        "count": len(keys),
+        "groups": len(set(groups.values())),
+        "runs": [
+            {
+                "name": name,
+                "path": str(folders[name].path),
+                "test_count": len(tested[name]),
+                **outcomes.score(own, list(groups.values())),
+            }
+            for name, own in shared.items()
+        ],
+        "gaps": [
+            _gap(name, other, shared, groups) for other, name in itertools.combinations(shared, 2)
+        ],
+        "disagreements": _disagreements(list(shared.values())),
+        "qualifications": notes + _qualifications(folders, shared),
+    }
+
+
+def _only(own: Outcomes, keys: Sequence[Key]) -> Outcomes:
+    return {key: own[key] for key in keys}
+
+
+def _gap(
+    name: str, other: str, runs: Mapping[str, Outcomes], groups: Mapping[Key, str]
+) -> dict[str, Any]:
+    def on(keys: Sequence[Key]) -> dict[str, Any]:
+        own_groups = [groups[key] for key in keys]
+        return outcomes.gap(_only(runs[name], keys), runs[other], own_groups) | {"count": len(keys)}
+
+    overall = on(list(groups))
+    low, high = overall["interval"]
+    better = name if low > 0 else other if high < 0 else None
+    spellings = {key.label: outcome.example.label for key, outcome in runs[other].items()}
+    classes = {
+        spellings[label]: on([key for key in groups if key.label == label])
+        for label in sorted(spellings, key=natural)
+    }
+    return {"run": name, "other": other, **overall, "better": better, "classes": classes}
+
+
+def _disagreements(runs: Sequence[Outcomes]) -> list[dict[str, Any]]:
+    found = []
+    for key, outcome in runs[0].items():
+        predicted = [run[key].predicted for run in runs]
+        if len(set(map(normalize_label, predicted))) > 1:
+            fields = {f: getattr(outcome.example, f) for f in ("id", "path", "group", "label")}
+            found.append(fields | {"predicted": predicted})
+    return found
+
+
+def _qualifications(folders: Mapping[str, RunFolder], shared: Mapping[str, Outcomes]) -> list[str]:
+    """Returns what qualifies the scores, with the runs' names where it does not hold for all."""
+    datasets = {name: folder.read_dataset() for name, folder in folders.items()}
+    holds_for: dict[str, list[str]] = {}
+    for name, dataset in datasets.items():
+        examples = [outcome.example for outcome in shared[name].values()]
+        for sentence in qualifications(dataset, examples):
+            holds_for.setdefault(sentence, []).append(name)
+    sentences = [
+        sentence if len(names) == len(folders) else f"{', '.join(names)}: {sentence}"
+        for sentence, names in holds_for.items()
+    ]
+    if len({frozenset(map(normalize_label, one.classes)) for one in datasets.values()}) > 1:
+        sentences.append("The runs choose among different classes, which is easier with fewer.")
+    return sentences

@@ -1,0 +1,143 @@
+"""A sweep's results: a row for each trial, the ranking of its settings, and its page."""
+
+import collections
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from vidjax.base import outputs, storage
+from vidjax.evaluation import outcomes, pages
+from vidjax.runs.folder import RunFolder
+from vidjax.training import history
+from vidjax.training.sweeps import depth, pooling, tables
+from vidjax.training.sweeps.plan import Trial, setting_name
+
+RESULTS, PAGE, POOLED = "results.csv", "report.html", "pooled.csv"
+FILES = (RESULTS, PAGE, POOLED, *tables.FILES)
+_PLOTTED = 50
+
+Row = dict[str, Any]
+
+
+def write(
+    writer: outputs.Writer,
+    trials: Sequence[Trial],
+    errors: Mapping[str, str],
+    depths: list[dict[str, Any]],
+) -> dict[str, Any]:
+    """Writes all results, and returns them. `errors` has a message for each unfinished trial."""
+    workdir = writer.folder
+    rows = {trial.name: _row(workdir, trial, errors.get(trial.name)) for trial in trials}
+    settings = _ranked(workdir, [trial for trial in trials if trial.name not in errors], rows)
+    document: dict[str, Any] = {"settings": settings, "trials": list(rows.values())}
+    if depths:
+        document["depths"] = depths
+    if trials[0].rotates_test:
+        document["pooled"] = pooling.pool(workdir, trials, rows)
+        writer.write(POOLED, storage.write_csv, pooling.table(document["pooled"]))
+
+    longest_first = sorted(rows.values(), key=len, reverse=True)
+    columns = list(dict.fromkeys(column for row in longest_first for column in row))
+    cells = [[row.get(column) for column in columns] for row in rows.values()]
+    accuracies = {name: row["test_accuracy"] for name, row in rows.items() if not row["error"]}
+    page = pages.render(
+        "sweep.html",
+        name=workdir.name,
+        settings=settings,
+        trials=document["trials"],
+        pooled=document.get("pooled"),
+        depths=pages.figure_url(depth.plot(depths)) if depths else None,
+        several_sets=len({setting["best"] for setting in settings}) > 1,
+        plot=pages.figure_url(_plot(settings[:_PLOTTED])) if settings else None,
+    )
+    return {
+        "results": str(writer.write(RESULTS, storage.write_csv, [columns, *cells])),
+        "report": str(writer.write(PAGE, storage.write_text, page)),
+        "tables": list(map(str, tables.write(writer, trials, accuracies))),
+        **document,
+    }
+
+
+def _ranked(workdir: Path, finished: Sequence[Trial], rows: Mapping[str, Row]) -> list[Row]:
+    """Returns the settings, best on validation first, each with its gap to the best."""
+    names = collections.defaultdict(list)
+    for trial in finished:
+        names[json.dumps(trial.setting)].append(trial.name)
+    settings = [_setting(json.loads(key), [rows[n] for n in own]) for key, own in names.items()]
+    settings.sort(key=lambda s: (-s["validation"]["mean"], s["validation_loss"]))
+
+    # Each setting is compared with the best of those that were scored on the same examples.
+    leaders: dict[frozenset[outcomes.Key], tuple[str, outcomes.Outcomes]] = {}
+    for setting in settings:
+        folders = [RunFolder(workdir / name) for name in names[json.dumps(setting["setting"])]]
+        own = outcomes.pooled([outcomes.read(folder, "validation") for folder in folders])
+        setting["best"], best = leaders.setdefault(frozenset(own), (setting["name"], own))
+        setting["gap"] = None if best is own else outcomes.gap(own, best)
+    return settings
+
+
+def _row(workdir: Path, trial: Trial, error: str | None) -> Row:
+    row = {"trial": trial.name, **trial.setting, "seed": trial.seed, "fold": trial.fold}
+    if error:
+        return row | {"status": "failed", "error": error}
+    folder = RunFolder(workdir / trial.name)
+    results = folder.read(folder.metrics)
+    test = results["test"]
+    chosen = history.read_table(folder.history)[results["best_epoch"] - 1]
+    return row | {
+        "status": "finished",
+        "validation_accuracy": results["validation"]["accuracy"],
+        "validation_loss": float(chosen["validation_loss"]),
+        "test_accuracy": test["accuracy"],
+        **dict(zip(("test_low", "test_high"), test["accuracy_interval"], strict=True)),
+        "test_macro_f1": test["macro_f1"],
+        **results["baselines"],
+        "best_epoch": results["best_epoch"],
+        **{f"test_{name}": score for name, score in test.get("estimate", {}).items()},
+        **{
+            f"{n}_accuracy": results[n]["accuracy"]
+            for n in ("target", "target_unadapted")
+            if n in results
+        },
+        "leaky": results.get("leaky", False),
+        "error": None,
+    }
+
+
+def _setting(setting: dict[str, Any], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    def spread(column: str) -> dict[str, Any]:
+        values = [row[column] for row in rows]
+        deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        return {"mean": float(np.mean(values)), "deviation": deviation, "values": values}
+
+    return {
+        "name": setting_name(setting) + (" (leaky)" if rows[0]["leaky"] else ""),
+        "setting": setting,
+        "trials": len(rows),
+        "validation": spread("validation_accuracy"),
+        "validation_loss": spread("validation_loss")["mean"],
+        "test": spread("test_accuracy"),
+        "nearest_thumbnail": spread("nearest_thumbnail")["mean"],
+    }
+
+
+def _plot(settings: Sequence[dict[str, Any]]) -> Figure:
+    figure = Figure(figsize=(10, 1 + 0.35 * len(settings)), layout="constrained")
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    for axes, split in zip(panels, ("validation", "test"), strict=True):
+        for place, setting in enumerate(settings):
+            values = setting[split]["values"]
+            axes.plot(values, [place] * len(values), "o", color="C0", alpha=0.4)
+            axes.plot(setting[split]["mean"], place, "|", color="black", markersize=14)
+        axes.set(xlabel=f"{split} accuracy", ylim=(len(settings) - 0.5, -0.5))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(axis="y", alpha=0.3)
+    panels[0].set_yticks(
+        range(len(settings)), [s["name"][-70:] for s in settings], parse_math=False
+    )
+    return figure
