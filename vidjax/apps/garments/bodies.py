@@ -8,6 +8,7 @@ foreground. A thing is a garment only once it has been seen where it can be nobo
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -22,7 +23,10 @@ from vidjax.video.footage import Picture
 
 _JOIN = 7  # pixels of a gap in the foreground that does not part a body
 _REACH = 0.6  # how far beyond their box a person's parts may be, as a share of their size
-_MARGIN, _LARGEST_PART = 0.05, 1.5  # likewise
+_MARGIN = 0.05  # likewise, of what touches their box
+# Of the area of a person's box: the largest part of them, and the largest that has their colours.
+_LARGEST_PART, _LARGEST_ALIKE = 1.5, 4.0
+_SHRINKS = 0.9  # how much of their size and area a person keeps at a look with a smaller box
 _LEAST_FOREGROUND = 0.15  # of a person's box, or else they have been learnt as part of the room
 _REAL_AFTER = 4  # doubtful detections in the foreground that make a real person
 _FIRST_LOOKS = 3  # in which all that adjoins a person is taken for their own
@@ -44,7 +48,8 @@ class _Body:
     box: Box
     mask: Mask
     seen: float = 0  # when they were last detected, or found in the foreground
-    size: float = 0  # the longest side that their box has had
+    size: float = 0  # the longer side of their largest recent box
+    area: float = 0  # of that box
     lost: bool = False
     well_seen: bool = False  # upright and surely detected, so that their box can be trusted
     is_real: bool = False  # Racks of clothes are often detected, but doubtfully and in the room.
@@ -62,18 +67,34 @@ class _Body:
         is_own = (self.first_looks_with > 0) | (self.looks_with > self.looks / 2)
         return bool(colours.counts(pixels)[is_own].sum() > len(pixels) / 2)
 
-    def may_own(self, box: Box, extent: Box, pixels: Pixels) -> bool:
+    def may_own(self, box: Box, extent: Box, pixels: Pixels, now: float) -> bool:
         if not (self.is_real or self.looks_in_foreground):
             return False
-        if np.max(box[2:] - box[:2]) > _LARGEST_PART * self.size:
+        if len(pixels) > _LARGEST_ALIKE * self.area:
             return False
         gap = geometry.gap(extent, self.box) - _MARGIN * self.size
-        if not self.well_seen and gap < _JOIN:
+        is_there = self.is_real and self.seen == now
+        could_fit = len(pixels) <= _LARGEST_PART * self.area
+        if is_there and could_fit and not self.well_seen and gap < _JOIN:
             return True
         is_beside = box[2] < self.box[0] or box[0] > self.box[2]
         if self.well_seen and is_beside and gap > 1:
             return False
         return geometry.gap(box, self.box) < _REACH * self.size and self.has_colours_of(pixels)
+
+
+class _Part(NamedTuple):
+    """A connected part of the foreground."""
+
+    mask: Mask
+    signature: Float[np.ndarray, " bins"]
+    like_garment: float  # the likeness of its colours to those of the nearest known garment
+
+    @classmethod
+    def of(cls, mask: Mask, relit: Picture, garments: Sequence[Track]) -> "_Part":
+        signature = colours.signature(relit[mask])
+        likenesses = [float(signature @ garment.signature) for garment in garments]
+        return cls(mask, signature, max(likenesses, default=0))
 
 
 class Bodies:
@@ -89,8 +110,15 @@ class Bodies:
                 mask |= body.mask
         return mask
 
-    def update(self, people: Sequence[Person], spare: Mask, relit: Picture, now: float) -> None:
-        """Takes in a frame. `spare` is its foreground without the known garments."""
+    def update(
+        self,
+        people: Sequence[Person],
+        spare: Mask,
+        relit: Picture,
+        now: float,
+        garments: Sequence[Track] = (),
+    ) -> None:
+        """Takes in a frame. `spare` is its foreground without what shows of the `garments`."""
         detected = {person.id: person for person in people if person.detected}
         unboxed = spare & ~geometry.filled([person.box for person in detected.values()], spare)
         for number, person in detected.items():
@@ -116,18 +144,17 @@ class Bodies:
         if lost:
             joined = geometry.morphed(unboxed, cv2.MORPH_CLOSE, _JOIN)
             parts = [
-                (part, colours.signature(relit[part]))
-                for part in geometry.parts(joined, _LEAST_PART)
+                _Part.of(mask, relit, garments) for mask in geometry.parts(joined, _LEAST_PART)
             ]
             for body in lost:
                 _follow(body, parts, now)
 
-    def may_own(self, thing: Mask, extent: Box, relit: Picture) -> bool:
+    def may_own(self, thing: Mask, extent: Box, relit: Picture, now: float) -> bool:
         """Says whether a thing may be someone's part. `extent` bounds all that it adjoins."""
         if geometry.touches_edge(extent, thing):
             return True  # The rest of the person may be out of view.
         box, pixels = geometry.bounds(thing), relit[thing]
-        return any(body.may_own(box, extent, pixels) for body in self._bodies.values())
+        return any(body.may_own(box, extent, pixels, now) for body in self._bodies.values())
 
     def mistaken(
         self, people: Sequence[Person], tracks: Sequence[Track], foreground: Mask, relit: Picture
@@ -177,21 +204,27 @@ def _is_awaited(body: _Body, now: float) -> bool:
 def _observe(body: _Body, person: Person, spare: Mask, relit: Picture, now: float) -> None:
     width, height = person.box[2:] - person.box[:2]
     body.box, body.seen, body.lost = person.box, now, False
-    body.size = max(body.size, width, height)
+    kept = _SHRINKS if person.looked_at else 1
+    body.size = max(kept * body.size, width, height)
+    body.area = max(kept * body.area, width * height)
     body.well_seen = person.probable and height > width
     if not person.looked_at:
         return
     boxed = geometry.filled([person.box], spare)
+    # The sides of an upright person's box hold the room, and whatever they carry.
+    middle = np.zeros_like(spare)
+    middle[:, geometry.window(person.box + np.array([width, 0, -width, 0]) / 4)[1]] = True
     body.mask = spare & boxed
     if np.count_nonzero(body.mask) < _LEAST_FOREGROUND * np.count_nonzero(boxed):
-        middle = person.box + np.array([width, 0, -width, 0]) / 4  # which is mostly them
-        body.mask = geometry.filled([middle], spare)
+        body.mask = boxed & middle
     else:
         body.looks_in_foreground += 1
     body.is_real |= person.probable or body.looks_in_foreground >= _REAL_AFTER
     own = body.mask.copy()
     if body.looks < _FIRST_LOOKS:
         own |= spare & geometry.joined_to(boxed, geometry.morphed(spare, cv2.MORPH_CLOSE, _JOIN))
+    if body.well_seen:
+        own &= middle
     histogram = colours.counts(relit[own])
     body.histogram += histogram
     body.looks_with += colours.common(histogram)
@@ -200,17 +233,21 @@ def _observe(body: _Body, person: Person, spare: Mask, relit: Picture, now: floa
         body.first_looks_with = body.looks_with.copy()
 
 
-def _follow(
-    body: _Body, parts: Sequence[tuple[Mask, Float[np.ndarray, " bins"]]], now: float
-) -> None:
+def _follow(body: _Body, parts: Sequence[_Part], now: float) -> None:
     """Moves a lost person on to the foreground of their colours that adjoins where they were."""
     body.lost, body.well_seen = True, False
     own_colours = colours.signature_of(body.histogram)
-    alike = [part for part, signature in parts if signature @ own_colours > _ALIKE]
+    alike = [
+        part.mask for part in parts if part.signature @ own_colours > max(_ALIKE, part.like_garment)
+    ]
     if not alike:
         return
     around = geometry.morphed(body.mask, cv2.MORPH_DILATE, 2 * _JOIN)
     own = [part for part in alike if np.any(part & around)]
-    if own:
-        body.mask = np.logical_or.reduce(own)
-        body.box, body.seen = geometry.bounds(body.mask), now
+    if not own:
+        return
+    mask = np.logical_or.reduce(own)
+    if np.count_nonzero(mask) > _LARGEST_PART * body.area:  # They have merged with something.
+        mask &= body.mask
+    if mask.any():
+        body.mask, body.box, body.seen = mask, geometry.bounds(mask), now

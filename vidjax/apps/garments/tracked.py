@@ -17,7 +17,7 @@ from vidjax.video.footage import Picture
 _PERSON_MARGIN = 0.04  # of their height
 _TO_ABSORB = 0.25  # of the background's memory
 _SETTLES, _DOUBTED = 0.5, 0.4  # seconds: still, to be at rest; unseen, to be dropped unconfirmed
-_APART = 0.3  # seconds for which a garment must be seen to be nobody's part
+_APART = 0.2  # seconds for which a garment must be seen to be nobody's part
 _LEAST_VISIBLE, _MOST_BARE, _ALIKE = 0.25, 0.12, 0.6
 
 
@@ -43,6 +43,7 @@ class TrackedMethod:
         relit = self.background.relit(view.pixels)
         foreground = self.background.foreground(relit)
         lost = self._bodies.lost_pixels(self._before, foreground)
+        lost &= self._unseen <= 0  # There the foreground may be the place that they have left.
         worn = _worn(people, foreground) | geometry.morphed(lost, cv2.MORPH_DILATE, 5)
 
         at_rest, lying = self._at_rest(relit, foreground, now)
@@ -90,9 +91,10 @@ class TrackedMethod:
         now, seconds = view.frame.start, view.frame.end - view.frame.start
         spare = foreground.copy()
         for track, mask in shown.items():
-            if track.is_garment:
+            if track.apart >= _APART:
                 spare &= ~geometry.morphed(mask, cv2.MORPH_DILATE, 7)
-        self._bodies.update(people, spare, relit, now)
+        garments = [track for track in self._tracks if track.is_garment]
+        self._bodies.update(people, spare, relit, now, garments)
 
         for track, mask in shown.items():
             if track.is_garment or not track.evidence:
@@ -100,7 +102,7 @@ class TrackedMethod:
             if track.apart < _APART:
                 loose = geometry.morphed((spare & ~worn) | mask, cv2.MORPH_CLOSE, 3)
                 extent = geometry.bounds(geometry.joined_to(mask, loose))
-                may_be_part = self._bodies.may_own(mask, extent, relit)
+                may_be_part = self._bodies.may_own(mask, extent, relit, now)
                 track.apart = max(track.apart + (-seconds if may_be_part else seconds), 0)
             track.is_garment = track.confirmed and track.apart >= _APART
 
