@@ -81,12 +81,15 @@ def test_a_block_run_needs_no_weights_and_is_a_run_like_any(
         "--workdir",
         tmp_path,
         "--config.train.epochs=3",
+        "--config.train.keep_every=1",
         *flags,
     )
     assert run["test"]["accuracy"] == 1 and not (tmp_path / "backbone.safetensors").exists()
     for name in ("load", "loads"):
         monkeypatch.delattr(f"pickle.{name}")
     media.assert_close(cli("evaluate", tmp_path)[1], run["test"] | {"left_out": []})
+    chosen = cli("evaluate", tmp_path, f"--checkpoint={run['best_epoch']}")[1]
+    media.assert_close(chosen["calibration"], run["test"]["calibration"], 1e-4)
     (row, *_) = media.table(tmp_path / "predictions.csv")
     found = vidjax.load_run(tmp_path).predict(row["path"])["probabilities"]
     assert found["red"] == pytest.approx(float(row["p(red)"]), abs=1e-5)

@@ -14,6 +14,7 @@ from vidjax.training import checking
 IDLE = [
     ("train.backbone_rate", 0.5, "model.finetune_from"),
     ("train.remat", True, "model.finetune_from"),
+    ("train.keep_every", 999, "train.epochs"),
     ("adapt.weight", 1.0, "adapt.target_path"),
     ("sweep.samples", 3, "vidjax sweep"),
     ("augment.views", 3, "augment.rotation"),

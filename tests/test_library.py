@@ -122,6 +122,7 @@ def test_windows_over_endless_frames_hold_few_and_embed_each_once(ordered, fades
         (lambda run: vidjax.train(media.config(), examples=["a.mp4"]), "Example"),
         (lambda run: vidjax.train(media.config(), examples=[Example(path="a", label=1)]), "label"),
         (lambda run: vidjax.train(media.config(), examples=[Example("a", "b", "c")] * 2), "id 'a'"),
+        (lambda run: vidjax.evaluate(run, [Example("a", "b", "c", start="0:01")]), "a number"),
         (lambda run: vidjax.evaluate(run, data=3), "must be of type"),
         (lambda run: vidjax.evaluate(run, checkpoint="last"), "best, all or the number"),
     ],

@@ -98,7 +98,7 @@ def test_stills_in_split_folders_train_as_clips_of_one_frame(colours, cli, tmp_p
         (folder := tmp_path / "data" / split / video.parent.name).mkdir(parents=True, exist_ok=True)
         Image.fromarray(vidjax.read_video(video).frames[0]).save(folder / f"{video.stem}.PNG")
     shutil.copy(tmp_path / "data/test/red/red0.PNG", tmp_path / "data/train/red/copy.PNG")
-    _, run, _ = cli(*train_command(tmp_path / "data", tmp_path / "run"))
+    _, run, _ = cli(*train_command(tmp_path / "data", tmp_path / "run", data__near_duplicates=0))
     assert (run["test"]["accuracy"], run["test"]["count"]) == (1, 9)
     assert [Path(file["path"]).name for file in run["dropped"]["files"]] == ["copy.PNG"]
 

@@ -42,7 +42,10 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'vidjax' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    from vidjax.base import progress
+
+    with progress.keeping_root_logger():
+        return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

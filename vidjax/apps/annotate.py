@@ -5,7 +5,6 @@ import contextlib
 import functools
 import itertools
 import math
-import numbers
 import os
 import reprlib
 from collections.abc import Iterator, Sequence
@@ -17,7 +16,7 @@ import numpy as np
 from vidjax.apps import cues, segments, timeline, tracks
 from vidjax.apps.tracks import Track
 from vidjax.base import outputs, progress, storage
-from vidjax.base.errors import UserError
+from vidjax.base.errors import UserError, check_number
 from vidjax.runs.ensemble import Runs, load_ensembles, side_by_side
 from vidjax.video import draw
 from vidjax.video.edit import write_edit
@@ -113,14 +112,11 @@ def _checked_path(name: str, value: object) -> Path:
     return Path(value).expanduser()
 
 
-def _checked_number(name: str, value: object, low: float, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise UserError(f"--{name} must be a number, not {reprlib.repr(value)}.")
-    number = float(value)
-    if not (math.isfinite(number) and low <= number <= high):
-        limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise UserError(f"--{name} must be {limits}, not {value}.")
-    return number
+def _checked_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    check_number(f"--{name}", value, low, high)
+    if value is None or value == math.inf:
+        raise UserError(f"--{name} must be a finite number, not {value}.")
+    return float(value)
 
 
 def _probability_files(num_tracks: int) -> dict[str, str]:

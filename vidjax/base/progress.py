@@ -17,7 +17,7 @@ def bar(items: Iterable[Any] | None, what: str, unit: str, **options: Any) -> tq
 
 @contextlib.contextmanager
 def keeping_root_logger() -> Iterator[None]:
-    """Undoes the `logging.basicConfig` that absl runs when Orbax or Grain first logs."""
+    """Undoes the `logging.basicConfig` that absl runs as Orbax is imported, or first logs."""
     root = logging.getLogger()
     was_unconfigured = not root.handlers
     try:

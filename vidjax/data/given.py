@@ -2,12 +2,13 @@
 
 import collections
 import dataclasses
+import math
 import os
 from collections.abc import Iterable
 
 from ml_collections import ConfigDict
 
-from vidjax.base.errors import UserError, check_type
+from vidjax.base.errors import UserError, check_number, check_type
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import SPLIT_WORDS, Example, Listing, check_labels
 
@@ -44,6 +45,9 @@ def _completed(example: Example) -> Example:
     check_type("An example's path", example.path, str)
     for field in ("id", "label", "group", "split"):
         check_type(f"The {field} of {example.path}", getattr(example, field), str)
+    check_number(f"The start of {example.path}", example.start, 0)
+    check_number(f"The end of {example.path}", example.end, example.start)
+    check_number(f"The value of {example.path}", example.value, -math.inf)
     if not example.path or not example.label:
         raise UserError(f"Each example needs a path and a label, unlike {example}.")
     if example.split and example.split.casefold() not in SPLIT_WORDS:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import UInt8
 from ml_collections import ConfigDict
 
-from vidjax.base.errors import UnreadableFileError, UserError
+from vidjax.base.errors import UnreadableFileError, UserError, check_number
 from vidjax.data.examples import Example
 from vidjax.data.recordings import recording
 from vidjax.video import Clip, Encoded, container, decode, picture, read_video, sample
@@ -99,7 +99,7 @@ class Sampler:
                 "Frames must be uint8 RGB of shape [frames, height, width, 3], "
                 f"not {frames.dtype} of shape {list(frames.shape)}."
             )
-        decode.check_number("fps", fps, 0)
+        check_number("fps", fps, 0)
         if not fps or fps == math.inf:
             raise UserError(f"fps must be a number of frames a second above 0, not {fps}.")
         count, height, width, _ = frames.shape

@@ -7,9 +7,11 @@ from vidjax.base import progress
 from vidjax.base.errors import UserError
 from vidjax.config import loading
 from vidjax.data.sampler import Sampler
+from vidjax.features.store import FeatureStore
 from vidjax.models import arrays
 from vidjax.runs import manifest as manifest_lib
 from vidjax.runs.folder import RunFolder
+from vidjax.runs.head_fitting import fit_head
 from vidjax.runs.run import Run
 
 
@@ -47,7 +49,10 @@ def at_epoch(run: Run, epoch: int) -> Run:
     model = arrays.replaced(model, run.folder.checkpoints.load_epoch(epoch, template))
     spec = in_training.with_weights_of(model).with_finetuning("")
     model = arrays.replaced(spec.build_abstract(), spec.checkpointed(model))
-    return dataclasses.replace(run, spec=spec, model=model).calibrated(run.folder.read_dataset())
+    run, dataset = dataclasses.replace(run, spec=spec, model=model), run.folder.read_dataset()
+    store = FeatureStore(run.extractor, run.sampler)
+    fit_head(model, run.task, store, dataset.split("train"))
+    return run.calibrated(dataset)
 
 
 def describe_kept(epochs: list[int]) -> str:

@@ -192,6 +192,8 @@ def _unused_by_training(values: Values, architecture: Architecture, task_name: s
     names_a_parent = values["model.inherit_head"] and not architecture.from_scratch
     if not (architecture.has_weights or names_a_parent or values["model.weights"] == "random"):
         mark(["model.weights"], "with a pretrained model.backbone")
+    if values["train.keep_every"] > values["train.epochs"]:
+        mark(["train.keep_every"], "up to train.epochs")
     if not values["adapt.target_path"]:
         mark(["adapt.weight"], "with adapt.target_path")
     if TASKS[task_name].needs_calibration:

@@ -16,9 +16,9 @@ from vidjax.features import frozen
 from vidjax.features.extractor import Extractor
 from vidjax.features.store import FeatureStore
 from vidjax.models import arrays
-from vidjax.models.heads.base import TrainingClips
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
+from vidjax.runs.head_fitting import fit_head, scaled_clips
 from vidjax.training import adaptation, history, loop, optimizers, sharding
 from vidjax.training.feed import Feed, PairedFeed
 from vidjax.training.progress import Progress
@@ -58,9 +58,7 @@ def fit(
         show(progress.history)
 
     best = arrays.replaced(model, sharding.to_host(progress.best_params))
-    examples = dataset.split("train")
-    targets = pipeline.lazily(task.encode, examples)
-    best.head.fit(_scaled(best, store, examples), targets, task.training_weights(examples))
+    fit_head(best, task, store, dataset.split("train"))
     return best, progress.history
 
 
@@ -77,12 +75,8 @@ def _initial_model(setup: Setup, dataset: Dataset, store: FeatureStore) -> Video
             store.fill(examples)
         views = range(1 + config.augment.views)
         model.standardize(store.load(e, view).values for e in examples for view in views)
-    model.head.pretrain(_scaled(model, store, examples), config.seed)
+    model.head.pretrain(scaled_clips(model, store, examples), config.seed)
     return model
-
-
-def _scaled(model: VideoModel, store: FeatureStore, examples: Sequence[Example]) -> TrainingClips:
-    return pipeline.lazily(lambda example: model.scaled(store.load(example).values), examples)
 
 
 def _without_backbone(model: VideoModel) -> VideoModel:

@@ -1,8 +1,6 @@
 """The one decoder: a file goes in, and upright RGB frames with their times come out."""
 
 import dataclasses
-import math
-import numbers
 from pathlib import Path
 
 import numpy as np
@@ -110,20 +108,6 @@ def read_video(
             taken = _take(source, index, wanted, look) or taken
     whole = sample.end_time(times)
     return Clip(taken.frames, times[wanted], len(times), whole, taken.source_size, begins)
-
-
-def check_number(
-    name: str, value: object, least: float, most: float = math.inf, whole: bool = False
-) -> None:
-    """Raises unless an argument is None or a number in range."""
-    if value is None:
-        return
-    kind = numbers.Integral if whole else numbers.Real
-    if isinstance(value, bool) or not isinstance(value, kind):
-        raise UserError(f"{name} must be a {'whole ' if whole else ''}number, not {value!r}.")
-    if not least <= float(value) <= most:
-        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise UserError(f"{name} must be {limits}, not {value}.")
 
 
 def stretch_of(
