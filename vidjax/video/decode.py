@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
-from vidjax.base.errors import UserError
+from vidjax.base.errors import UserError, check_number
 from vidjax.video import container, packets, picture, sample, stills
 from vidjax.video.source import Encoded, Source, checked, is_still, unreadable
 
