@@ -10,7 +10,7 @@ from media import document, finish, start, table
 from test_comparison import answer
 
 import vidjax
-from vidjax.base import ledger, outputs
+from vidjax.base import devices, ledger, outputs
 from vidjax.base.errors import UserError
 from vidjax.cli.main import main
 from vidjax.training.sweeps import depth, launch, plan, report, sharing, tables
@@ -123,6 +123,7 @@ def test_settings_are_ranked_on_validation_with_paired_gaps(trained, tmp_path):
 def test_trials_run_side_by_side_one_for_each_group_of_gpus(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5,7,8")
     monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setattr(devices, "nvidia_cards", list)
     # In place of Python: holds its GPUs, failing if they are taken, until the other pair is too.
     script = tmp_path / "trial"
     script.write_text(
@@ -168,6 +169,17 @@ def in_process(monkeypatch):
 
     monkeypatch.setattr(launch, "locally", locally)
     return seen
+
+
+def test_no_trial_starts_where_jax_cannot_use_the_cards(
+    colours, cli, tmp_path, in_process, monkeypatch
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setattr(devices, "nvidia_cards", lambda: [devices.Card("A100", 550, 8.0)] * 2)
+    monkeypatch.setattr(devices, "_has_plugin", lambda version: False)
+    status, _, message = cli(*sweep_command(colours, tmp_path, {"model.head": ["mean", "fc"]}))
+    assert status == 1 and "cuda12" in message and not in_process
 
 
 def test_what_trials_share_is_found_without_reading_weights():

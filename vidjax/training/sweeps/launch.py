@@ -9,7 +9,7 @@ import time
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
-from vidjax.base import package, signals
+from vidjax.base import devices, package, signals
 from vidjax.base.errors import UserError
 
 _POLL_SECONDS = 0.2
@@ -62,6 +62,7 @@ def gpus() -> list[str]:
 
 def slots(devices_per_trial: int, trials_per_device: int = 1) -> list[dict[str, str]]:
     """Returns the environment of each trial that can run at once."""
+    devices.check_gpu_support()  # Otherwise each card would stand for one more trial on the CPU.
     ids = gpus()
     if not ids:
         return [{}] * trials_per_device
