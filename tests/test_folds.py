@@ -80,6 +80,15 @@ def test_impossible_folds_are_named(colours, fold, keys, message):
         fold_of("", fold, with_people(colours), **keys)
 
 
+@pytest.mark.parametrize("keys", [{"leave_one_group_out": True}, {"test_folds": 3}])
+def test_a_class_within_one_group_is_named_in_every_fold(colours, keys):
+    examples = [
+        dataclasses.replace(e, group="p4") if e.label == "red" else e for e in with_people(colours)
+    ]
+    with pytest.raises(UserError, match=r"within one group.*\n  red$"):
+        fold_of("", 0, examples, **keys)
+
+
 def test_leaving_a_group_out_needs_groups(colours):
     with pytest.raises(UserError, match="needs a group for every example"):
         fold_of(colours, 0, leave_one_group_out=True)

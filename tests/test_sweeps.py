@@ -1,7 +1,9 @@
 import json
 import shutil
 import signal
+import tarfile
 import time
+from pathlib import Path
 
 import media
 import numpy as np
@@ -255,6 +257,30 @@ def test_rotating_folds_pool_one_score_and_choose_within_each_fold(
     monkeypatch.setattr(launch, "locally", lambda commands, _: (one for one in commands))
     assert cli(*command)[1]["pooled"] == []
     assert "no pooled score" in (tmp_path / "report.html").read_text()
+
+
+def test_a_sweep_of_format_1_grows_on_the_split_that_it_has(tmp_path, cli, in_process, monkeypatch):
+    with tarfile.open(Path(__file__).parent / "fixtures/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    (old,) = tmp_path.glob("sweep/mean-*")
+    config = document(old / "config.json")
+    config["data"]["path"] = str(tmp_path / "data")
+    config["model"]["weights"] = str(old / "backbone.safetensors")
+    (old / "config.json").write_text(json.dumps(config))
+    (tmp_path / "sweep/sweep.json").write_text(
+        json.dumps({"format_version": 1, "trials": [old.name]})
+    )
+    monkeypatch.setattr("vidjax.training.sweeps.runner._check_inputs", lambda *_: None)
+    flags = ["--config.sweep.grid=[('model.head', ['mean'])]", "--config.sweep.seeds=0,1"]
+    status, found, _ = cli(
+        "sweep", "--config", old / "config.json", "--workdir", old.parent, *flags
+    )
+    assert status == 0 and len(in_process) == 1
+    first, second = (
+        {e["id"]: e["split"] for e in document(old.parent / row["trial"] / "data.json")["examples"]}
+        for row in found["trials"]
+    )
+    assert first == second
 
 
 def test_each_group_gets_a_fold_and_each_fold_its_own_depth_search(colours, tmp_path):

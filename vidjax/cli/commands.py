@@ -47,7 +47,8 @@ def train(args: Namespace) -> Result:
     if spec is None:
         raise UserError("Say what to train: --config NAME, or --continue RUN.")
     name = short_name(args.config) if args.config else "continued"
-    run = vidjax.train(vidjax.load_config(spec, overrides), args.workdir, name=name)
+    config = vidjax.load_config(spec, overrides)
+    run = vidjax.train(config, args.workdir, name=name, split_like=args.split_like)
     document = {"run": str(run.path), "report": str(run.folder.report), **run.metrics}
     return Result(document, printing.trained(document))
 

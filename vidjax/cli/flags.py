@@ -77,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         help="train a finished run on, up to --config.train.epochs; it gives the config",
     )
+    sub.add_argument("--split-like", metavar="RUN", help=argparse.SUPPRESS)  # for sweeps
 
     sub = command("build", "package a data set as self-contained TFDS records", config="")
     sub.add_argument("--out", metavar="DIR", required=True, type=Path)

@@ -1,5 +1,6 @@
 """Cross-validation: how many folds there are, and the test split of each where that rotates."""
 
+import collections
 import dataclasses
 import logging
 from collections.abc import Sequence
@@ -60,9 +61,24 @@ def with_test_split(
     """Puts the examples of `data.fold` in the test split. Each is in that of exactly one fold."""
     if data.leave_one_group_out:
         tested = _of_one_group(examples, group_names(listing), data.fold)
+        _check_spread(examples)
     else:
-        tested = _parts(_with_units(examples, listing.leaky, relatives), data)[data.fold]
+        grouped = _with_units(examples, listing.leaky, relatives)
+        _check_spread(grouped)
+        tested = _parts(grouped, data)[data.fold]
     return [dataclasses.replace(e, split="test") if e.id in tested else e for e in examples]
+
+
+def _check_spread(examples: Sequence[Example]) -> None:
+    """Raises in every fold for a class that one of them could not learn."""
+    pairs = set(zip((e.label for e in examples), splits.join_groups(examples), strict=True))
+    counts = collections.Counter(label for label, _ in pairs)
+    confined = sorted(label for label, count in counts.items() if count == 1)
+    if confined:
+        raise UserError(
+            "These classes lie within one group each, so the fold that tests it could not learn "
+            f"them. Add data, or name the other classes in data.classes:{bullets(confined)}"
+        )
 
 
 def _of_one_group(examples: Sequence[Example], names: Sequence[str], fold: int) -> set[str]:

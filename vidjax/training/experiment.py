@@ -36,6 +36,7 @@ def train(
     *,
     examples: Sequence[Example] | None = None,
     name: str | None = None,
+    split_like: str | Path | None = None,
 ) -> Run:
     """Builds the data, trains, scores and reports; or does what is left of that.
 
@@ -45,6 +46,7 @@ def train(
             config, the data, the weights and the code of any plugin.
         examples: Train on these, in place of what `data.path` holds.
         name: The NAME of the default folder, if not that of the config's recipe.
+        split_like: The folder of a run on the same examples, whose split a new run takes.
     """
     setup = Setup.of(checking.check(config, examples))
     claims.check_early(workdir, setup)
@@ -57,7 +59,7 @@ def train(
         if folder.metrics.exists():
             log.info("%s is already finished.", folder.path)
             return load_run(folder.path)
-        dataset = _split(setup, inputs, folder)
+        dataset = _split(setup, inputs, folder, split_like)
         _begin(setup, inputs, dataset, folder)
         sampler = Sampler.of(folder.read_manifest()["preprocessing"])
         store = _cache_features(setup, dataset, sampler, announce=not has_announced)
@@ -75,12 +77,14 @@ def prepare(config: ConfigDict) -> None:
     _cache_features(setup, dataset, setup.sampler, announce=False)
 
 
-def _split(setup: Setup, inputs: Inputs, folder: RunFolder) -> Dataset:
-    """A run keeps the split that it began with, or that its parent had."""
+def _split(setup: Setup, inputs: Inputs, folder: RunFolder, like: str | Path | None) -> Dataset:
+    """A run keeps the split that it began with, or takes that of its parent or of `like`."""
     if folder.data.exists():
         dataset = inputs.as_split_by(folder)
     elif setup.parent is not None:
         dataset = inputs.as_split_by(setup.parent.folder)
+    elif like is not None:
+        dataset = inputs.as_split_by(RunFolder(like))
     else:
         dataset = inputs.split(setup)
     setup.spec.weights.check_unseen(dataset)

@@ -96,8 +96,10 @@ def _config_file(workdir: Path, trial: plan.Trial) -> str:
     return str(workdir / _CONFIG.format(trial.name))
 
 
-def _training(workdir: Path, trial: plan.Trial) -> launch.Command:
-    flags = "--config", _config_file(workdir, trial), "--workdir", str(workdir / trial.name)
+def _training(workdir: Path, trial: plan.Trial, split_like: Path | None = None) -> launch.Command:
+    flags = ["--config", _config_file(workdir, trial), "--workdir", str(workdir / trial.name)]
+    if split_like is not None:
+        flags += ["--split-like", str(split_like)]
     return launch.Command(("train", *flags), _log(workdir, trial.name))
 
 
@@ -126,7 +128,8 @@ def _run(
     log.info("%d trials, %d of them to run. Their logs are in %s.", len(trials), len(to_do), logs)
     if not to_do:
         return
-    by_command = {_training(workdir, trial): trial for trial in to_do}
+    sources = sharing.split_sources(workdir, trials)
+    by_command = {_training(workdir, trial, sources.get(trial.name)): trial for trial in to_do}
     if request is not None:
         ended = slurm.run(list(by_command), _preparations(workdir, to_do, check), request)
     else:

@@ -1,14 +1,36 @@
-"""Finding the data and features that trials share, so that none waits for another to make them."""
+"""What trials share: data and features that none should wait for, and splits."""
 
 import collections
 from collections.abc import Sequence
+from pathlib import Path
 
 from vidjax.base import cache
 from vidjax.config import loading
 from vidjax.models.spec import ModelSpec
 from vidjax.models.weights import Weights
+from vidjax.runs.folder import RunFolder
 from vidjax.training.checking import Plan
 from vidjax.training.sweeps.plan import Checker, Trial
+
+
+def split_sources(workdir: Path, trials: Sequence[Trial]) -> dict[str, Path]:
+    """Returns, by name, the trial whose split another must take to be comparable with it.
+
+    Trials with the same data make the same split, unless an earlier release began one of them.
+    """
+    sampling = dict.fromkeys(["num_frames", "stride", "duration"])
+    keys = {
+        trial.name: cache.key(trial.config["data"] | sampling)
+        for trial in trials
+        # Generated data has its groups given. An adapted run splits again for its plain twin.
+        if trial.config["data"]["path"] and not trial.config["adapt"]["target_path"]
+    }
+    sources = {}
+    for name, key in keys.items():
+        folder = RunFolder(workdir / name)
+        if folder.data.exists() and folder.read_manifest()["data"]["identity"] is None:
+            sources[key] = folder.path
+    return {name: sources[key] for name, key in keys.items() if key in sources}
 
 
 def to_prepare(trials: Sequence[Trial], check: Checker) -> list[list[Trial]]:
