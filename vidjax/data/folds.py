@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 KEYS = ("data.folds", "data.test_folds", "data.leave_one_group_out")
 
-Keys = ConfigDict | dict[str, Any]  # the `data` part of a config
+Keys = Mapping[str, Any]  # the `data` part of a config
 
 
 def check(data: Keys) -> None:
