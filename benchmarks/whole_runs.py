@@ -14,11 +14,13 @@ from vidjax.video import write_video
 _MAIN = "import sys; from vidjax.cli.main import main; sys.exit(main())"
 _STOP_AFTER_FIRST_STEP = """
 import os, jax
-from vidjax.base import hosts
-def stop(flags):  # The loop asks this after each step.
-    jax.block_until_ready(jax.live_arrays())
+from vidjax.training.slices import CompiledStep
+take_step = CompiledStep.__call__
+def stop(*arguments):
+    after_step = take_step(*arguments)
+    jax.block_until_ready(after_step)
     os._exit(0)
-hosts.on_any = stop
+CompiledStep.__call__ = stop
 """
 
 

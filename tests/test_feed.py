@@ -13,7 +13,7 @@ def row(index, view, frames):
 
 
 def batches(monkeypatch, room, slice_values):
-    monkeypatch.setattr(feed, "_CPU_HOLDS_BYTES", room)
+    monkeypatch.setattr(feed, "_HOST_BYTES", room)
     monkeypatch.setattr(feed, "_SLICE_VALUES", slice_values)
     loads = []
 

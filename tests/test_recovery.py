@@ -218,7 +218,9 @@ def test_the_cache_shows_its_size_and_clears_only_its_own(colours, cli, own_cach
 
 
 FOUR = {"JAX_NUM_CPU_DEVICES": "4"}
-STOP = kill_at("vidjax.training.history", "best_epoch", 2, signal.SIGTERM)
+# Without this, these small heads would train on one device.
+SPREAD = "import vidjax.training.sharding as sharding; sharding.OPERATIONS_A_DEVICE = 1"
+STOP = SPREAD + kill_at("vidjax.training.history", "best_epoch", 2, signal.SIGTERM)
 
 
 def test_four_devices_give_the_same_loss_and_one_takes_over_from_them(
@@ -237,7 +239,7 @@ def test_four_devices_take_over_from_one_with_a_batch_that_does_not_divide(colou
     finish(start(train_command(colours, tmp_path / "both", **settings), STOP), 128 + signal.SIGTERM)
     assert (
         "Resuming"
-        in finish(start(train_command(colours, tmp_path / "both", **settings), **FOUR))[1]
+        in finish(start(train_command(colours, tmp_path / "both", **settings), SPREAD, **FOUR))[1]
     )
     np.testing.assert_allclose(losses(tmp_path / "both"), losses(tmp_path / "one"), atol=1e-4)
 
@@ -264,7 +266,7 @@ progress.Progress.save = report
 
 def test_two_hosts_give_the_result_of_one(colours, unbroken, tmp_path):
 
-    def hosts(before=("", "")):
+    def hosts(before=("", "")):  # by default, host 0 trains alone
         address = f"127.0.0.1:{portpicker.pick_unused_port()}"
         environment = dict(
             VIDJAX_COORDINATOR=address, VIDJAX_HOSTS="2", VIDJAX_CACHE=str(tmp_path / "cache")
@@ -272,7 +274,7 @@ def test_two_hosts_give_the_result_of_one(colours, unbroken, tmp_path):
         command = [*train_command(colours, tmp_path / "run", **RICH), "--json"]
         return [start(command, before[n], VIDJAX_HOST_INDEX=str(n), **environment) for n in (0, 1)]
 
-    for process in hosts(("", STOP)):  # One is told to stop, and both save and go.
+    for process in hosts((SPREAD, STOP)):  # One is told to stop, and both save and go.
         finish(process, 128 + signal.SIGTERM)
     outputs = [finish(process)[0] for process in hosts()]
     for output in outputs:

@@ -26,12 +26,22 @@ class Card(NamedTuple):
 
 def nvidia_cards() -> list[Card]:
     """Returns the cards that the driver lists, whatever CUDA_VISIBLE_DEVICES says."""
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
-    listed = subprocess.run(query, capture_output=True, text=True, check=False)
-    rows = _CARD_ROW.findall(listed.stdout)
+    rows = _CARD_ROW.findall(_query("name,driver_version,compute_cap"))
     return [Card(name, int(driver), float(capability)) for name, driver, capability in rows]
+
+
+def visible_cards() -> list[str]:
+    """Returns a name for each card that this process may use, which no other card has."""
+    if _is_cpu_chosen():
+        return []
+    # A job's step may be shown only its own cards, which are then numbered from 0.
+    uuids = _query("uuid").split()
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen is None:
+        return uuids
+    by_number = {str(number): uuid for number, uuid in enumerate(uuids)}
+    names = [name.strip() for name in chosen.split(",") if name.strip()]
+    return [by_number.get(name, name) for name in names]
 
 
 def cuda_extra() -> str:
@@ -59,6 +69,14 @@ def check_gpu_support() -> None:
         f"This machine has a GPU ({cards[0].name}), but {problem}, so all work would run on the "
         f"CPU. {remedy} To use the CPU on purpose, set JAX_PLATFORMS=cpu."
     )
+
+
+def _query(fields: str) -> str:
+    if not shutil.which("nvidia-smi"):
+        return ""
+    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+    listed = subprocess.run(command, capture_output=True, text=True, check=False)
+    return listed.stdout if listed.returncode == 0 else ""
 
 
 def _is_cpu_chosen() -> bool:

@@ -1,7 +1,8 @@
 """Working together with the other processes of a multi-host run. Alone, all of this is trivial."""
 
+import collections
 import itertools
-import os
+import logging
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -9,28 +10,38 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from vidjax.base import cache
+from vidjax.base import cache, devices
+from vidjax.base.errors import UserError
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# Hosts wait for each other while the slowest builds its data.
+# Hosts wait for each other while the slowest builds its data. A failure ends the wait sooner:
+# see `cluster`.
 _PATIENCE_SECONDS = 7 * 24 * 3600
 _barriers = itertools.count()  # A barrier's key may be used only once.
 
 
 def start() -> None:
-    """Turns on the compilation cache, and joins the other hosts if $VIDJAX_COORDINATOR is set."""
+    """Turns on the compilation cache."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    if (address := os.environ.get("VIDJAX_COORDINATOR")) and not jax.distributed.is_initialized():
-        count, index = (os.environ.get(f"VIDJAX_{name}") for name in ("HOSTS", "HOST_INDEX"))
-        jax.distributed.initialize(
-            None if address == "auto" else address,
-            int(count) if count else None,
-            int(index) if index else None,
-            coordinator_bind_address=None if address == "auto" else address,
-        )
+
+
+def announce_devices() -> None:
+    """Logs the devices, and what to install if a card is not among them."""
+    kinds = collections.Counter(device.device_kind for device in jax.devices())
+    listed = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+    if jax.process_count() > 1:
+        listed += f" in {jax.process_count()} processes, of which this is {jax.process_index()}"
+    log.info("Devices: %s.", listed)
+    if jax.default_backend() == "cpu":
+        try:
+            devices.check_gpu_support()
+        except UserError as error:
+            log.warning("%s", error)
 
 
 def is_leader() -> bool:

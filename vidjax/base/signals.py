@@ -60,12 +60,6 @@ def deferred() -> Iterator[Stop]:
         raise Interrupted(handlers.signal)
 
 
-def reinstall() -> None:
-    """Takes the signals back from a library: joining other hosts makes JAX catch SIGTERM."""
-    if _current is not None:
-        _current.install()
-
-
 class Handlers(Stop):
     """The command line's signal handlers, and the thread that sees that they are obeyed."""
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import vidjax
 from vidjax.base import cache as cache_lib
-from vidjax.base import memory, outputs, plugins, signals
+from vidjax.base import memory, outputs, plugins
 from vidjax.base.errors import UserError
 from vidjax.cli import printing
 
@@ -28,7 +28,6 @@ def _start_jax() -> None:
     from vidjax.base import hosts
 
     hosts.start()
-    signals.reinstall()
 
 
 def _given(args: Namespace, kind: Any) -> dict[str, Any]:
@@ -38,6 +37,7 @@ def _given(args: Namespace, kind: Any) -> dict[str, Any]:
 
 def train(args: Namespace) -> Result:
     _start_jax()
+    from vidjax.base import cluster
     from vidjax.config.loading import short_name
 
     spec, overrides = args.config, args.overrides
@@ -48,7 +48,8 @@ def train(args: Namespace) -> Result:
         raise UserError("Say what to train: --config NAME, or --continue RUN.")
     name = short_name(args.config) if args.config else "continued"
     config = vidjax.load_config(spec, overrides)
-    run = vidjax.train(config, args.workdir, name=name, split_like=args.split_like)
+    with cluster.joined():
+        run = vidjax.train(config, args.workdir, name=name, split_like=args.split_like)
     document = {"run": str(run.path), "report": str(run.folder.report), **run.metrics}
     return Result(document, printing.trained(document))
 

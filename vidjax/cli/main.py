@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say(f"\nStopped.{advice}")
         status = 128 + (number or signal.SIGINT)
         if argv is None:
-            _end_process(status)
+            _end_process(status, command)
         return status
     finally:
         if argv is not None:
@@ -73,10 +73,10 @@ def _run(argv: Sequence[str] | None) -> int:
     return 1 if result.failures else 0
 
 
-def _end_process(status: int) -> None:
+def _end_process(status: int, command: str | None) -> None:
     """Skips the interpreter's shutdown, which crashes if XLA is still compiling on a thread."""
     # Hosts must take leave of each other, or those that are still saving would abort.
-    if not os.environ.get("VIDJAX_COORDINATOR"):
+    if command != "train" or not os.environ.get("VIDJAX_COORDINATOR"):
         os._exit(status)
 
 

@@ -18,6 +18,7 @@ from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Clips, Features, spec_of
 from vidjax.data.examples import Dataset
 from vidjax.models import arrays
+from vidjax.models import precision as precision_lib
 from vidjax.models import weights as weights_lib
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
 from vidjax.models.heads import HEADS, Head, HeadFactory
@@ -25,7 +26,6 @@ from vidjax.models.scratch import NETWORKS
 from vidjax.models.video_model import VideoModel
 
 NO_BACKBONE = "none"
-PRECISIONS = ("auto", "float32", "bfloat16")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -169,8 +169,7 @@ class ModelSpec:
     def dtype(self) -> str:
         if self.precision != "auto":
             return self.precision
-        exact = self.architecture.from_scratch or jax.default_backend() == "cpu"
-        return "float32" if exact else "bfloat16"
+        return precision_lib.fastest() if self.architecture.has_weights else "float32"
 
     @property
     def grid(self) -> int:

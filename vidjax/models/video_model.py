@@ -12,7 +12,7 @@ from jaxtyping import Float, UInt8
 from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Clips, Features
-from vidjax.models import arrays
+from vidjax.models import arrays, precision
 from vidjax.models.backbones.base import Backbone, StageWrapper, as_it_is
 from vidjax.models.heads.base import Head, Outputs, mean_over_time
 
@@ -62,12 +62,16 @@ class VideoModel(nnx.Module):
         """Returns what training never changes, which is what the cache stores."""
         if self.trained_stages:
             return Features(*clips)
-        return self.backbone.pooled(self.stage_outputs(clips, wrap_stage)[-1], self.head.grid)
+        with precision.products_in(self.dtype):
+            return self.backbone.pooled(self.stage_outputs(clips, wrap_stage)[-1], self.head.grid)
 
     def trainable(self, features: Features, *, rngs: nnx.Rngs | None = None) -> Outputs:
-        if not self.trained_stages:
+        with precision.products_in(self.dtype):
+            if self.trained_stages:
+                return self._from_frames(Clips(*features), rngs)
             return self.classify(features, rngs)
-        clips = Clips(*features)
+
+    def _from_frames(self, clips: Clips, rngs: nnx.Rngs | None) -> Outputs:
         if rngs is not None and self.augmentation is not None:
             keys = jax.random.split(rngs.dropout(), len(clips.frames))
             clips = clips._replace(frames=self.augmentation.of_clips(keys, clips.frames))

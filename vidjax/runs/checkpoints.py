@@ -1,7 +1,8 @@
 """Orbax checkpoints: the chosen model, those of earlier epochs, and the state of training.
 
 Each is a flat dictionary of arrays. It is saved shard by shard, and restored to wherever the
-arrays of a template lie, so a run goes on with any number of devices.
+arrays of a template lie, so a run goes on with any number of devices. Arrays that span hosts are
+saved by all of them together, and others by the leading host alone.
 """
 
 import contextlib
@@ -58,12 +59,17 @@ class Checkpoints:
     def save_progress(self, step: int, arrays: Arrays, notes: dict[str, Any]) -> None:
         """Saves the state of training. The checkpoint before it is removed once this is whole."""
         arrays = arrays | {"notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
+        arrays, savers = _with_savers(arrays)
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+            max_to_keep=1,
+            enable_async_checkpointing=False,
+            cleanup_tmp_directories=True,
+            multiprocessing_options=savers,
         )
+        handler = ocp.StandardCheckpointHandler(multiprocessing_options=savers)
         with (
             self._opened("save", "resume") as path,
-            ocp.CheckpointManager(path, options=options) as manager,
+            ocp.CheckpointManager(path, options=options, item_handlers=handler) as manager,
         ):
             manager.save(step, args=ocp.args.StandardSave(arrays))
 
@@ -77,8 +83,10 @@ class Checkpoints:
         return steps[-1], arrays, json.loads(arrays.pop("notes").tobytes())
 
     def _save(self, name: str, arrays: Arrays) -> None:
+        arrays, savers = _with_savers(arrays)
+        handler = ocp.StandardCheckpointHandler(multiprocessing_options=savers)
         with self._opened("save", name) as path:
-            ocp.Checkpointer(ocp.StandardCheckpointHandler()).save(path, arrays, force=True)
+            ocp.Checkpointer(handler, multiprocessing_options=savers).save(path, arrays, force=True)
 
     @contextlib.contextmanager
     def _opened(self, verb: str, name: str) -> Iterator[Path]:
@@ -92,6 +100,15 @@ class Checkpoints:
             cause = str(error).strip().partition("\n")[0].partition(" [")[0]
             path = self._folder / name
             raise UserError(f"Could not {verb} the checkpoint in {path}: {cause}") from error
+
+
+def _with_savers(arrays: Arrays) -> tuple[Arrays, ocp.options.MultiprocessingOptions]:
+    """Returns the arrays as Orbax takes them, and the hosts that it should wait for."""
+    are_local = all(getattr(array, "is_fully_addressable", True) for array in arrays.values())
+    if jax.process_count() > 1 and are_local:
+        # Among several hosts, Orbax refuses device arrays that only one of them has.
+        return jax.device_get(arrays), ocp.options.MultiprocessingOptions(active_processes={0})
+    return arrays, ocp.options.MultiprocessingOptions()
 
 
 @contextlib.contextmanager

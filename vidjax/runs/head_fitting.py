@@ -7,6 +7,7 @@ import numpy as np
 from vidjax.data import pipeline
 from vidjax.data.examples import Example
 from vidjax.features.store import FeatureStore
+from vidjax.models import precision
 from vidjax.models.heads.base import TrainingClips
 from vidjax.models.video_model import VideoModel
 from vidjax.tasks import Task
@@ -16,7 +17,10 @@ def fit_head(
     model: VideoModel, task: Task, store: FeatureStore, examples: Sequence[Example]
 ) -> None:
     targets = pipeline.lazily(task.encode, examples)
-    model.head.fit(scaled_clips(model, store, examples), targets, task.training_weights(examples))
+    with precision.products_in(model.dtype):
+        model.head.fit(
+            scaled_clips(model, store, examples), targets, task.training_weights(examples)
+        )
 
 
 def scaled_clips(

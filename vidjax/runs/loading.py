@@ -29,7 +29,7 @@ def load_run(path: str | Path | Run) -> Run:
 def load_uncalibrated(folder: RunFolder) -> Run:
     manifest = folder.read_manifest()
     config = loading.to_plain(loading.from_plain(folder.read(folder.config)))
-    spec, task = manifest_lib.read_model(folder, config["train"]["precision"])
+    spec, task = manifest_lib.read_model(folder)
     abstract = spec.build_abstract()
     model = arrays.replaced(abstract, folder.checkpoints.load_model(spec.checkpointed(abstract)))
     sampler = Sampler.of(manifest["preprocessing"])

@@ -9,6 +9,7 @@ from vidjax.base.errors import UserError
 from vidjax.base.registry import look_up
 from vidjax.config import settings
 from vidjax.data.sampler import Sampler
+from vidjax.models import precision
 from vidjax.models.spec import Architecture, ModelSpec
 from vidjax.runs.folder import RunFolder
 from vidjax.tasks import TASKS, Task
@@ -40,6 +41,7 @@ def describe(
         "task": dataclasses.asdict(task_spec) | {"settings": dataclasses.asdict(task.settings)},
         "preprocessing": sampler.settings | spec.preprocessing,
         "head": {"name": architecture.keys["head"], "settings": architecture.settings},
+        "precision": spec.dtype,
         "weights": {
             "backbone": weights.backbone,
             "source": weights.source,
@@ -57,7 +59,7 @@ def plugins_of(architecture: Architecture, task_spec: TaskSpec, task: Task) -> d
     return architecture.plugins | task_spec.plugins | training_code
 
 
-def read_model(folder: RunFolder, precision: str) -> tuple[ModelSpec, Task]:
+def read_model(folder: RunFolder) -> tuple[ModelSpec, Task]:
     """Returns a run's model, with the backbone's weights as training left them, and its task."""
     manifest = folder.read_manifest()
     preprocessing, recorded = manifest["preprocessing"], manifest["weights"]
@@ -71,9 +73,8 @@ def read_model(folder: RunFolder, precision: str) -> tuple[ModelSpec, Task]:
     if weights.digest != recorded.get("tuned_sha256", recorded["sha256"]):
         raise UserError(f"{folder.backbone} is not the file that this run was trained with.")
     task = task_spec.build(manifest["classes"])
-    spec = ModelSpec(
-        architecture, weights, preprocessing["num_frames"], task.num_outputs, precision
-    )
+    dtype = precision.nearest_supported(manifest["precision"])
+    spec = ModelSpec(architecture, weights, preprocessing["num_frames"], task.num_outputs, dtype)
     if any(preprocessing.get(key, value) != value for key, value in spec.preprocessing.items()):
         raise UserError(
             f"{folder.path} was trained with {preprocessing}, but its backbone now "

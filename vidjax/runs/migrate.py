@@ -27,7 +27,7 @@ def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade vidjax."
         )
     if version == FORMAT_VERSION:
-        return stored
+        return stored if "precision" in stored else stored | {"precision": _precision(stored)}
     task = _task(stored)
     if version == 1:
         calibrated = task["name"] == "class" or (folder / "calibration.safetensors").exists()
@@ -39,12 +39,20 @@ def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         "task": task | {"settings": {}},
         "preprocessing": stored["preprocessing"] | {"direct_scaling": True},
         "head": stored["head"],
+        "precision": _precision(stored),
         "weights": {"stages": []} | stored["weights"],
         "plugins": {},
         "data": {"identity": None},  # It stood for a split that today's rules need not repeat.
         "starts": stored["starts"],
         **({"span": stored.get("span")} if calibrated else {}),
     }
+
+
+def _precision(stored: Mapping[str, Any]) -> str:
+    """Pretrained features were computed in bfloat16 on every accelerator, and only there."""
+    was_on_cpu = "cpu" in stored["starts"][-1]["hardware"]["devices"]
+    is_pretrained = stored["weights"]["source"] != "none"
+    return "bfloat16" if is_pretrained and not was_on_cpu else "float32"
 
 
 def calibration(

@@ -19,7 +19,8 @@ from vidjax.data import folds
 from vidjax.data.builder import VideoBuilder, load_builder
 from vidjax.data.examples import Example, Listing
 from vidjax.data.given import builder_of
-from vidjax.models.spec import PRECISIONS, Architecture
+from vidjax.models.precision import PRECISIONS
+from vidjax.models.spec import Architecture
 from vidjax.runs.manifest import TaskSpec, plugins_of
 from vidjax.tasks import TASKS, Task
 from vidjax.training import configs, optimizers, sharding

@@ -41,6 +41,16 @@ def claim(path: str | Path, setup: Setup, inputs: Inputs, locks: contextlib.Exit
     return folder
 
 
+def check_shared(folder: RunFolder, setup: Setup, inputs: Inputs) -> None:
+    """Raises unless this host sees the run that the leading host has begun, and was given it."""
+    if not folder.manifest.exists():
+        raise UserError(
+            f"Host 0's run is not in {folder.path}. All hosts must share the --workdir."
+        )
+    _check_experiment(folder, setup)
+    inputs.check_same(folder)
+
+
 def _check_experiment(folder: RunFolder, setup: Setup) -> None:
     folder.check_free()
     if folder.config.exists():

@@ -15,6 +15,7 @@ from vidjax.features.store import FeatureStore
 from vidjax.models import arrays
 from vidjax.models.spec import ModelSpec
 from vidjax.training.setup import Setup
+from vidjax.training.sharding import Layout
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +51,15 @@ def _announce(
     """`to_embed` and `to_train` count clips."""
     train = setup.config.train
     frames = to_embed * frames_a_clip
-    # Going back takes twice the operations of going forward.
-    operations = 3 * _forward_operations(setup.spec, frames_a_clip) * to_train * train.epochs
+    operations = operations_a_clip(setup.spec, frames_a_clip) * to_train * train.epochs
     if frames < _FEW_FRAMES and operations < _FEW_OPERATIONS:
         return
     parts, embedding = [], 0.0
     if frames:
         embedding = frames / extractor.frames_per_second() / jax.process_count()
         parts.append(f"{duration(embedding)} for the features of up to {frames:,} frames")
-    training = operations / _operations_per_second()
+    devices = len(layout_for(setup, frames_a_clip).devices)
+    training = operations / _operations_per_second() / devices
     parts.append(f"{duration(training)} of training{' at most' if train.patience else ''}")
     log.info("Estimate for this hardware: about %s.", ", and ".join(parts))
     if embedding + training > _HOURS:
@@ -68,6 +69,16 @@ def _announce(
         )
 
 
+def layout_for(setup: Setup, frames_a_clip: int) -> Layout:
+    """Returns the devices to train on: all of them, but for a head that has too little work."""
+    train = setup.config.train
+    is_head_alone = not setup.spec.architecture.trained_stages
+    if not is_head_alone or train.sharding != "data" or jax.device_count() == 1:
+        return Layout(train.sharding)
+    clips = train.batch_size / train.accumulation
+    return Layout.kept_busy_by(clips * operations_a_clip(setup.spec, frames_a_clip))
+
+
 def duration(seconds: float) -> str:
     for unit, length in [("days", 86400), ("hours", 3600), ("minutes", 60)]:
         if seconds >= 2 * length:
@@ -75,8 +86,8 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 2):.0f} seconds"
 
 
-def _forward_operations(spec: ModelSpec, frames: int) -> float:
-    """Returns the multiplications and additions that the trainable part spends on one clip."""
+def operations_a_clip(spec: ModelSpec, frames: int) -> float:
+    """Returns the multiplications and additions that a step of training spends on one clip."""
     skeleton, everything = arrays.split(spec.build_abstract())
     clip = spec.feature_spec(frames)
     batch = jax.tree.map(lambda part: part.update(shape=(1, *part.shape)), clip)
@@ -88,7 +99,8 @@ def _forward_operations(spec: ModelSpec, frames: int) -> float:
     counted = (lowered.cost_analysis() or lowered.compile().cost_analysis() or {}).get("flops", 0)
     # XLA counts the body of a loop once, and so misses most of a recurrent head's work.
     head_size = sum(x.size for name, x in everything.items() if name.startswith("head-"))
-    return max(counted, 2 * len(clip.mask) * head_size)
+    # Going back takes twice the operations of going forward.
+    return 3 * max(counted, 2 * len(clip.mask) * head_size)
 
 
 def _operations_per_second() -> float:
@@ -99,4 +111,4 @@ def _operations_per_second() -> float:
     for _ in range(4):
         (matrix @ matrix).block_until_ready()
     # A training step reaches about half the speed of one large product.
-    return 4 * size**3 / (time.perf_counter() - start) * jax.device_count()
+    return 4 * size**3 / (time.perf_counter() - start)

@@ -48,7 +48,9 @@ def train(
         name: The NAME of the default folder, if not that of the config's recipe.
         split_like: The folder of a run on the same examples, whose split a new run takes.
     """
-    setup = Setup.of(checking.check(config, examples))
+    plan = checking.check(config, examples)
+    hosts.announce_devices()
+    setup = Setup.of(plan)
     claims.check_early(workdir, setup)
     has_announced = estimate.announce_before_generating(setup)
     inputs = Inputs.read(setup)
@@ -59,20 +61,26 @@ def train(
         if folder.metrics.exists():
             log.info("%s is already finished.", folder.path)
             return load_run(folder.path)
+        setup = setup.resuming(folder)
         dataset = _split(setup, inputs, folder, split_like)
         _begin(setup, inputs, dataset, folder)
         sampler = Sampler.of(folder.read_manifest()["preprocessing"])
         store = _cache_features(setup, dataset, sampler, announce=not has_announced)
         _train_without_adaptation(setup, dataset, folder, examples)
-        model, epochs = fitting.fit(setup, dataset, store, folder)
-        _save_model(setup, model, dataset, folder)
-        _calibrate_and_report(dataset, epochs, folder)
+        fitted = fitting.fit(setup, dataset, store, folder)
+        if fitted is not None:
+            model, epochs = fitted
+            _save_model(setup, model, dataset, folder)
+            _calibrate_and_report(dataset, epochs, folder)
+        hosts.wait("reported")
     return load_run(folder.path)
 
 
 def prepare(config: ConfigDict) -> None:
     """Puts a config's generated data and its features in the cache, where `train` finds them."""
-    setup = Setup.of(checking.check(config))
+    plan = checking.check(config)
+    hosts.announce_devices()
+    setup = Setup.of(plan)
     dataset = Inputs.read(setup).split(setup)
     _cache_features(setup, dataset, setup.sampler, announce=False)
 
@@ -105,6 +113,8 @@ def _begin(setup: Setup, inputs: Inputs, dataset: Dataset, folder: RunFolder) ->
         if setup.parent is not None and setup.config.train.continue_from:
             folder.checkpoints.copy_epochs_from(setup.parent.folder.checkpoints)
     hosts.wait("begun")
+    if not hosts.is_leader():
+        claims.check_shared(folder, setup, inputs)
 
 
 def _cache_features(
@@ -139,22 +149,18 @@ def _train_without_adaptation(
 def _save_model(setup: Setup, model: VideoModel, dataset: Dataset, folder: RunFolder) -> None:
     folder.checkpoints.save_model(setup.spec.checkpointed(model))
     trained = setup.spec.with_weights_of(model, dataset)
-    if hosts.is_leader() and trained is not setup.spec:
+    if trained is not setup.spec:
         folder.save_tuned(trained.weights)
 
 
 def _calibrate_and_report(dataset: Dataset, epochs: history.History, folder: RunFolder) -> None:
     """Works on the model as read back from the folder, so a run that finishes also loads."""
-    if hosts.is_leader():
-        # Imported late: scikit-learn and Matplotlib would delay the first step by seconds.
-        from vidjax.evaluation.results import write_results
+    # Imported late: scikit-learn and Matplotlib would delay the first step by seconds.
+    from vidjax.evaluation.results import write_results
 
-        history.write_table(folder.history, epochs)
-        run = load_uncalibrated(folder).calibrated(dataset)
-        examples = dataset.split("train")
-        timed = [examples[n] for n in np.unique(sample.evenly(len(examples), _CLIPS_TO_TIME))]
-        folder.save_calibration(
-            run.calibration, float(np.median(list(map(run.sampler.span, timed))))
-        )
-        write_results(run, dataset, epochs, history.best_epoch(epochs, run.task.selection_metric))
-    hosts.wait("reported")
+    history.write_table(folder.history, epochs)
+    run = load_uncalibrated(folder).calibrated(dataset)
+    examples = dataset.split("train")
+    timed = [examples[n] for n in np.unique(sample.evenly(len(examples), _CLIPS_TO_TIME))]
+    folder.save_calibration(run.calibration, float(np.median(list(map(run.sampler.span, timed)))))
+    write_results(run, dataset, epochs, history.best_epoch(epochs, run.task.selection_metric))

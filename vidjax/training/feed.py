@@ -2,23 +2,25 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 import grain
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from vidjax.base import parallel
+from vidjax.base import memory, parallel
 from vidjax.data import pipeline
 from vidjax.data.batches import Batch, UnlabelledDomain, collate, count_bytes
 from vidjax.data.pipeline import Draw
-from vidjax.training import sharding
+from vidjax.training.sharding import Layout
 from vidjax.training.slices import Slices
 
 _SLICE_VALUES = 2_500_000  # of features, at which a CPU's batch is cut in two
-_CPU_HOLDS_BYTES = 512 << 20
+_HOST_BYTES = 768 << 20  # of features in host memory, and at most an eighth of the job's
 _READING_THREADS = 2
 
 
@@ -33,11 +35,24 @@ class Feed:
     views: int = 0  # augmented ones of each example
     min_slices: int = 1
     min_rows: int = 1  # in a slice
+    layout: Layout = dataclasses.field(default_factory=Layout)
+    taken_bytes: int = 0  # of the devices' room, by the feeds that come before this one
 
     @property
     def steps(self) -> int:
         """Returns the batches in an epoch."""
         return math.ceil(self.count / self.batch_size)
+
+    @property
+    def held_bytes(self) -> int:
+        """Returns what this feed keeps on each device, which is nothing if it streams."""
+        size = count_bytes(self.row_spec) * (self.count * (1 + self.views) + 1)
+        fits = not self.layout.spans_hosts and self.taken_bytes + size <= _device_room(self.layout)
+        return size if fits else 0
+
+    def after(self, *others: "Feed") -> "Feed":
+        """Returns this feed with only the room that those leave."""
+        return dataclasses.replace(self, taken_bytes=sum(other.held_bytes for other in others))
 
     def in_order(self) -> Iterator[Slices]:
         return self._read(pipeline.in_order(self.count, self.batch_size))
@@ -51,7 +66,7 @@ class Feed:
         return self._read(batches[first_step:])
 
     def _read(self, batches: grain.MapDataset) -> Iterator[Slices]:
-        rows = sharding.local_rows(self._slice_size)
+        rows = self.layout.local_rows(self._slice_size)
 
         def cut(batch: Sequence[Draw]) -> list[Sequence[Draw]]:
             """Returns this host's draws for each slice."""
@@ -64,11 +79,11 @@ class Feed:
         def take(draws: Sequence[Draw]) -> Batch:
             places = [index * (1 + self.views) + view for index, view in draws]
             padded = np.array(places + [-1] * (len(rows) - len(draws)), np.int32)
-            return _take(self._held, sharding.split_rows(padded))
+            return _take(self._held, self.layout.split_rows(padded))
 
         if self._held is not None:
             return (list(map(take, cut(batch))) for batch in batches)
-        return map(sharding.split_rows, pipeline.prefetched(load, batches, _READING_THREADS))
+        return map(self.layout.split_rows, pipeline.prefetched(load, batches, _READING_THREADS))
 
     @functools.cached_property
     def _slice_size(self) -> int:
@@ -82,14 +97,45 @@ class Feed:
     @functools.cached_property
     def _held(self) -> Batch | None:
         """Returns all the views of all the examples and a row of padding, if they fit."""
-        views = range(1 + self.views)
-        memory = jax.local_devices()[0].memory_stats()
-        room = memory["bytes_limit"] // 3 if memory else _CPU_HOLDS_BYTES
-        if jax.process_count() > 1 or count_bytes(self.row_spec) * self.count * len(views) > room:
+        if not self.held_bytes:
             return None
-        draws = [Draw(index, view) for index in range(self.count) for view in views]
+        draws = [Draw(index, view) for index in range(self.count) for view in range(1 + self.views)]
         rows = parallel.thread_map(self.load, draws)
-        return sharding.replicate(collate(rows, len(draws) + 1, self.row_spec))
+        if self.held_bytes <= _host_room():
+            return self.layout.replicate(collate(rows, len(draws) + 1, self.row_spec))
+
+        # A card may hold more than the job may have in host memory, so it is filled in parts.
+        def zeros() -> Batch:
+            shape = (len(draws) + 1,)
+            return jax.tree.map(lambda x: jnp.zeros(shape + x.shape, x.dtype), self.row_spec)
+
+        held = jax.jit(zeros, out_shardings=self.layout.replicated)()
+        size = max(_host_room() // count_bytes(self.row_spec), 1)
+        for start in range(0, len(draws), size):
+            count = min(size, len(draws) - start)
+            part = collate(itertools.islice(rows, count), count, self.row_spec)
+            held = jax.block_until_ready(_put(held, self.layout.replicate(part), start))
+        return held
+
+
+def _host_room() -> int:
+    return min(_HOST_BYTES, memory.limit() // 8)
+
+
+def _device_room(layout: Layout) -> int:
+    """Returns the bytes that all of a run's feeds together may hold on each device."""
+    statistics = [device.memory_stats() for device in layout.local_devices]
+    if not all(statistics):  # A CPU's devices all lie in host memory.
+        return _host_room() // len(statistics)
+    return min(device["bytes_limit"] for device in statistics) // 3
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _put(held: Batch, rows: Batch, start: int) -> Batch:
+    def put(whole: Array, part: Array) -> Array:
+        return jax.lax.dynamic_update_slice_in_dim(whole, part, start, axis=0)
+
+    return jax.tree.map(put, held, rows)
 
 
 @jax.jit

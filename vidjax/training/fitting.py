@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from flax import nnx
 
+from vidjax.base import hosts
 from vidjax.data import pipeline
 from vidjax.data.batches import Batch, spec_of
 from vidjax.data.examples import Dataset, Example, most_frames
@@ -15,14 +16,15 @@ from vidjax.data.pipeline import Draw
 from vidjax.features import frozen
 from vidjax.features.extractor import Extractor
 from vidjax.features.store import FeatureStore
-from vidjax.models import arrays
+from vidjax.models import arrays, precision
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.head_fitting import fit_head, scaled_clips
-from vidjax.training import adaptation, history, loop, optimizers, sharding
+from vidjax.training import adaptation, estimate, history, loop, optimizers, sharding
 from vidjax.training.feed import Feed, PairedFeed
 from vidjax.training.progress import Progress
 from vidjax.training.setup import Setup
+from vidjax.training.sharding import Layout
 from vidjax.training.slices import CompiledStep
 from vidjax.training.step import TrainState
 
@@ -31,18 +33,25 @@ log = logging.getLogger(__name__)
 
 def fit(
     setup: Setup, dataset: Dataset, store: FeatureStore, folder: RunFolder
-) -> tuple[VideoModel, history.History]:
-    """Trains from the folder's last checkpoint on, and returns the model of the best epoch."""
+) -> tuple[VideoModel, history.History] | None:
+    """Trains from the folder's last checkpoint on. The leading host gets the best epoch's model."""
     config, task = setup.config, setup.task
+    frames = most_frames(dataset.examples + dataset.target, config.data.num_frames)
+    layout = estimate.layout_for(setup, frames)
+    if len(layout.devices) < jax.device_count():
+        counts = len(layout.devices), jax.device_count()
+        log.info("The head trains on %d of the %d devices, since it is too small for all.", *counts)
+    if not layout.local_devices:
+        return None
     model = _initial_model(setup, dataset, store)
-    feed, validation = _feeds(setup, model, dataset, store)
+    feed, validation = _feeds(setup, model, dataset, store, frames, layout)
     optimizer = optimizers.build(config, config.train.epochs * feed.steps)
     state = TrainState.create(
         frozen.accelerated(model) if model.trained_stages else _without_backbone(model),
         model.trainable_names(),
         optimizer,
         config.seed,
-        config.train.sharding,
+        layout,
     )
     progress = _starting_point(setup, Progress.at_start(state), folder, feed.steps)
     schedule = loop.Schedule(
@@ -58,6 +67,8 @@ def fit(
         show(progress.history)
 
     best = arrays.replaced(model, sharding.to_host(progress.best_params))
+    if not hosts.is_leader():
+        return None
     fit_head(best, task, store, dataset.split("train"))
     return best, progress.history
 
@@ -75,7 +86,8 @@ def _initial_model(setup: Setup, dataset: Dataset, store: FeatureStore) -> Video
             store.fill(examples)
         views = range(1 + config.augment.views)
         model.standardize(store.load(e, view).values for e in examples for view in views)
-    model.head.pretrain(scaled_clips(model, store, examples), config.seed)
+    with precision.products_in(model.dtype):
+        model.head.pretrain(scaled_clips(model, store, examples), config.seed)
     return model
 
 
@@ -105,12 +117,16 @@ def _starting_point(setup: Setup, fresh: Progress, folder: RunFolder, steps: int
 
 
 def _feeds(
-    setup: Setup, model: VideoModel, dataset: Dataset, store: FeatureStore
+    setup: Setup,
+    model: VideoModel,
+    dataset: Dataset,
+    store: FeatureStore,
+    frames: int,
+    layout: Layout,
 ) -> tuple[Feed | PairedFeed, Feed]:
     """Returns the feeds of training and of validation."""
     config, task = setup.config, setup.task
     train, validation = dataset.split("train"), dataset.split("validation")
-    frames = most_frames(dataset.examples + dataset.target, config.data.num_frames)
     clip_spec = setup.spec.feature_spec(frames)
     moments = len(clip_spec.mask)
     no_target = np.zeros_like(task.encode(train[0]))
@@ -139,6 +155,7 @@ def _feeds(
             views,
             min_slices=max(config.train.accumulation, min_slices),
             min_rows=adaptation.LEAST_ROWS if dataset.target else 1,
+            layout=layout,
         )
 
     spans = model.training_spans(moments)
@@ -147,7 +164,9 @@ def _feeds(
     targets = pipeline.lazily(task.encode, validation)
     held_out = feed(validation, targets, np.ones(len(validation)), [slice(0, moments)])
     if not dataset.target:
-        return labelled, held_out
+        return labelled, held_out.after(labelled)
     count = len(dataset.target)
-    unlabelled = feed(dataset.target, [no_target] * count, np.zeros(count), spans)
-    return PairedFeed(labelled, unlabelled, config.adapt.weight), held_out
+    unlabelled = feed(dataset.target, [no_target] * count, np.zeros(count), spans).after(labelled)
+    return PairedFeed(labelled, unlabelled, config.adapt.weight), held_out.after(
+        labelled, unlabelled
+    )

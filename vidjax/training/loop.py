@@ -6,8 +6,6 @@ import signal
 import time
 from collections.abc import Callable
 
-import jax
-
 from vidjax.base import hosts, memory, signals
 from vidjax.base import progress as bars
 from vidjax.base.errors import Interrupted
@@ -51,6 +49,7 @@ def train(
     bar = bars.bar(None, "Training", "step", total=total, initial=progress.step)
     saved_at = time.monotonic()
     under_way: list[Metrics] = []
+    spans_hosts = not progress.state.step.is_fully_addressable
 
     def wait_for_steps(ahead: int = 0) -> None:
         while len(under_way) > ahead:
@@ -73,7 +72,7 @@ def train(
             under_way.append(metrics)
             # One step ahead keeps the devices busy, and more would pile batches up in their memory.
             # Hosts cannot run ahead at all, since two collectives under way at once can deadlock.
-            wait_for_steps(ahead=1 if jax.process_count() == 1 else 0)
+            wait_for_steps(ahead=0 if spans_hosts else 1)
             has_ended = False
             if progress.step % feed.steps == 0:
                 end_epoch()
@@ -81,7 +80,9 @@ def train(
             bar.update()
 
             is_due = time.monotonic() - saved_at > SAVE_EVERY_SECONDS
-            must_stop, is_due = hosts.on_any([bool(stop.signal), is_due])
+            must_stop = bool(stop.signal)
+            if spans_hosts:
+                must_stop, is_due = hosts.on_any([must_stop, is_due])
             if must_stop or is_due or has_ended:
                 wait_for_steps()
                 progress.save(checkpoints)

@@ -80,7 +80,8 @@ class Progress:
         return Progress(state, tree["best_params"], **notes).at_step(step)
 
     def at_step(self, step: int) -> "Progress":
-        state = dataclasses.replace(self.state, step=sharding.place(np.int32(step)))
+        on_devices = sharding.place(np.int32(step), self.state.step.sharding)
+        state = dataclasses.replace(self.state, step=on_devices)
         return dataclasses.replace(self, state=state, step=step)
 
     @property

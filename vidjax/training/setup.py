@@ -10,8 +10,9 @@ from vidjax.data import target
 from vidjax.data.augment import Augmentation
 from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
-from vidjax.models import arrays
+from vidjax.models import arrays, precision
 from vidjax.models.spec import ModelSpec
+from vidjax.runs.folder import RunFolder
 from vidjax.runs.loading import load_run
 from vidjax.runs.run import Run
 from vidjax.tasks import Task
@@ -47,7 +48,7 @@ class Setup:
             weights,
             config.data.num_frames,
             task.num_outputs,
-            config.train.precision,
+            _precision(config.train.precision, parent),
             config.train.remat,
             Augmentation.of(config.augment),
         )
@@ -61,12 +62,30 @@ class Setup:
     def config(self) -> ConfigDict:
         return self.plan.config
 
+    def resuming(self, folder: RunFolder) -> "Setup":
+        """Returns this setup in the precision that the folder's run began in, on any hardware."""
+        if not folder.manifest.exists():
+            return self
+        dtype = precision.nearest_supported(folder.read_manifest()["precision"])
+        if dtype == self.spec.dtype:
+            return self
+        return dataclasses.replace(self, spec=dataclasses.replace(self.spec, precision=dtype))
+
     def inherited_arrays(self) -> arrays.Arrays:
         """Returns what the model takes from its parent: the head, or to continue it, everything."""
         assert self.parent is not None
         if self.config.train.continue_from:
             return arrays.split(self.parent.model)[1]
         return self.parent.spec.checkpointed(self.parent.model)
+
+
+def _precision(asked: str, parent: Run | None) -> str:
+    if asked == "bfloat16" and not precision.supports_bfloat16():
+        raise UserError(
+            "train.precision=bfloat16 needs a GPU of the Ampere generation or later. "
+            "Use auto or float32."
+        )
+    return parent.spec.dtype if asked == "auto" and parent is not None else asked
 
 
 def _parent(plan: Plan) -> Run | None:

@@ -45,7 +45,7 @@ class CompiledStep:
         self._apply = donating(apply_joined)
         self._evaluate = jax.jit(functools.partial(step.eval_step, task=task))
         # Several devices take slices in turn, since two collectives under way can deadlock.
-        is_one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+        is_one_cpu = jax.default_backend() == "cpu" and state.step.sharding.num_devices == 1
         self._threads = parallel.cores() if is_one_cpu else 1
         self._pool = ThreadPoolExecutor(self._threads)
 

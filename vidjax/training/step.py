@@ -11,12 +11,13 @@ from flax import nnx
 from jaxtyping import Array, Float, Int, UInt32
 
 from vidjax.data.batches import Batch
-from vidjax.models import arrays
+from vidjax.models import arrays, precision
 from vidjax.models.arrays import Arrays, Skeleton
 from vidjax.models.heads.base import Logits
 from vidjax.models.video_model import VideoModel
 from vidjax.tasks import Task
-from vidjax.training import adaptation, sharding
+from vidjax.training import adaptation
+from vidjax.training.sharding import Layout, place
 
 # Sums over a batch's real clips: "loss", the task's selection metric, and their "count".
 Metrics = dict[str, Float[Array, ""]]
@@ -39,16 +40,18 @@ class TrainState:
         trainable: Collection[str],
         optimizer: optax.GradientTransformation,
         seed: int,
-        strategy: str = "data",
+        layout: Layout | None = None,
     ) -> "TrainState":
-        """Returns the state before the first step, laid over the devices."""
+        """Returns the state before the first step, by default on all the devices."""
+        layout = layout or Layout()
         skeleton, everything = arrays.split(model)
-        everything = sharding.place(everything, strategy)
+        everything = layout.place_state(everything)
         params = {name: x for name, x in everything.items() if name in trainable}
         fixed = {name: x for name, x in everything.items() if name not in trainable}
-        opt_shardings = sharding.of_state(jax.eval_shape(optimizer.init, params), strategy)
+        opt_shardings = layout.of_state(jax.eval_shape(optimizer.init, params))
         opt_state = jax.jit(optimizer.init, out_shardings=opt_shardings)(params)
-        step, key = sharding.place((np.int32(0), jax.random.PRNGKey(seed)))
+        step = place(np.int32(0), layout.replicated)
+        key = place(jax.random.PRNGKey(seed), layout.replicated)
         return cls(step, params, opt_state, fixed, key, skeleton)
 
     def model(self, params: Arrays) -> VideoModel:
@@ -76,7 +79,8 @@ def compute_gradients(state: TrainState, batch: Batch, *, task: Task) -> tuple[A
             features, weight = batch.unlabelled_domain
             other_outputs = model.trainable(features, rngs=rngs)
             masks = batch.features.mask, features.mask
-            loss += weight * adaptation.domain_gap(outputs, other_outputs, *masks)
+            with precision.products_in("float32"):
+                loss += weight * adaptation.domain_gap(outputs, other_outputs, *masks)
         return loss, metrics
 
     return jax.grad(objective, has_aux=True)(state.params)
@@ -85,7 +89,8 @@ def compute_gradients(state: TrainState, batch: Batch, *, task: Task) -> tuple[A
 def apply_gradients(
     state: TrainState, grads: Arrays, *, optimizer: optax.GradientTransformation
 ) -> TrainState:
-    updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
+    with precision.products_in("float32"):
+        updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
     params = optax.apply_updates(state.params, updates)
     return dataclasses.replace(state, step=state.step + 1, params=params, opt_state=opt_state)
 

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from vidjax.base.errors import UserError
 from vidjax.features.frozen import freeze
-from vidjax.models import detr
+from vidjax.models import detr, precision
 from vidjax.models import weights as weights_lib
 from vidjax.video.footage import Picture
 
@@ -56,7 +56,8 @@ def load_detr(weights: str, size: int, threshold: float) -> Detector:
         sides = np.array(frame.shape[1::-1])
         reduced = np.maximum(np.round(sides * size / sides.max()), 32).astype(int).tolist()
         pixels = cv2.resize(frame, reduced, interpolation=cv2.INTER_AREA)
-        (probabilities,), (boxes,) = jax.device_get(forward(leaves, pixels))
+        with precision.products_in("float32"):
+            (probabilities,), (boxes,) = jax.device_get(forward(leaves, pixels))
         rows = np.column_stack(
             [boxes.clip(0, 1) * np.tile(sides, 2), probabilities[:, detr.PERSON]]
         )

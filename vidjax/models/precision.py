@@ -1,0 +1,49 @@
+"""The number formats that a backbone computes in, and which of them the devices support."""
+
+import contextlib
+import logging
+import re
+
+import jax
+
+log = logging.getLogger(__name__)
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+_AMPERE = 8  # the first compute capability with bfloat16
+
+
+def supports_bfloat16() -> bool:
+    """Says whether every device can compute in it. A CPU can, though most emulate it."""
+    return all(device.platform != "gpu" or _is_ampere_or_later(device) for device in jax.devices())
+
+
+def fastest() -> str:
+    is_accelerated = jax.default_backend() != "cpu"
+    return "bfloat16" if is_accelerated and supports_bfloat16() else "float32"
+
+
+def nearest_supported(recorded: str) -> str:
+    """Returns the precision in which to compute the features of a run that recorded this one."""
+    if recorded == "float32" or supports_bfloat16():
+        return recorded
+    log.warning(
+        "This run was trained in bfloat16, which this GPU (%s) lacks. Its features are computed in "
+        "float32 here, and differ a little.",
+        jax.devices()[0].device_kind,
+    )
+    return "float32"
+
+
+def products_in(dtype: str) -> contextlib.AbstractContextManager[None]:
+    """Keeps a GPU from rounding the factors of float32 products to TF32's ten bits.
+
+    It holds for what this thread traces within the block, and for the gradients of that.
+    """
+    if dtype == "float32":
+        return jax.default_matmul_precision("float32")
+    return contextlib.nullcontext()
+
+
+def _is_ampere_or_later(device: jax.Device) -> bool:
+    version = re.fullmatch(r"(\d+)\.\d+", getattr(device, "compute_capability", ""))
+    return version is not None and int(version[1]) >= _AMPERE
