@@ -1,14 +1,17 @@
-"""Cards that JAX cannot use, with a stand-in for nvidia-smi."""
+"""What differs on NVIDIA cards, with a stand-in for nvidia-smi and JAX's lowering for CUDA."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import media
+import numpy as np
 import pytest
 
 from vidjax.base import devices
 from vidjax.base.errors import UserError
+from vidjax.cloth import scenes, solver
 
 H100, V100 = "NVIDIA H100 80GB HBM3, {}, 9.0", "Tesla V100-SXM2-16GB, {}, 7.0"
 
@@ -60,3 +63,17 @@ def test_a_card_that_jax_cannot_use_is_named_with_what_to_install(machine, monke
         with monkeypatch.context() as patch:
             patch.setenv(name, value)
             devices.check_gpu_support()
+
+
+def test_a_run_names_its_devices_first_and_warns_of_an_idle_card(machine, colours, trained, cli):
+    machine(H100.format("580.65.06"))
+    status, _, printed = cli(*media.train_command(colours, trained))
+    first, second, *_ = printed.splitlines()
+    assert (status, first) == (0, "Devices: 1 x cpu.") and ".[cuda13]" in second
+
+
+def test_the_wind_is_summed_in_a_fixed_order():
+    scene = scenes.make_scene("aerodynamic", 8, 0)
+    settings = solver.Settings(*np.ones((4, 2), np.float32), iterations=np.ones(2, np.int32))
+    program = solver.simulate.trace(scene, settings, 2).lower(lowering_platforms=("cuda",))
+    assert "scatter" not in program.as_text()

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+from vidjax.base import memory
 from vidjax.data.batches import Batch, Features, spec_of
 from vidjax.training import feed
 
@@ -35,3 +36,40 @@ def test_held_and_streamed_clips_give_the_same_batches(monkeypatch, slice_values
     parts = [part for step in held[1:3] for part in step]
     epoch = np.concatenate([part.targets[part.features.mask[:, 0]] for part in parts])
     assert sorted(epoch) == list(range(11))
+
+
+def test_a_card_is_filled_in_parts_and_feeds_share_its_room(monkeypatch):
+    whole, _ = batches(monkeypatch, 10_000, 1000)
+    sizes, collate = [], feed.collate
+    monkeypatch.setattr(feed, "collate", lambda *args: sizes.append(args[1]) or collate(*args))
+    monkeypatch.setattr(feed, "_device_room", lambda layout: 2500)
+    in_parts, _ = batches(monkeypatch, 250, 1000)  # A row takes 47 bytes.
+    assert sizes == [5, 5, 5, 5, 2]
+    jax.tree.map(np.testing.assert_array_equal, whole, in_parts)
+
+    first = feed.Feed(22, None, spec_of(row(0, 0, 3)), batch_size=8)
+    second = first.after(first)
+    assert [f.held_bytes for f in (first, second, first.after(first, second))] == [1081, 1081, 0]
+
+
+@pytest.mark.parametrize(
+    ("own_groups", "files", "slurm", "megabytes"),
+    [
+        ("0::/job/step", {"job/memory.max": 64 << 20, "job/step/memory.max": "max"}, {}, 64),
+        ("4:memory:/job\n3:cpu:/", {"memory/job/memory.limit_in_bytes": 32 << 20}, {}, 32),
+        ("0::/", {"memory.max": 64 << 20}, {"MEM_PER_NODE": "48"}, 48),
+        ("", {}, {"MEM_PER_CPU": "4", "CPUS_ON_NODE": "2"}, 8),
+    ],
+)
+def test_the_jobs_memory_limit_bounds_what_is_held(
+    tmp_path, monkeypatch, own_groups, files, slurm, megabytes
+):
+    for name, content in {"own": own_groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(str(content))
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    for name, value in slurm.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert memory.limit() == megabytes << 20
+    assert feed.Feed(200_000, None, spec_of(row(0, 0, 3)), batch_size=8).held_bytes == 0

@@ -1,9 +1,10 @@
-"""Two real processes on loopback. Starting them is slow, so one pair does many things."""
+"""Two real processes on loopback, of two devices each. One pair does many things, to save time."""
 
 import os
 import re
 from pathlib import Path
 
+import jax
 import media
 import numpy as np
 import portpicker
@@ -11,7 +12,9 @@ import pytest
 from media import document, finish, losses, start
 
 import vidjax
-from vidjax.training import sharding
+from vidjax.base import hosts
+from vidjax.cloth import film
+from vidjax.training import experiment, sharding
 
 TESTS = Path(__file__).parent
 
@@ -30,14 +33,21 @@ def kinds_of_training(data, target, home):
     return {name: media.config(data, **shared | keys) for name, keys in kinds.items()}
 
 
+def film_one_batch(folder):
+    """Each file is a video named by its cloth, with a note beside it of the device that drew it."""
+
+    def write(cloth, motion, path):
+        path.with_suffix(".txt").write_text(str(jax.numpy.zeros(1).device))
+        media.colour_video(path, "red", motion)
+
+    files = {cloth: folder / f"{cloth}.mp4" for cloth in range(8)}
+    film.produce([list(files)], files, lambda batch: batch, write)
+
+
 def train_every_kind_then_fail(data, target, home):
     """Stands in for `vidjax.train` in each of the two processes."""
-    import jax
-
-    from vidjax.base import hosts
-    from vidjax.training import experiment
-
     print("cards", jax.config.values["jax_cuda_visible_devices"])
+    film_one_batch(Path(home, "cloth"))
     for name, config in kinds_of_training(data, target, Path(home)).items():
         experiment.train(config, Path(home, name))
         sharding.OPERATIONS_A_DEVICE = 1  # From the second run on, heads too take both hosts.
@@ -72,6 +82,7 @@ vidjax.train = lambda *_, **__: test_hosts.train_every_kind_then_fail(*places)
         VIDJAX_COORDINATOR=f"127.0.0.1:{portpicker.pick_unused_port()}",
         PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
         JAX_PLATFORMS="",
+        JAX_NUM_CPU_DEVICES="2",
         CUDA_VISIBLE_DEVICES="0,1,2,3",
         SLURM_JOB_ID="1",
         SLURM_STEP_NODELIST="localhost",
@@ -92,8 +103,9 @@ vidjax.train = lambda *_, **__: test_hosts.train_every_kind_then_fail(*places)
     assert re.search(r"Stopping, since host 1 \(.+\) failed: The disk has gone", first), first
     assert second.endswith("vidjax: The disk has gone.\n")
     assert "cards 0,1\n" in first and "cards 2,3\n" in second
-    assert "Devices: 2 x cpu in 2 processes, of which this is 1." in second
-    assert first.count("The head trains on 1 of the 2 devices") == 1
+    assert "Devices: 4 x cpu in 2 processes, of which this is 1." in second
+    assert first.count("The head trains on 1 of the 4 devices") == 1
+    assert len({note.read_text() for note in (pair / "cloth").glob("*.txt")}) == 4
     video = colours / "red/red0.mp4"
     for name, run in alone.items():
         np.testing.assert_allclose(losses(pair / name), losses(run.path), atol=1e-4, err_msg=name)

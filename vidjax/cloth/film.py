@@ -2,11 +2,12 @@
 
 import dataclasses
 import itertools
+import math
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import filelock
 import jax
@@ -26,6 +27,8 @@ VERSION = 1
 
 STEPS_PER_SECOND = 32
 MAX_SIZE, MAX_STEPS = 2048, 20_000
+# The same on all hardware, since rounding may depend on it. A scene has work for eight devices.
+_CLOTHS_A_BATCH = 40
 
 T = TypeVar("T")
 Motion = Float[np.ndarray, "steps 3 particles"]
@@ -94,8 +97,7 @@ def check_size(size: int) -> None:
 def batches(cloths: Sequence[Parameters]) -> list[list[Parameters]]:
     """Groups cloths by iteration count, since a batch takes as long as its slowest member."""
     ordered = sorted(cloths, key=lambda cloth: -cloth.iterations)
-    size = 40 if jax.default_backend() == "cpu" else 320
-    return [ordered[first : first + size] for first in range(0, len(ordered), size)]
+    return list(parallel.chunks(ordered, _CLOTHS_A_BATCH))
 
 
 def in_chunks(draw: Callable[[Motion], Array], motion: Motion, size: int) -> Iterator[np.ndarray]:
@@ -105,21 +107,32 @@ def in_chunks(draw: Callable[[Motion], Array], motion: Motion, size: int) -> Ite
         yield from np.asarray(draw(np.resize(chunk, (size, *chunk.shape[1:]))))[: len(chunk)]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Job(Generic[T]):
+    batch: list[T]
+    files: Mapping[T, Path]  # of those of its cloths that are to be filmed
+
+
 def produce(
     batches: Sequence[list[T]],
     files: Mapping[T, Path],
     simulate: Callable[[list[T]], Any],
     write: Callable[[T, Motion, Path], None],
 ) -> None:
-    """Films the cloths whose files are missing, sharing the batches among the hosts."""
+    """Films the cloths whose files are missing, sharing the work among hosts and devices."""
 
-    def film(some: Sequence[list[T]]) -> None:
-        jobs = [{cloth: files[cloth] for cloth in batch} for batch in some]
-        missing = sum(not path.exists() for job in jobs for path in job.values())
-        for _ in progress.bar(
-            _write_missing(jobs, simulate, write), "Simulating", "video", total=missing
-        ):
+    def film(jobs: Sequence[_Job[T]]) -> None:
+        missing = sum(not path.exists() for job in jobs for path in job.files.values())
+        written = _write_missing(jobs, simulate, write)
+        for _ in progress.bar(written, "Simulating", "video", total=missing):
             pass
+
+    def as_jobs(parts: int) -> list[_Job[T]]:
+        return [
+            _Job(batch, {cloth: files[cloth] for cloth in batch[part::parts]})
+            for batch in batches
+            for part in range(parts)
+        ]
 
     folder = next(iter(files.values())).parent
     folder.mkdir(parents=True, exist_ok=True)
@@ -127,9 +140,10 @@ def produce(
         for path in files.values():
             if _is_cut_short(path):
                 path.unlink(missing_ok=True)
-        film(hosts.share(batches))
+        # Where hosts outnumber batches, several simulate the same one and each films a part of it.
+        film(hosts.share(as_jobs(parts=math.ceil(jax.process_count() / len(batches)))))
         hosts.wait("cloth")
-        film(batches)  # Finds work only where hosts share no cache.
+        film(as_jobs(parts=1))  # Finds work only where hosts share no cache.
 
 
 def _is_cut_short(path: Path) -> bool:
@@ -151,7 +165,7 @@ def _is_cut_short(path: Path) -> bool:
 
 
 def _write_missing(
-    jobs: Sequence[Mapping[T, Path]],
+    jobs: Sequence[_Job[T]],
     simulate: Callable[[list[T]], Any],
     write: Callable[[T, Motion, Path], None],
 ) -> Iterator[Path]:
@@ -161,24 +175,22 @@ def _write_missing(
     """
     devices = jax.local_devices()
     streams = parallel.cores() if jax.default_backend() == "cpu" else len(devices)
-    jobs = [job for job in jobs if not all(path.exists() for path in job.values())]
+    jobs = [job for job in jobs if not all(path.exists() for path in job.files.values())]
 
-    def move(number: int) -> list[tuple[jax.Device, T, Motion, Path]]:
-        device = devices[number % len(devices)]
-        with jax.default_device(device):
-            motions = simulate(list(jobs[number]))
-        takes = zip(jobs[number].items(), motions, strict=True)
-        return [(device, cloth, m, path) for (cloth, path), m in takes if not path.exists()]
+    def move(numbered_job: tuple[int, _Job[T]]) -> list[tuple[T, Motion, Path]]:
+        number, job = numbered_job
+        with jax.default_device(devices[number % len(devices)]):
+            motions = dict(zip(job.batch, simulate(job.batch), strict=True))
+        missing = {cloth: path for cloth, path in job.files.items() if not path.exists()}
+        return [(cloth, motions[cloth], path) for cloth, path in missing.items()]
 
-    def shoot(take: tuple[jax.Device, T, Motion, Path]) -> Path:
-        device, cloth, motion, path = take
-        with jax.default_device(device):
+    def shoot(numbered_take: tuple[int, tuple[T, Motion, Path]]) -> Path:
+        number, (cloth, motion, path) = numbered_take
+        with jax.default_device(devices[number % len(devices)]):
             write(cloth, motion, path)
         return path
 
     # A batch's motion takes hundreds of megabytes, so only one for each stream is held.
-    for first in range(0, len(jobs), streams):
-        numbers = range(first, min(first + streams, len(jobs)))
-        yield from parallel.thread_map(
-            shoot, itertools.chain(*parallel.thread_map(move, numbers, streams))
-        )
+    for some_jobs in parallel.chunks(enumerate(jobs), streams):
+        takes = itertools.chain(*parallel.thread_map(move, some_jobs, streams))
+        yield from parallel.thread_map(shoot, enumerate(takes))

@@ -30,6 +30,16 @@ class Mesh:
     def length(self) -> float:
         return self.side - 1.0
 
+    @functools.cached_property
+    def faces_around(self) -> Int[np.ndarray, "6 particles"]:
+        """Returns each particle's triangles in order, padded with the number after the last."""
+        around = np.full((6, len(self.uv)), len(self.triangles), np.int32)
+        found = np.zeros(len(self.uv), int)
+        for number, corners in enumerate(self.triangles):
+            around[found[corners], corners] = number
+            found[corners] += 1
+        return around
+
 
 @functools.cache
 def square(side: int) -> Mesh:

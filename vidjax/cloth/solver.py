@@ -56,7 +56,9 @@ def air_force(mesh: Mesh, positions: Particles, velocities: Particles) -> Partic
     velocity = velocities[:, mesh.triangles].mean(axis=2)
     # A face keeps its rest area, or soft cloth catches more wind as it stretches, and bursts.
     force = face_force(0.5 * unit(cross(b - a, c - a)), velocity)
-    return jnp.zeros_like(positions).at[:, mesh.triangles].add(force[:, :, None] / 3)
+    # Each particle gathers its faces' forces. A GPU would scatter them in another order each time.
+    thirds = jnp.pad(force / 3, [(0, 0), (0, 1), (0, 0)])
+    return functools.reduce(jnp.add, (thirds[:, faces] for faces in mesh.faces_around))
 
 
 def clearance(mesh: Mesh, positions: Particles, sphere: Sphere) -> Float[Array, "particles cloths"]:
