@@ -91,13 +91,17 @@ def gpu(race: Race, backbones: list[str]) -> Rows:
         yield [backbone, *rates, f"**{ratio:.2f}**", costs(ours)[0], settings]
 
 
-def heads(race: Race, names: list[str]) -> Rows:
+def make_features(folder: Path) -> None:
     random = np.random.default_rng(0)
     for number in range(worker.TRAIN + worker.VALIDATION):
         np.save(
-            race.folder / f"{number:04d}.npy",
+            folder / f"{number:04d}.npy",
             random.random((worker.FRAMES, worker.FEATURES), np.float32),
         )
+
+
+def heads(race: Race, names: list[str]) -> Rows:
+    make_features(race.folder)
     yield ["head, seconds an epoch", "vidjax", "Keras `fit`", "ratio", "compile", "peak memory"]
     for name in names:
         ours, keras = race.run([("vidjax", "head", name), ("keras", "head", name)]).values()
