@@ -7,7 +7,7 @@ CUDA = $(shell $(PYTHON) -c 'from vidjax.base import devices; print(devices.cuda
 comma := ,
 EXTRAS = dev$(addprefix $(comma),$(CUDA))
 
-.PHONY: install demo test lint check-wheel peers bench
+.PHONY: install demo test lint check-wheel peers bench gpu-check
 
 install: $(VENV)/.installed
 
@@ -41,3 +41,7 @@ $(PEERS)/.installed: benchmarks/requirements.txt
 
 bench: install peers
 	$(BIN)/python -m benchmarks.run --peers $(PEERS)/bin/python $(ARGS)
+
+# Without `make peers` before it, the figures for PyTorch are left out.
+gpu-check: install
+	$(BIN)/python -m benchmarks.gpu --peers $(PEERS)/bin/python $(ARGS)

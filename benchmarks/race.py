@@ -37,7 +37,6 @@ class Race:
     peers_python: str
     rounds: int
     folder: Path
-    on_gpu: bool = False
 
     def run(self, entries: Sequence[tuple[str, str, str]]) -> dict[tuple[str, str], Timing]:
         """Times each (side, job, argument) in turn, and returns timings by side and task."""
@@ -61,16 +60,7 @@ class Race:
     @contextlib.contextmanager
     def _worker(self, side: str, job: str, argument: str) -> Iterator[Any]:
         python = sys.executable if side == "vidjax" else self.peers_python
-        # The sides share the GPU, so none may take it all.
-        hardware = (
-            {
-                "BENCHMARK_GPU": "1",
-                "JAX_PLATFORMS": "cuda",
-                "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-            }
-            if self.on_gpu
-            else {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
-        )
+        hardware = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
         with (
             tempfile.TemporaryFile("w+") as log,
             subprocess.Popen(

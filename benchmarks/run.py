@@ -1,7 +1,6 @@
 """Prints the tables of docs/performance.md. It uses random weights and needs no network."""
 
 import argparse
-import dataclasses
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -81,16 +80,6 @@ def features(race: Race, backbones: list[str]) -> Rows:
     ]
 
 
-def gpu(race: Race, backbones: list[str]) -> Rows:
-    race = dataclasses.replace(race, on_gpu=True)
-    yield ["bfloat16, frames/s", "vidjax", "PyTorch", "ratio", "compile", "PyTorch's best"]
-    for backbone in backbones:
-        ours, peer = race.run([(side, "features", backbone) for side in SIDES[:2]]).values()
-        ratio, settings = ours.median / peer.median, peer.settings.replace("torch.", "")
-        rates = (spread(t.rates) for t in (ours, peer))
-        yield [backbone, *rates, f"**{ratio:.2f}**", costs(ours)[0], settings]
-
-
 def make_features(folder: Path) -> None:
     random = np.random.default_rng(0)
     for number in range(worker.TRAIN + worker.VALIDATION):
@@ -150,10 +139,9 @@ def growth(race: Race, _: list[str]) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, heads, conv3d, cloth, start, growth, gpu)}
+    parts = {part.__name__: part for part in (features, heads, conv3d, cloth, start, growth)}
     defaults = {
         "features": list(worker.SIZES),
-        "gpu": list(worker.SIZES),
         "conv3d": list(worker.VOLUMES),
         "heads": ["rnn", "gru", "lstm", "transformer"],
     }
@@ -161,7 +149,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        default=list(parts)[:-1],
+        default=list(parts),
         help=f"of {', '.join(parts)}; or as heads:gru,lstm",
     )
     parser.add_argument("--peers", required=True, help="the Python that has PyTorch and Keras")

@@ -11,35 +11,28 @@ from benchmarks import opencv, worker
 
 
 def features(backbone: str, folder: Path) -> worker.Setup:
-    size, on_gpu = worker.SIZES[backbone], worker.ON_GPU
-    torch.backends.cudnn.benchmark = True
-    device, dtype = ("cuda", torch.bfloat16) if on_gpu else ("cpu", torch.float32)
-    network = timm.create_model(backbone).eval().to(device, dtype)
+    size = worker.SIZES[backbone]
+    network = timm.create_model(backbone).eval()
     network.reset_classifier(0)
     network.pre_logits = torch.nn.Identity()  # VGG's dense layers, which would only take memory
-    mean, std = (
-        torch.tensor(network.pretrained_cfg[k], device=device)[:, None, None]
-        for k in ("mean", "std")
-    )
+    mean, std = (torch.tensor(network.pretrained_cfg[k])[:, None, None] for k in ("mean", "std"))
     frames = np.random.randint(0, 255, (worker.frames_a_round(backbone), size, size, 3), np.uint8)
 
     @torch.inference_mode()
     def embed(images: np.ndarray, batch: int, layout: torch.memory_format) -> int:
         found = []
         for part in torch.from_numpy(images).split(batch):
-            # Nothing waits for the card, so that copying overlaps with computing.
-            part = part.pin_memory().to(device, non_blocking=True) if on_gpu else part
             x = (part.permute(0, 3, 1, 2) / 255 - mean) / std
-            maps = network.forward_features(x.to(dtype).contiguous(memory_format=layout))
+            maps = network.forward_features(x.contiguous(memory_format=layout))
             found.append(maps.mean((2, 3)))
-        return len(torch.cat(found).cpu())
+        return len(torch.cat(found))
 
     def attempt(batch: int, layout: torch.memory_format) -> int:
         network.to(memory_format=layout)
-        return embed(frames[: max(batch, len(frames) // (4 if on_gpu else 8))], batch, layout)
+        return embed(frames[: max(batch, len(frames) // 8)], batch, layout)
 
-    batches = (128, 512) if on_gpu else (1, 2, 4, 8, 16)
-    layouts = [torch.channels_last] + [torch.contiguous_format] * (not on_gpu)
+    batches = (1, 2, 4, 8, 16)
+    layouts = (torch.channels_last, torch.contiguous_format)
     options = [(batch, layout) for layout in layouts for batch in batches]
     batch, layout = worker.fastest({option: partial(attempt, *option) for option in options})
     network.to(memory_format=layout)
@@ -52,7 +45,7 @@ def features(backbone: str, folder: Path) -> worker.Setup:
         "backbone": partial(embed, frames, batch, layout),
         "videos": from_videos,
     }
-    return worker.wanted(tasks), f"batch {batch}, {layout}"
+    return tasks, f"batch {batch}, {layout}"
 
 
 def conv3d(size: str, _: Path) -> worker.Setup:

@@ -52,8 +52,8 @@ def features(backbone: str, folder: Path) -> worker.Setup:
         store.fill(examples)
         return sum(len(store.load(example).values) for example in examples)
 
-    tasks = {"backbone": lambda: len(embed(frames)), "videos": from_videos}
-    return worker.wanted(tasks), f"batch {embed.extractor.batch_size(frames[0].size)}"
+    tasks: dict[str, worker.Task] = {"backbone": lambda: len(embed(frames)), "videos": from_videos}
+    return tasks, f"batch {embed.extractor.batch_size(frames[0].size)}"
 
 
 def head(name: str, folder: Path) -> worker.Setup:

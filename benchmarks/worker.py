@@ -22,7 +22,6 @@ Pause = Callable[[], None]
 Setup = tuple[dict[str, Task], str]  # tasks by name, and the settings chosen
 
 SIZES = {"vgg16": 224, "vgg19": 224, "resnet50": 224, "densenet121": 128}
-ON_GPU = os.environ.get("BENCHMARK_GPU") == "1"
 FRAMES_A_VIDEO, STRIDE = 16, 3
 # The cloth paper's size: VGG features of 320 frames, from 740 training and 140 validation videos.
 TRAIN, VALIDATION, FRAMES, FEATURES, CLASSES, HIDDEN, BATCH = 740, 140, 320, 512, 5, 128, 32
@@ -32,18 +31,11 @@ STEPS_A_ROUND = {"full": 2, "small": 20}
 
 
 def frames_a_round(backbone: str) -> int:
-    if ON_GPU:
-        return 4096 * 224**2 // SIZES[backbone] ** 2 // 1024 * 1024
     return {"vgg16": 32, "vgg19": 32, "resnet50": 64, "densenet121": 256}[backbone]
 
 
 def videos(folder: Path, backbone: str) -> list[Path]:
     return sorted(folder.glob("*.mp4"))[: 2 * frames_a_round(backbone) // FRAMES_A_VIDEO]
-
-
-def wanted(tasks: dict[str, Task]) -> dict[str, Task]:
-    """On a GPU, a round of video files would be thousands of them: a whole scene measures that."""
-    return {"backbone": tasks["backbone"]} if ON_GPU else tasks
 
 
 def rate(task: Task) -> float:
