@@ -40,10 +40,17 @@ MODELS: list[dict[str, Any]] = [
 ]
 TINY_MODELS = [dict(backbone="resnet18", head="mean", frame_size=32)]
 TINY_SCENE = {
-    **{f"data.{key}": 1 for key in ("steps", "frames", "num_frames")},
-    **{"data.mesh": 8, "data.size": 32, "data.stride": 0, "data.masses": (10.0,)},
-    **{"model.backbone": "resnet18", "model.head": "mean", "model.frame_size": 32},
-    **{"train.epochs": 1},
+    "data.mesh": 8,
+    "data.size": 32,
+    "data.steps": 120,
+    "data.frames": 1,
+    "data.num_frames": 1,
+    "data.stride": 0,
+    "data.masses": (10.0,),
+    "model.backbone": "resnet18",
+    "model.head": "mean",
+    "model.frame_size": 32,
+    "train.epochs": 1,
 }
 # Of the error's length to the result's. Rounding flips ReLUs, which gradients show far more.
 TOLERANCES = {"float32": (1e-3, 2e-2), "bfloat16": (0.1, 0.5)}
