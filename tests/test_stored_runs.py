@@ -15,6 +15,7 @@ import vidjax
 FIXTURES = Path(__file__).parent / "fixtures"
 RUNS = [("1", f"sweep/{head}-*") for head in "rnn gru lstm transformer mean".split()]
 RUNS += [("2", name) for name in "frames moments fc mlp maps lrcn conv3d rbm".split()]
+RUNS += [("3", name) for name in "frozen tuned scratch".split()]
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def test_stored_runs_still_give_their_numbers(stored, version, pattern):
         assert found == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("version", ["1-wild"])
+@pytest.mark.parametrize("version", ["1-wild", "3-wild"])
 def test_a_stored_run_still_gives_its_estimates(stored, version):
     run, rows = vidjax.load_run(stored / version / "run"), table(stored / version / "expected.csv")
     assert len(rows) == 3
@@ -69,10 +70,10 @@ def test_an_unfinished_run_of_version_2_ends_as_it_would_have(stored, cli, tmp_p
     np.testing.assert_allclose(media.losses(run), expected, atol=2e-4)
 
 
-@pytest.mark.parametrize("name", ["moments", "frames"])
-def test_a_finished_run_of_version_2_is_scored_repeated_and_continued(stored, cli, tmp_path, name):
-    data = stored / "2/data"
-    run = with_its_data_at(stored / "2" / name, data, tmp_path / "run")
+@pytest.mark.parametrize("name", ["2/moments", "2/frames", "3/frozen", "3/tuned"])
+def test_a_finished_run_is_scored_repeated_and_continued(stored, cli, tmp_path, name):
+    data = (stored / name).parent / "data"
+    run = with_its_data_at(stored / name, data, tmp_path / "run")
     before = (run / "run.json").read_bytes()
     scores = cli("evaluate", run, "--data", data)[1]
     expected = document(run / "metrics.json")["test"]
@@ -84,6 +85,15 @@ def test_a_finished_run_of_version_2_is_scored_repeated_and_continued(stored, cl
         for folder in (run, longer["run"])
     ]
     assert splits[0] == splits[1] and (run / "run.json").read_bytes() == before
+
+
+def test_the_kept_epochs_of_a_stored_run_are_scored(stored, cli, tmp_path):
+    data = stored / "3/data"
+    run = with_its_data_at(stored / "3/frozen", data, tmp_path / "run")
+    listing, metrics = run / "data.json", document(run / "metrics.json")
+    listing.write_text(listing.read_text().replace("/example/data", str(data)))
+    scores = cli("evaluate", run, "--checkpoint", metrics["best_epoch"])[1]
+    assert scores["confusion"] == metrics["test"]["confusion"]
 
 
 def test_a_run_of_version_1_annotates(stored, cli, tmp_path):

@@ -1,4 +1,4 @@
-"""Backbones small enough to train dozens of runs with."""
+"""Backbones small enough to train dozens of runs with. Stored runs pin these classes' code."""
 
 from flax import nnx
 
