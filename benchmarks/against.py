@@ -65,7 +65,7 @@ def demo(duel: Duel) -> Iterator[Row]:
     seconds: dict[str, list[float]] = {side: [] for side in SIDES}
     for side in SIDES * duel.rounds:
         scratch = Path(tempfile.mkdtemp(dir=duel.folder))
-        flags = ["--config", "configs/cloth_densenet121_tf.py:small", "--workdir", scratch / "run"]
+        flags = ["--config=configs/cloth_densenet121_tf.py:small", f"--workdir={scratch}/run"]
         start = time.perf_counter()
         subprocess.run(
             [sys.executable, "launch.py", *flags],

@@ -130,6 +130,18 @@ def test_a_garment_that_touches_a_person_counts_all_the_while(tmp_path, scene):
     assert garment["colours"] == ["yellow"] and garment["start"] < 8 and garment["attention"] > 8
 
 
+def test_someone_who_has_vanished_owns_no_garment_larger_than_themselves(tmp_path):
+    def leaves_by_a_door(frame, time):
+        if time < 7:
+            put(frame, FIGURE, np.interp(time, [3.5, 5.5], [-20, 90]), 130)
+        elif time > 9:
+            put(frame, np.full((80, 100, 3), TROUSERS, np.uint8), 195, 130)
+
+    video = film(tmp_path / "a.mp4", 14, leaves_by_a_door)
+    (garment,) = vidjax.find_garments(video, tmp_path, None, upright_figures)["garments"]
+    assert garment["colours"] == ["blue"] and garment["start"] < 10
+
+
 @pytest.mark.parametrize("clip", ["s1_15", "s2_13"])
 def test_a_real_fall_gives_no_garment(real_data, tmp_path, clip):
     video = real_data / f"falls/videos/Fall/{clip}.mp4"

@@ -70,7 +70,9 @@ class _Body:
     def may_own(self, box: Box, extent: Box, pixels: Pixels, now: float) -> bool:
         if not (self.is_real or self.looks_in_foreground):
             return False
-        if len(pixels) > _LARGEST_ALIKE * self.area:
+        # A box may hold little of someone in view. One who has vanished owns nothing that large.
+        largest = _LARGEST_ALIKE if self.seen == now else _LARGEST_PART
+        if len(pixels) > largest * self.area:
             return False
         gap = geometry.gap(extent, self.box) - _MARGIN * self.size
         is_there = self.is_real and self.seen == now
