@@ -23,7 +23,7 @@ from vidjax.video import write_video
 from vidjax.video.container import packets
 from vidjax.video.footage import Footage, Picture
 
-SEEDS = {"tune": [*range(13), *range(14, 24), 26, 29, 32], "test": range(102, 111)}
+SEEDS = {"tune": [*range(13), *range(14, 24), 26, 29, *range(32, 49)], "test": range(102, 111)}
 SUBJECTS = {"falls-tune": "12", "falls": "34"}  # of GMDCSA24, each filmed in a room of their own
 
 

@@ -130,6 +130,26 @@ def test_a_garment_that_touches_a_person_counts_all_the_while(tmp_path, scene):
     assert garment["colours"] == ["yellow"] and garment["start"] < 8 and garment["attention"] > 8
 
 
+@pytest.mark.parametrize(("stripe", "count"), [(CLOTH, 1), (TROUSERS, 0)], ids=["garment", "limb"])
+def test_beside_an_upright_person_only_what_is_all_in_their_colours_is_theirs(
+    tmp_path, stripe, count
+):
+    thing = np.tile(np.uint8([TROUSERS] * 8 + [stripe] * 4)[:, None], (3, 44, 1))
+
+    def stands(frame, time):
+        put(frame, FIGURE, np.interp(time, [3.2, 4.2], [-20, 160]), 130)
+        if time >= 7:
+            put(frame, thing, 197, 105)
+
+    def below_the_head(frame):
+        return [[*box[:3], box[1] + len(FIGURE)] for box in figures(frame, [HEAD])]
+
+    found = vidjax.find_garments(
+        film(tmp_path / "a.mp4", 12, stands), tmp_path, None, below_the_head
+    )
+    assert len(found["garments"]) == count
+
+
 def test_someone_who_has_vanished_owns_no_garment_larger_than_themselves(tmp_path):
     def leaves_by_a_door(frame, time):
         if time < 7:

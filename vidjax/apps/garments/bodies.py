@@ -26,6 +26,9 @@ _REACH = 0.6  # how far beyond their box a person's parts may be, as a share of 
 _MARGIN = 0.05  # likewise, of what touches their box
 # Of the area of a person's box: the largest part of them, and the largest that has their colours.
 _LARGEST_PART, _LARGEST_ALIKE = 1.5, 4.0
+# The share of a part that is in its owner's colours. To the side of a box that can be trusted,
+# there is at most a limb, whose colours the box has shown.
+_OWN, _OWN_ASIDE = 0.5, 0.8
 _SHRINKS = 0.9  # how much of their size and area a person keeps at a look with a smaller box
 _LEAST_FOREGROUND = 0.15  # of a person's box, or else they have been learnt as part of the room
 _REAL_AFTER = 4  # doubtful detections in the foreground that make a real person
@@ -62,10 +65,10 @@ class _Body:
     # The things in whose place they were first detected, while these account for their pixels.
     suspects: list[Track] = dataclasses.field(default_factory=list)
 
-    def has_colours_of(self, pixels: Pixels) -> bool:
+    def share_in_own_colours(self, pixels: Pixels) -> float:
         """A colour that they have had only for a while is that of something they held."""
         is_own = (self.first_looks_with > 0) | (self.looks_with > self.looks / 2)
-        return bool(colours.counts(pixels)[is_own].sum() > len(pixels) / 2)
+        return float(colours.counts(pixels)[is_own].sum() / max(len(pixels), 1))
 
     def may_own(self, box: Box, extent: Box, pixels: Pixels, now: float) -> bool:
         if not (self.is_real or self.looks_in_foreground):
@@ -82,7 +85,10 @@ class _Body:
         is_beside = box[2] < self.box[0] or box[0] > self.box[2]
         if self.well_seen and is_beside and gap > 1:
             return False
-        return geometry.gap(box, self.box) < _REACH * self.size and self.has_colours_of(pixels)
+        is_aside = not self.box[0] <= geometry.centre(box)[0] <= self.box[2]
+        least = _OWN_ASIDE if self.well_seen and is_aside else _OWN
+        is_in_reach = geometry.gap(box, self.box) < _REACH * self.size
+        return is_in_reach and self.share_in_own_colours(pixels) > least
 
 
 class _Part(NamedTuple):
