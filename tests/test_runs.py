@@ -213,7 +213,8 @@ def test_a_harmed_run_gets_a_message(trained, tmp_path, harm, message):
 @pytest.mark.parametrize(
     "name", ["try [v2]", "a*b? **", "100% #1|2", "猫 'x'\\y", "a\nb", "\udcff"]
 )
-def test_any_legal_name_holds_a_run(colours, trained, tmp_path, name):
+def test_any_legal_name_holds_a_run(colours, trained, tmp_path, caplog, name):
+    caplog.set_level("ERROR", "vidjax")  # pytest-xdist cannot send a log that is not UTF-8.
     run = vidjax.train(media.config(colours), tmp_path / name)
     video = colours / "red/red0.mp4"
     media.assert_close(run.predict(video), vidjax.load_run(trained).predict(video))
