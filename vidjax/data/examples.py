@@ -34,10 +34,19 @@ class Example:
     start: float = 0.0  # in seconds since the recording's first frame
     end: float | None = None  # None is the end of the recording
     value: float | None = None  # a number behind the class, for a task that estimates it
+    tags: tuple[str, ...] | None = None  # all the labels that apply, if there may be several
 
     def __post_init__(self) -> None:
         if isinstance(self.path, os.PathLike):
             object.__setattr__(self, "path", os.fspath(self.path))
+        if isinstance(self.tags, list | tuple | set | frozenset):
+            object.__setattr__(self, "tags", tuple(sorted(set(self.tags), key=str)))
+            object.__setattr__(self, "label", "; ".join(map(str, self.tags)))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Returns its tags, or else its one class."""
+        return (self.label,) if self.tags is None else self.tags
 
     @property
     def target(self) -> str | float:
@@ -95,10 +104,12 @@ class Listing:
     leaky: bool = False  # split at random, with no regard for groups or identical files
     grouped_by: str = ""  # where the groups came from, such as "the column subject"
     generated: bool = False  # its builder made the files, so it knows which are related
+    reading: str = ""  # one sentence on how the data was read
+    unused: list[str] = dataclasses.field(default_factory=list)  # files and columns
 
     @property
     def classes(self) -> list[str]:
-        labels = {example.label for example in self.examples}
+        labels = {label for example in self.examples for label in example.labels}
         known = [name for name in self.class_order if name in labels]
         return known + sorted(labels.difference(known), key=natural)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from vidjax.base.errors import UserError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _HISTORY_COLUMNS = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 
@@ -26,15 +26,26 @@ def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
             f"{folder} has format version {version}, and this vidjax reads up to "
             f"{FORMAT_VERSION}. Upgrade vidjax."
         )
-    if version == FORMAT_VERSION:
-        return stored if "precision" in stored else stored | {"precision": _precision(stored)}
+    if version < 3:
+        stored = _as_version_3(stored, folder)
+    if version < 4:
+        stored = _as_version_4(stored)
+    return stored
+
+
+def _as_version_4(stored: dict[str, Any]) -> dict[str, Any]:
+    precision = stored.get("precision") or _precision(stored)
+    return stored | {"format_version": 4, "precision": precision}
+
+
+def _as_version_3(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     task = _task(stored)
-    if version == 1:
+    if stored["format_version"] == 1:
         calibrated = task["name"] == "class" or (folder / "calibration.safetensors").exists()
     else:
         calibrated = "temperature" in stored
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": 3,
         "classes": stored["classes"],
         "task": task | {"settings": {}},
         "preprocessing": stored["preprocessing"] | {"direct_scaling": True},
