@@ -39,7 +39,7 @@ def _listing(path: Path, data: ConfigDict, scoring: bool) -> Listing:
     segment_tables = matches.find_tables(path)
     if segment_tables:
         return _named(matches.listing(segment_tables, check, scoring))
-    found = layouts.discover(path, data.split, scoring)
+    found = layouts.discover(path, layouts.Options.of(data, scoring))
     if data.only_scenes and not all(map(_scene, found.classes)):
         # The tables are read again only to name the line that is wrong.
         for table in [label_table.read(path)] if path.is_file() else layouts.label_tables(path):

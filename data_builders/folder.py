@@ -14,7 +14,7 @@ class Builder(VideoBuilder):
 
     @classmethod
     def list_examples(cls, data: ConfigDict) -> Listing:
-        return layouts.discover(layouts.existing(data.path), data.split)
+        return layouts.discover(layouts.existing(data.path), layouts.Options.of(data))
 
     @classmethod
     def has_official_lists(cls, data: ConfigDict) -> bool:

@@ -17,7 +17,7 @@ def listed(folder, count=24, scoring=False, **columns):
         cells = [f"{row}.mp4", "ab"[row % 2], *(value(row) for value in columns.values())]
         lines.append(",".join(map(str, cells)))
     (folder / "labels.csv").write_text("\n".join(lines))
-    return layouts.discover(folder, scoring=scoring)
+    return layouts.discover(folder, layouts.Options(scoring=scoring))
 
 
 def sizes(listing):

@@ -30,6 +30,8 @@ def default(builder: str = "folder") -> ConfigDict:
         group_pattern="auto",
         near_duplicates=10,
         split=1,
+        columns=(),
+        class_level=0,
         classes=(),
     )
     config.augment = dict(views=None, rotation=0.0, shift=0.0, zoom=0.0, flip=False)

@@ -13,7 +13,7 @@ _KEYS_BY_RANGE = {
     Range(1, 32, "from 1 to 32"): "test.clips test.crops",
     Range(0, 1024, "from 0 to 1024"): "model.frame_size",
     AT_LEAST_0: "data.stride data.duration data.folds data.fold augment.views train.weight_decay "
-    "data.test_folds train.patience train.keep_every adapt.weight sweep.samples",
+    "data.class_level data.test_folds train.patience train.keep_every adapt.weight sweep.samples",
     ABOVE_0: "train.learning_rate train.backbone_rate background.memory background.threshold "
     "people.near garment.forget",
     Range(0.04, 5, "from 0.04 to 5 seconds"): "background.warm_up people.interval garment.confirm",

@@ -37,7 +37,7 @@ class VideoBuilder(abc.ABC):
     @staticmethod
     def any_layout(path: Path, data: ConfigDict) -> Listing:
         """Reads data to score in whichever of the usual layouts it has."""
-        return layouts.discover(path, data.split, scoring=True)
+        return layouts.discover(path, layouts.Options.of(data, scoring=True))
 
     @classmethod  # noqa: B027  (Most builders have nothing to make.)
     def create_files(cls, data: ConfigDict) -> None:

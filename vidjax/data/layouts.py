@@ -7,8 +7,10 @@ from pathlib import Path
 
 from vidjax.base.errors import UserError
 from vidjax.base.registry import Lazy, Registry
-from vidjax.data.examples import LeftOut, Listing
+from vidjax.data import sheets
+from vidjax.data.examples import Example, LeftOut, Listing
 from vidjax.data.formats import class_folders, label_table, listed, records, table_search, ucf101
+from vidjax.data.formats.options import DEFAULT, Options
 from vidjax.data.formats.rows import Table
 from vidjax.video import find_media, is_media
 
@@ -34,21 +36,18 @@ def _without_dots(path: Path) -> Path:
     return path.resolve() if ".." in path.parts else path.absolute()
 
 
-def discover(path: Path, ucf_split: int = 1, scoring: bool = False) -> Listing:
-    """Lists a label table, records, or a folder in any of the layouts that docs/data.md describes.
-
-    With `scoring`, the data will not be split, so it may have however few groups.
-    """
+def discover(path: Path, options: Options = DEFAULT) -> Listing:
+    """Lists a label table, records, or a folder in any of the layouts that docs/data.md describes."""
     path = _without_dots(path)
     if path.is_file():
         if is_media(path):
             raise UserError(f"{path} is one video or still. Give a folder of them, or a table.")
-        return listed.listing([label_table.read(path)], scoring)
+        return listed.listing([label_table.read(path)], options.scoring)
     if records.is_records(path):
         return records.listing(path)
     lists = ucf101.find_lists(path)
     if lists:
-        return ucf101.listing(path, lists, ucf_split)
+        return ucf101.listing(path, lists, options.split)
     media = find_media(path)
     if not media:
         records.refuse_records_without_index(path)
@@ -58,9 +57,9 @@ def discover(path: Path, ucf_split: int = 1, scoring: bool = False) -> Listing:
             return found
     tables = table_search.tables_in(path, media)
     if tables:
-        return _from_tables(path, media, tables, scoring)
+        return _from_tables(path, media, tables, options.scoring)
     table_search.refuse_nested_tables(path, media)
-    found = class_folders.listing(path, media)
+    found = class_folders.listing(path, media, options.class_level)
     if not found.examples:
         raise UserError(
             f"{path} has no videos or stills in class folders (such as {path / 'cats' / 'a.mp4'}), "
@@ -68,6 +67,26 @@ def discover(path: Path, ucf_split: int = 1, scoring: bool = False) -> Listing:
         )
     class_folders.check_classes(path, found)
     return found
+
+
+def segments_of(table: Path, videos: Sequence[Path], options: Options = DEFAULT) -> list[Example]:
+    """Returns what a table says of these videos. Its rows for other videos are passed over.
+
+    Each example's path is one of `videos`, as given. For one video, no path column is needed.
+    """
+    sheet = sheets.read_sheet(table, label_table.COLUMNS, ["path"] if len(videos) == 1 else [])
+    if "path" in sheet.places:
+        names = sheet.column(sheet.places["path"])
+    else:
+        names = [videos[0].name] * len(sheet.rows)
+    rows = label_table.tidied(label_table.from_sheet(sheet, names)).rows
+    return [
+        Example(f"{row.path}, line {row.line}", str(video), row.label, start=start, end=end)
+        for video in videos
+        for row in rows
+        if Path(row.path).name in (video.name, video.stem)
+        for start, end in [row.span]
+    ]
 
 
 def label_tables(folder: Path) -> list[Table]:

@@ -29,7 +29,9 @@ def listed(name: str, classes: list[str], group_pattern: str) -> list[Example]:
     }
     if not (has_table or folders & set(map(normalize_label, classes))):
         return [_unlabelled(file, path) for file in media]
-    found = with_groups(layouts.discover(path, scoring=True), group_pattern, strict=False)
+    found = with_groups(
+        layouts.discover(path, layouts.Options(scoring=True)), group_pattern, strict=False
+    )
     return _labelled(found, classes) + [_unlabelled(Path(f.path), path) for f in found.ignored]
 
 

@@ -31,7 +31,7 @@ class _Place:
     problem: str = ""  # why they are left out
 
 
-def listing(root: Path, media: Sequence[Path]) -> Listing:
+def listing(root: Path, media: Sequence[Path], class_level: int = 0) -> Listing:
     """Lists the videos and stills below `root` by the folders that they lie in."""
     names = [composed(file.relative_to(root).as_posix()) for file in media]
     folders = [tuple(name.split("/")[:-1]) for name in names]
