@@ -25,7 +25,7 @@ def test_a_run_learns_and_records_itself(trained):
         6,
         1,
     )
-    assert metrics["baselines"] == {"majority": 1 / 3, "nearest_thumbnail": 1}
+    assert metrics["baselines"] == {"majority": 1 / 3, "nearest_thumbnail": 1, "linear_probe": 1}
     assert (manifest["format_version"], manifest["classes"]) == (4, ["blue", "green", "red"])
     (start,) = manifest["starts"]
     assert shlex.split(start["command"]) == sys.orig_argv

@@ -93,10 +93,14 @@ def trained(run: Document) -> str:
     titles = {"test": "Test accuracy", "target": "Target", "target_unadapted": "Without adaptation"}
     lines = "\n".join(scores(title, run[key]) for key, title in titles.items() if key in run)
     baselines = run["baselines"]
+    probes = {"linear_probe": "linear probe", "linear_probe_target": "on the target"}
+    probed = [
+        f", {name} {baselines[k]:.1%}" for k, name in probes.items() if baselines.get(k) is not None
+    ]
     return (
         f"{lines}\n"
         f"Baselines: majority class {baselines['majority']:.1%}, "
-        f"nearest thumbnail {baselines['nearest_thumbnail']:.1%}\n"
+        f"nearest thumbnail {baselines['nearest_thumbnail']:.1%}{''.join(probed)}\n"
         f"Run:    {run['run']}\nReport: {run['report']}"
     )
 

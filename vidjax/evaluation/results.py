@@ -10,6 +10,7 @@ from vidjax.data import unseen
 from vidjax.data.examples import Dataset, Example
 from vidjax.data.qualifications import are_independent, qualifications
 from vidjax.evaluation import baselines, report
+from vidjax.evaluation.probe import RunProbe
 from vidjax.runs.loading import load_run
 from vidjax.runs.run import Run
 from vidjax.tasks.base import Predictions, Task
@@ -31,6 +32,7 @@ def write_results(
         "baselines": {
             "majority": baselines.majority(train, test),
             "nearest_thumbnail": baselines.nearest_thumbnail(dataset, run.sampler),
+            **_probe_scores(run, dataset),
         },
         "best_epoch": best_epoch,
         "temperature": float(run.calibration.get("temperature", 1)),
@@ -59,8 +61,7 @@ def _score_other_domain(run: Run, dataset: Dataset) -> dict[str, Any]:
     if not dataset.target:
         return {}
     write_predictions(run.folder.target, run.task, dataset.target, run.score(dataset.target))
-    tuned_on = run.spec.weights.held_out_from("test")
-    labelled = [e for e in dataset.target if e.label and not e.fingerprints & tuned_on]
+    labelled = _scored_target(run, dataset)
     if not labelled:
         return {}
     runs = {"target": run, "target_unadapted": load_run(run.folder.unadapted)}
@@ -68,6 +69,21 @@ def _score_other_domain(run: Run, dataset: Dataset) -> dict[str, Any]:
         name: qualified_metrics(run.task, one.score(labelled), labelled, dataset)
         for name, one in runs.items()
     }
+
+
+def _scored_target(run: Run, dataset: Dataset) -> list[Example]:
+    tuned_on = run.spec.weights.held_out_from("test")
+    return [e for e in dataset.target if e.label and not e.fingerprints & tuned_on]
+
+
+def _probe_scores(run: Run, dataset: Dataset) -> dict[str, float | None]:
+    """A run without pretrained features has no probe, and so scores of None."""
+    probe = RunProbe.of(run, dataset, "class")
+    splits = {
+        "linear_probe": dataset.split("test"),
+        "linear_probe_target": _scored_target(run, dataset),
+    }
+    return {name: probe and probe.score(examples) for name, examples in splits.items() if examples}
 
 
 def write_predictions(

@@ -96,6 +96,7 @@ def _row(workdir: Path, trial: Trial, error: str | None) -> Row:
         "test_accuracy": test["accuracy"],
         **dict(zip(("test_low", "test_high"), test["accuracy_interval"], strict=True)),
         "test_macro_f1": test["macro_f1"],
+        "linear_probe": None,  # A trial from an earlier release has none.
         **results["baselines"],
         "best_epoch": results["best_epoch"],
         **{f"test_{name}": score for name, score in test.get("estimate", {}).items()},
@@ -115,6 +116,7 @@ def _setting(setting: dict[str, Any], rows: Sequence[dict[str, Any]]) -> dict[st
         deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
         return {"mean": float(np.mean(values)), "deviation": deviation, "values": values}
 
+    is_probed = all(row["linear_probe"] is not None for row in rows)
     return {
         "name": setting_name(setting) + (" (leaky)" if rows[0]["leaky"] else ""),
         "setting": setting,
@@ -122,6 +124,7 @@ def _setting(setting: dict[str, Any], rows: Sequence[dict[str, Any]]) -> dict[st
         "validation": spread("validation_accuracy"),
         "validation_loss": spread("validation_loss")["mean"],
         "test": spread("test_accuracy"),
+        "linear_probe": spread("linear_probe")["mean"] if is_probed else None,
         "nearest_thumbnail": spread("nearest_thumbnail")["mean"],
     }
 
