@@ -10,10 +10,11 @@ from media import document, table
 from scipy import ndimage
 
 import vidjax
-from vidjax.apps import cues, segments, tracks, tuning, windows
+from vidjax.apps import cues
 from vidjax.apps.annotate import annotate
 from vidjax.cli.main import main
 from vidjax.data.sampler import Sampler
+from vidjax.evaluation.timelines import segments, tracks, tuning, windows
 from vidjax.features.extractor import Extractor
 from vidjax.runs.ensemble import Ensemble
 from vidjax.video.edit import write_edit

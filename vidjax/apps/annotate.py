@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from vidjax.apps import cues, segments, timeline, tracks
-from vidjax.apps.tracks import Track
+from vidjax.apps import cues
 from vidjax.base import outputs, progress, storage
 from vidjax.base.errors import UserError, check_number
+from vidjax.evaluation.timelines import segments, timeline, tracks
+from vidjax.evaluation.timelines.tracks import Track
 from vidjax.runs.ensemble import Runs, load_ensembles, side_by_side
 from vidjax.video import draw
 from vidjax.video.edit import write_edit

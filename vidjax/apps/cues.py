@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from vidjax.apps.segments import Segment
 from vidjax.base import storage
 from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.examples import find_class, normalize_label
+from vidjax.evaluation.timelines.segments import Segment
 
 _COLUMNS = {
     "class": ["class", "classname", "label", "activity", "action"],

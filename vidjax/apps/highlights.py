@@ -4,7 +4,7 @@ import itertools
 import statistics
 from collections.abc import Collection, Sequence
 
-from vidjax.apps.segments import Segment
+from vidjax.evaluation.timelines.segments import Segment
 
 Play = list[Segment]  # shots that are kept or left together
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from vidjax.apps import highlights, keyframes, segments, timeline, windows
+from vidjax.apps import highlights, keyframes
 from vidjax.base import outputs, storage
 from vidjax.base.errors import UserError
 from vidjax.data.examples import find_class
 from vidjax.evaluation import pages
+from vidjax.evaluation.timelines import segments, timeline, windows
 from vidjax.runs.run import Run
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage, Frame, Picture

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from vidjax.apps.garments import colours, geometry, journal
-from vidjax.apps.timeline import clock
 from vidjax.base import storage
 from vidjax.evaluation import pages
+from vidjax.evaluation.timelines.timeline import clock
 from vidjax.video.footage import Picture
 
 _PERIODS, _HEAT_STEP, _RANKED = 24, 4, 60

@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from vidjax.apps.segments import UNKNOWN, Segment
 from vidjax.evaluation import pages
+from vidjax.evaluation.timelines.segments import UNKNOWN, Segment
 
 
 def clock(seconds: float) -> str:

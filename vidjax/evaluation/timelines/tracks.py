@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from vidjax.apps import segments, tuning, windows
 from vidjax.base import storage
+from vidjax.evaluation.timelines import segments, tuning, windows
 from vidjax.runs.ensemble import Ensemble
 from vidjax.video.footage import Footage
 from vidjax.video.shots import Shot

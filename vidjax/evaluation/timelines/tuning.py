@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from vidjax.apps import segments
 from vidjax.base.errors import UserError
+from vidjax.evaluation.timelines import segments
 from vidjax.runs.run import Run
 
 # A window as long as a training clip would nearly always straddle two events of that length.

@@ -1,0 +1,1 @@
+"""Labels over time: sliding a run over a recording, and scoring what it finds there."""
