@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default("cloth")
+    config.data.framing = "centre"
     config.data.update(scene="freefall", test_fraction=400 / 1280)
     config.data.update(mesh=24, size=224, steps=960, frames=960, masses=(10.0, 20.0, 30.0, 40.0))
     config.data.update(num_frames=320, stride=3)

@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default("cloth_wild")
+    config.data.framing = "centre"
     config.data.update(mesh=16, size=128, duration=1.5, num_frames=32)
     config.data.update(train_videos=48_000, validation_videos=1000, test_videos=1000)
     config.model.update(backbone="none", head="motion", frame_size=64, width=64, dropout=0.0)

@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default("cricket")
+    config.data.framing = "centre"
     config.data.num_frames = 4
     config.model.update(backbone="resnet152", finetune_from="layer4")
     config.model.update(head="fc", depth=2, hidden=512, dropout=0.3)

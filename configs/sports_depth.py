@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default()
+    config.data.framing = "centre"
     config.data.num_frames = 4
     config.model.update(backbone="resnet50", head="mean", standardize=True)
     config.train.update(epochs=20, learning_rate=1e-3, schedule="cosine")

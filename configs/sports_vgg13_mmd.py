@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default()
+    config.data.framing = "centre"
     config.data.num_frames = 4
     config.model.update(backbone="vgg13", finetune_from="block3")
     config.model.update(head="fc", depth=2, hidden=256, standardize=True)

@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default("ucf101")
+    config.data.framing = "centre"
     config.data.num_frames = 40
     config.model.update(backbone="inceptionv3", head="lstm", hidden=512, standardize=True)
     config.train.update(epochs=100, patience=5)

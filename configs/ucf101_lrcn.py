@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default("ucf101")
+    config.data.framing = "centre"
     config.data.num_frames = 40
     config.augment.update(shift=0.1, zoom=0.1, flip=True)
     config.model.update(backbone="none", head="lrcn", frame_size=80, width=32, depth=2, hidden=256)

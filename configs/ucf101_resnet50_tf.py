@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = base.default()
+    config.data.framing = "centre"
     config.data.update(builder="ucf101", num_frames=8 if base.is_small(preset) else 40)
     config.model.update(backbone="resnet50", head="transformer")
     # Chosen by cross-validation within split 1's training clips: docs/results.md has the method.

@@ -106,6 +106,7 @@ def viewed(colours, tmp_path_factory):
     for old, new in [("red", "Red"), ("green", "green"), ("blue", "blue")]:
         shutil.copytree(colours / old, folder / "data" / new)
     keys = dict(test__clips=2, test__crops=3, model__head="conv3d", model__hidden=4)
+    keys["data__framing"] = "centre"
     keys |= dict(data__test_fraction=0.3)
     assert main(train_command(folder / "data", folder / "run", **keys)) == 0
     return folder / "run"

@@ -9,6 +9,7 @@ from av.video.reformatter import Interpolation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from media import encode, numbered, numbers, still
+from PIL import Image
 
 from vidjax import read_video
 from vidjax.base import cache
@@ -146,7 +147,7 @@ def test_converting_only_the_square_changes_no_pixel(
     noise = np.random.RandomState(0).randint(0, 255, (1, 2 * shape[0], 2 * shape[1], 3), np.uint8)
     video = encode(tmp_path_factory.mktemp("square") / "a.mp4", noise, prepare=prepare)
     side = 2 * min(shape)
-    expected = resize.square(read_video(video).frames[0], side, crop)
+    expected = resize.square(read_video(video).frames[0], side, resize.Framing(crop))
     np.testing.assert_array_equal(read_video(video, size=side, crop=crop).frames[0], expected)
 
 
@@ -159,3 +160,23 @@ def test_a_late_stretch_is_found_without_reading_up_to_it(tmp_path, monkeypatch,
     clip = read_video(video, 5, start=50, end=51)
     assert numbers(clip.frames) == [1252, 1257, 1262, 1267, 1272]
     assert len(demuxed) < 200 or name == "a.h264"  # A bare stream has no stamps to seek by.
+
+
+@pytest.mark.parametrize("shape", [(48, 160), (160, 48)])
+def test_the_whole_frame_keeps_what_lies_at_its_far_side(tmp_path, shape):
+    frames = np.zeros((3, *shape, 3), np.uint8)
+    frames[:, -40:, -40:] = 255
+    video = encode(tmp_path / "a.mp4", frames)
+    whole, centre = Sampler(2, whole=True), Sampler(2)
+    assert whole.read(video, 32).frames[:, -4:, -4:].min() > 240
+    assert centre.read(video, 32).frames.max() < 15
+    decoded = read_video(video).frames
+    np.testing.assert_array_equal(whole.take(decoded, 25, 32).frames, whole.read(video, 32).frames)
+
+
+@pytest.mark.parametrize("name", ["bilinear", "bicubic"])
+def test_frames_are_scaled_as_pillow_scales_them(name):
+    noise = np.random.default_rng(0).integers(0, 255, (50, 70, 3), np.uint8)
+    expected = Image.fromarray(noise).resize((32, 32), Image.Resampling[name.upper()])
+    scaled = Sampler(1, whole=True, interpolation=name).resize(noise, 32)
+    np.testing.assert_array_equal(scaled, expected)

@@ -44,6 +44,8 @@ def explain(
         heat = gradcam.heat(run, run.sampler.read(video, run.spec.input_size), label)
         weights, clip = heat.sum(axis=(1, 2)), run.sampler.read(video, SIZE)
 
+        seen = run.sampler.framing.box(*clip.source_size)
+
         title = f"{label}: {prediction['probabilities'][label]:.0%}"
         strengths = heat / (heat.max() or 1)
         tinted = [_tinted(*pair) for pair in zip(clip.frames, strengths, strict=True)]
@@ -53,20 +55,24 @@ def explain(
         "label": label,
         "probability": prediction["probabilities"][label],
         "frames": [
-            {"time": float(time), "weight": float(cells.sum()), "box": _hottest(cells, clip)}
+            {"time": float(time), "weight": float(cells.sum()), "box": _hottest(cells, seen)}
             for time, cells in zip(clip.times, heat, strict=True)
         ],
         "files": {kind: str(writer.folder / name) for kind, name in FILES.items()},
     }
 
 
-def _hottest(cells: Float[np.ndarray, "height width"], clip: Clip) -> list[float] | None:
-    """Returns the cell with the most evidence, in the upright video's pixels."""
+def _hottest(cells: Float[np.ndarray, "height width"], seen: Sequence[int]) -> list[float] | None:
+    """Returns the cell with the most evidence, in the upright video's pixels.
+
+    `seen` is the left, top, width and height of the part that the cells cover.
+    """
     if not cells.any():
         return None
-    side, place = min(clip.source_size), np.unravel_index(cells.argmax(), cells.shape)[::-1]
-    corner = (np.array(clip.source_size) - side) / 2 + np.array(place) * side / len(cells)
-    return np.append(corner, corner + side / len(cells)).round(1).tolist()
+    place = np.unravel_index(cells.argmax(), cells.shape)[::-1]
+    cell_size = np.array(seen[2:]) / cells.shape[::-1]
+    corner = np.array(seen[:2]) + np.array(place) * cell_size
+    return np.append(corner, corner + cell_size).round(1).tolist()
 
 
 def _tinted(frame: Picture, cells: Float[np.ndarray, "height width"]) -> Picture:

@@ -261,7 +261,13 @@ def features(args: Namespace) -> Result:
     inputs = [args.video, args.weights]
     with outputs.claim_file(args.out, [".npz"], inputs=inputs, overwrite=args.overwrite) as writer:
         embed = vidjax.load_backbone(args.backbone, args.weights)
-        clip = vidjax.read_video(args.video, args.num_frames, embed.input_size, stride=args.stride)
+        clip = vidjax.read_video(
+            args.video,
+            args.num_frames,
+            embed.input_size,
+            stride=args.stride,
+            interpolation=embed.interpolation,
+        )
         values = embed(clip.frames)
         with writer.scratch(args.out.name).open("wb") as file:
             np.savez(file, features=values, times=clip.times)

@@ -15,10 +15,12 @@ from vidjax.data.examples import Example
 from vidjax.data.recordings import recording
 from vidjax.video import Clip, Encoded, container, decode, picture, read_video, sample
 from vidjax.video.footage import Frame
-from vidjax.video.resize import Picture, Square
+from vidjax.video.resize import Framing, Picture, Square
 
 # Times in a table are rounded, so a stretch may end up to so many seconds after its video.
 _LATE_END = 1.0
+
+FRAMINGS = ("whole", "centre")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,9 +30,11 @@ class Sampler:
     num_frames: int
     stride: int = 0
     duration: float = 0  # seconds at the start to which the clip is cut, if not 0
-    offset: float | None = None  # this and `crop` are as in `read_video`
+    offset: float | None = None  # this and the rest are as in `read_video`
     crop: float = 0.5
-    direct_scaling: bool = False  # as in `read_video`: for thumbnails, and older releases' runs
+    direct_scaling: bool = False  # for thumbnails, and older releases' runs
+    whole: bool = False
+    interpolation: str = "area"
 
     @classmethod
     def of(cls, settings: Mapping[str, Any] | ConfigDict) -> "Sampler":
@@ -40,6 +44,8 @@ class Sampler:
             settings["stride"],
             settings.get("duration", 0),
             direct_scaling=settings.get("direct_scaling", False),
+            whole=settings["framing"] == "whole",
+            interpolation=settings.get("interpolation", "area"),
         )
 
     @property
@@ -49,7 +55,13 @@ class Sampler:
             "stride": self.stride,
             "duration": self.duration,
             "direct_scaling": self.direct_scaling,
+            "framing": "whole" if self.whole else "centre",
+            "interpolation": self.interpolation,
         }
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(float(self.crop), self.whole, self.interpolation, self.direct_scaling)
 
     def views(self, clips: int, crops: int) -> list["Sampler"]:
         """Returns samplers for so many places in time, each at so many along the longer side."""
@@ -76,9 +88,8 @@ class Sampler:
             stride=self.stride or None,
             duration=self.duration or None,
             offset=self.offset,
-            crop=self.crop,
             thorough=thorough,
-            direct_scaling=self.direct_scaling,
+            **dataclasses.asdict(self.framing),
         )
         if end is not None and clip.duration and end > clip.duration + _LATE_END:
             cause = f"lasts {clip.duration:.2f} s, but a stretch of it ends at {end:g} s"
@@ -112,11 +123,11 @@ class Sampler:
 
     def resize(self, frame: Picture, size: int) -> Square:
         """Returns one upright, full-size RGB frame as a model sees it."""
-        return picture.resized(frame, size, self.crop, self.direct_scaling)
+        return picture.resized(frame, size, self.framing)
 
     def convert(self, frame: Frame, size: int) -> Square:
         """Returns a frame of `Footage` as a model sees it."""
-        return frame.rgb(size, self.crop, self.direct_scaling)
+        return frame.rgb(size, self.framing)
 
     def span(self, example: Example) -> float:
         """Returns the seconds that `num_frames` cover at the pace at which it is sampled."""
@@ -140,4 +151,4 @@ class Sampler:
     def key(self) -> tuple[Any, ...]:
         """Returns all that decides which pixels a model sees, for the keys of caches."""
         choice = (self.num_frames, self.stride, float(self.duration), self.offset)
-        return decode.VERSION, *choice, float(self.crop), self.direct_scaling
+        return decode.VERSION, *choice, *dataclasses.astuple(self.framing)

@@ -18,6 +18,7 @@ class FrozenBackbone:
     def __init__(self, spec: ModelSpec):
         self.extractor = Extractor(spec)
         self.input_size = spec.input_size
+        self.interpolation = spec.architecture.abstract_backbone.interpolation
         self._min_size = spec.architecture.abstract_backbone.min_size
 
     def __call__(

@@ -104,6 +104,9 @@ class RunFolder:
             raise UserError(f"{self.path} is not a run folder: its run.json is not vidjax's.")
         return migrate.manifest(stored, self.path)
 
+    def read_config(self) -> dict[str, Any]:
+        return migrate.run_config(self.read(self.config))
+
     def read_dataset(self) -> Dataset:
         fields = migrate.dataset(self.read(self.data))
         for name in ("examples", "target"):

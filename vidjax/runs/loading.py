@@ -28,7 +28,7 @@ def load_run(path: str | Path | Run) -> Run:
 @progress.keeping_root_logger()
 def load_uncalibrated(folder: RunFolder) -> Run:
     manifest = folder.read_manifest()
-    config = loading.to_plain(loading.from_plain(folder.read(folder.config)))
+    config = loading.to_plain(loading.from_plain(folder.read_config()))
     spec, task = manifest_lib.read_model(folder)
     abstract = spec.build_abstract()
     model = arrays.replaced(abstract, folder.checkpoints.load_model(spec.checkpointed(abstract)))

@@ -35,7 +35,8 @@ def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _as_version_4(stored: dict[str, Any]) -> dict[str, Any]:
     precision = stored.get("precision") or _precision(stored)
-    return stored | {"format_version": 4, "precision": precision}
+    preprocessing = stored["preprocessing"] | {"framing": "centre", "interpolation": "area"}
+    return stored | {"format_version": 4, "precision": precision, "preprocessing": preprocessing}
 
 
 def _as_version_3(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -102,8 +103,16 @@ def config(stored: dict[str, Any], path: Path) -> dict[str, Any]:
 
     Naming the file as its own recipe keeps those from counting as the user's choices.
     """
+    if "sweep" not in stored:  # It is a user's own file, not a run's.
+        return stored
+    stored = run_config(stored)
     is_old = "recipe" not in stored and "attention_dropout" in stored.get("model", {})
-    return stored | {"recipe": str(path.absolute())} if is_old and "sweep" in stored else stored
+    return stored | {"recipe": str(path.absolute())} if is_old else stored
+
+
+def run_config(stored: dict[str, Any]) -> dict[str, Any]:
+    """Before version 4, a run saw the centre square of a fixed number of frames."""
+    return stored | {"data": {"framing": "centre"} | stored.get("data", {})}
 
 
 def checkpoint(stored: Mapping[str, np.ndarray], wanted: Mapping[str, Any]) -> dict[str, Any]:

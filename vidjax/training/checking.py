@@ -19,6 +19,7 @@ from vidjax.data import folds
 from vidjax.data.builder import VideoBuilder, load_builder
 from vidjax.data.examples import Example, Listing
 from vidjax.data.given import builder_of
+from vidjax.data.sampler import FRAMINGS
 from vidjax.models.precision import PRECISIONS
 from vidjax.models.spec import Architecture
 from vidjax.runs.manifest import TaskSpec, plugins_of
@@ -147,6 +148,7 @@ def _check_values(values: Values) -> None:
     look_up(optimizers.SCHEDULES, values["train.schedule"], "train.schedule")
     look_up(dict.fromkeys(PRECISIONS), values["train.precision"], "train.precision")
     look_up(dict.fromkeys(sharding.STRATEGIES), values["train.sharding"], "train.sharding")
+    look_up(dict.fromkeys(FRAMINGS), values["data.framing"], "data.framing")
     if 0 < values["model.frame_size"] < 32:
         raise UserError("model.frame_size must be at least 32, or 0 for the model's own.")
     folds.check(_section(values, "data"))
@@ -195,6 +197,8 @@ def _unused_by_training(values: Values, architecture: Architecture, task_name: s
         mark(["model.weights"], "with a pretrained model.backbone")
     if values["train.keep_every"] > values["train.epochs"]:
         mark(["train.keep_every"], "up to train.epochs")
+    if values["data.framing"] == "whole":
+        mark(["test.crops"], "with data.framing=centre; otherwise nothing is cropped")
     if not values["adapt.target_path"]:
         mark(["adapt.weight"], "with adapt.target_path")
     if TASKS[task_name].needs_calibration:

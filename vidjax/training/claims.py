@@ -55,7 +55,7 @@ def _check_experiment(folder: RunFolder, setup: Setup) -> None:
     folder.check_free()
     if folder.config.exists():
         try:
-            changed = setup.plan.differences(folder.read(folder.config))
+            changed = setup.plan.differences(folder.read_config())
         except (TypeError, AttributeError) as error:
             raise UserError(f"{folder.config} is not a run's. Choose another --workdir.") from error
         if changed:

@@ -55,7 +55,10 @@ class Setup:
         unlabelled = []
         if config.adapt.target_path:
             unlabelled = target.listed(config.adapt.target_path, classes, config.data.group_pattern)
-        sampler = Sampler.of(config.data) if parent is None else parent.sampler
+        interpolation = plan.architecture.abstract_backbone.interpolation
+        sampler = dataclasses.replace(Sampler.of(config.data), interpolation=interpolation)
+        if parent is not None:
+            sampler = parent.sampler
         return cls(plan, task, spec, sampler, unlabelled, plan.plugins, parent)
 
     @property

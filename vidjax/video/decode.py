@@ -7,7 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 
 from vidjax.base.errors import UserError, check_number
+from vidjax.base.registry import look_up
 from vidjax.video import container, packets, picture, sample, stills
+from vidjax.video.resize import INTERPOLATIONS, Framing
 from vidjax.video.source import Encoded, Source, checked, is_still, unreadable
 
 # Part of every cache key that depends on pixels: raise it when a file would decode otherwise.
@@ -39,6 +41,8 @@ def read_video(
     duration: float | None = None,
     offset: float | None = None,
     crop: float = 0.5,
+    whole: bool = False,
+    interpolation: str = "area",
     thorough: bool = False,
     direct_scaling: bool = False,
 ) -> Clip:
@@ -55,6 +59,8 @@ def read_video(
         duration: Take frames from only so many seconds at the start.
         offset: From 0 to 1, how late the frames lie among the places that they could.
         crop: From 0 to 1, where the square lies along the longer side.
+        whole: Squeeze the whole picture into the square, in place of cropping it.
+        interpolation: "area", or Pillow's "bilinear" or "bicubic".
         thorough: Decode even a long video whole, to find damage between the frames taken.
         direct_scaling: Scale to `size` while converting to RGB. This is faster on large frames,
             but gives slightly other pixels than the same frames would as an array.
@@ -75,7 +81,9 @@ def read_video(
     if end is not None and end <= start:
         raise UserError(f"end must come after start, but they are {end} and {start}.")
     source = checked(path)
-    look = _Look(None if size is None else int(size), crop, direct_scaling)
+    look_up(dict.fromkeys(INTERPOLATIONS), interpolation, "interpolation")
+    framing = Framing(crop, whole, interpolation, direct_scaling)
+    look = _Look(None if size is None else int(size), framing)
     if is_still(source):
         if start:
             raise unreadable(source, f"is a still, so it has nothing at {float(start):g} s")
@@ -106,8 +114,8 @@ def read_video(
         wanted, begins = choose(times)
         if not np.array_equal(guess, wanted):
             taken = _take(source, index, wanted, look) or taken
-    whole = sample.end_time(times)
-    return Clip(taken.frames, times[wanted], len(times), whole, taken.source_size, begins)
+    length = sample.end_time(times)
+    return Clip(taken.frames, times[wanted], len(times), length, taken.source_size, begins)
 
 
 def stretch_of(
@@ -125,8 +133,7 @@ class _Look:
     """The arguments of `read_video` that shape each frame."""
 
     size: int | None
-    crop: float
-    direct_scaling: bool
+    framing: Framing
 
     def allocate(
         self, source: Source, count: int, upright_size: tuple[int, int]
@@ -145,7 +152,7 @@ def _read_still(source: Source, look: _Look) -> Clip:
     height, width, _ = pixels.shape
     frames = look.allocate(source, 1, (width, height))
     if look.size is not None:
-        pixels = picture.resized(pixels, look.size, look.crop, look.direct_scaling)
+        pixels = picture.resized(pixels, look.size, look.framing)
     frames[0] = pixels
     return Clip(frames, np.zeros(1), 1, 0.0, (width, height))
 
@@ -182,7 +189,7 @@ def _take(
             frames = look.allocate(source, len(wanted), convert.upright_size)
         here = slots.pop(packet if skip else len(seen), None)
         if here:
-            frames[here] = convert(shown, look.size, look.crop, look.direct_scaling)
+            frames[here] = convert(shown, look.size, look.framing)
         seen.append(packet)
     if not seen:
         return None

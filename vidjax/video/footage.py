@@ -13,16 +13,14 @@ from jaxtyping import Float
 from vidjax.base.errors import UnreadableFileError
 from vidjax.video import container, files, packets, sample
 from vidjax.video.filters import InContext
-from vidjax.video.resize import Picture
+from vidjax.video.resize import CENTRE, Framing, Picture
 
 _MOST_REORDERED = 16  # frames, in H.264 and H.265
 
 
 class Convert(Protocol):
-    def __call__(
-        self, size: int | None = None, crop: float = 0.5, direct_scaling: bool = False
-    ) -> Picture:
-        """Returns a frame as upright RGB. The arguments are those of `read_video`."""
+    def __call__(self, size: int | None = None, framing: Framing = CENTRE) -> Picture:
+        """Returns a frame as upright RGB, at its own size or as a square of `size`."""
 
 
 class Frame(NamedTuple):

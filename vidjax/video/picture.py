@@ -13,7 +13,7 @@ from PIL import Image
 from vidjax.base import storage
 from vidjax.video import filters, levels, resize
 from vidjax.video.filters import InContext
-from vidjax.video.resize import Picture, Square
+from vidjax.video.resize import CENTRE, Framing, Picture, Square
 from vidjax.video.source import Source, unreadable
 
 MAX_FRAME_PIXELS = 16384 * 8192
@@ -46,26 +46,25 @@ class Converter:
         )
 
     def __call__(
-        self,
-        shown: InContext,
-        size: int | None = None,
-        crop: float = 0.5,
-        direct_scaling: bool = False,
+        self, shown: InContext, size: int | None = None, framing: Framing = CENTRE
     ) -> Picture:
-        """Returns upright RGB. The arguments are those of `read_video`."""
+        """Returns upright RGB, at its own size or as a square of `size`."""
         frame = filters.deinterlaced(shown)
-        if size is not None and direct_scaling:
+        if size is not None and framing.direct_scaling:
             zoom = size / min(self._width, self._height)
             width, height = round(self._width * zoom), round(self._height * zoom)
+            if framing.whole:
+                width = height = size
             if width * height <= _MOST_SCALED_PIXELS:
                 with contextlib.suppress(av.FFmpegError):  # FFmpeg refuses extreme ratios.
                     scaled = self._turned(self._rgb(frame, width, height))
-                    top, left = (int((extent - size) * crop) for extent in scaled.shape[:2])
+                    left, top, _, _ = framing.box(*scaled.shape[1::-1])
                     return scaled[top : top + size, left : left + size]
         if size is not None and self._is_plain(frame):
-            return resize.square(self._turned(self._stored_square(frame, crop)), size)
+            kept = self._turned(self._stored_part(frame, framing))
+            return resize.scaled(kept, size, framing.interpolation)
         whole = self._turned(self._rgb(frame, self._width, self._height))
-        return whole if size is None else resize.square(whole, size, crop)
+        return whole if size is None else resize.square(whole, size, framing)
 
     def _rgb(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
         if self._scale is not None:
@@ -87,25 +86,25 @@ class Converter:
             and frame.width % 2 == frame.height % 2 == 0
         )
 
-    def _stored_square(self, frame: av.VideoFrame, crop: float) -> Square:
-        """Returns the square that `crop` picks, not yet upright, and converts little else.
+    def _stored_part(self, frame: av.VideoFrame, framing: Framing) -> Picture:
+        """Returns the part that `framing` keeps, not yet upright, and converts little else.
 
         This is for speed alone: converting a whole large frame takes several times as long.
         """
-        width, height = self.upright_size
-        left, top, side = resize.place_of_square(width, height, crop)
+        left, top, width, height = framing.box(*self.upright_size)
         if self._column_step < 0:
-            left = width - side - left
+            left = self.upright_size[0] - width - left
         if self._row_step < 0:
-            top = height - side - top
+            top = self.upright_size[1] - height - top
         if self._transpose:
-            left, top = top, left
+            left, top, width, height = top, left, height, width
         x, y = (max(edge // _MARGIN - 1, 0) * _MARGIN for edge in (left, top))
-        kept = side // _MARGIN * _MARGIN + 4 * _MARGIN
-        part = filters.cropped(frame, x, y, min(kept, frame.width - x), min(kept, frame.height - y))
+        across, down = (side // _MARGIN * _MARGIN + 4 * _MARGIN for side in (width, height))
+        across, down = min(across, frame.width - x), min(down, frame.height - y)
+        part = frame if framing.whole else filters.cropped(frame, x, y, across, down)
         # FFmpeg has vector code for planar RGB, and none for packed.
         planar = part.reformat(format="gbrp", interpolation=_SCALING, threads=1)
-        window = slice(top - y, top - y + side), slice(left - x, left - x + side)
+        window = slice(top - y, top - y + height), slice(left - x, left - x + width)
         green, blue, red = (
             np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[window]
             for plane in planar.planes
@@ -127,12 +126,13 @@ def _reformatted(frame: av.VideoFrame, width: int, height: int, form: str) -> Pi
     return np.asarray(converted.to_ndarray(), np.uint8)
 
 
-def resized(pixels: Picture, size: int, crop: float, direct_scaling: bool) -> Square:
-    """Returns upright RGB at a size. The arguments are those of `read_video`."""
-    if not direct_scaling or pixels.size > 3 * MAX_FRAME_PIXELS or max(pixels.shape) > 1 << 16:
-        return resize.square(pixels, size, crop)
+def resized(pixels: Picture, size: int, framing: Framing) -> Square:
+    """Returns upright RGB as a square of `size`."""
+    is_huge = pixels.size > 3 * MAX_FRAME_PIXELS or max(pixels.shape) > 1 << 16
+    if is_huge or not framing.direct_scaling:
+        return resize.square(pixels, size, framing)
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
-    return Converter(frame)(InContext(None, frame, None), size, crop, direct_scaling=True)
+    return Converter(frame)(InContext(None, frame, None), size, framing)
 
 
 def on_background(rgb: Picture, alpha: UInt8[np.ndarray, "height width"]) -> Picture:

@@ -12,6 +12,7 @@ from scenedetect import AdaptiveDetector, FrameTimecode
 
 from vidjax.base import progress
 from vidjax.video.footage import Footage, Picture
+from vidjax.video.resize import Framing
 
 SHORTEST = 0.5  # seconds; a change that is undone sooner is a flash
 _SIZE = 96
@@ -81,7 +82,7 @@ def _fresh(footage: Footage) -> Iterator[_Glimpse]:
     latest = None
     frames = progress.bar(footage.frames(), "Cuts", "frame", total=footage.count)
     for number, frame in enumerate(frames):
-        pixels = frame.rgb(_SIZE, direct_scaling=True)[..., ::-1].copy()
+        pixels = frame.rgb(_SIZE, Framing(direct_scaling=True))[..., ::-1].copy()
         may_repeat = latest is not None and number - latest.number <= _MOST_REPEATS
         if latest and may_repeat and _difference(pixels, latest.pixels) < _SAME_LEVELS:
             continue

@@ -33,6 +33,7 @@ class Backbone(nnx.Module):
     min_size: ClassVar[int] = 32
     mean: ClassVar[tuple[float, ...]] = (0.485, 0.456, 0.406)
     std: ClassVar[tuple[float, ...]] = (0.229, 0.224, 0.225)
+    interpolation: ClassVar[str] = "area"  # with which frames are scaled, as in `read_video`
     uses_times: ClassVar[bool] = False  # whether its output depends on the frames' times
 
     def stages(self) -> dict[str, Stage]:

@@ -41,6 +41,7 @@ class DenseBlock(nnx.Module):
 
 class DenseNet(Backbone):
     input_size = 128  # as in the cloth paper; ImageNet training used 224
+    interpolation = "bicubic"
 
     def __init__(self, depths: tuple[int, ...], rngs: nnx.Rngs):
         self.stem = Stem(rngs)

@@ -80,6 +80,7 @@ class Block(nnx.Module):
 
 class DINOv2(Backbone):
     input_size = 336  # better than 224 on validation: see docs/results.md
+    interpolation = "bicubic"
 
     def __init__(self, width: int, depth: int, gated: bool, rngs: nnx.Rngs):
         self.patches = Patches(width, rngs)

@@ -127,6 +127,7 @@ def _averaged(x: Maps) -> Maps:
 class InceptionV3(Backbone):
     input_size, min_size = 299, 75
     mean = std = (0.5, 0.5, 0.5)
+    interpolation = "bicubic"
 
     def __init__(self, rngs: nnx.Rngs):
         self.stem, self.blocks, inputs = Stem(rngs), nnx.List[Mixed](), 192

@@ -24,6 +24,8 @@ class Block(nnx.Module):
 
 
 class ResNet(Backbone):
+    interpolation = "bicubic"
+
     def __init__(self, depths: tuple[int, ...], bottleneck: bool, rngs: nnx.Rngs):
         self.stem = Stem(rngs)
         self.layers = nnx.List[nnx.Sequential]()

@@ -20,6 +20,8 @@ class Block(nnx.Module):
 
 
 class VGG(Backbone):
+    interpolation = "bilinear"
+
     def __init__(self, depths: tuple[int, ...], rngs: nnx.Rngs):
         shapes = zip((3, *WIDTHS[:-1]), WIDTHS, depths, strict=True)
         self.blocks = nnx.List([Block(*shape, rngs) for shape in shapes])

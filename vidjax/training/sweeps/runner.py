@@ -169,7 +169,7 @@ def _check_plan(workdir: Path, trials: Sequence[plan.Trial], check: plan.Checker
         if name in planned:
             checked = check(planned[name])
             manifest.check_plugins(folder, checked.plugins)
-            changed = list(checked.differences(folder.read(folder.config)).values())
+            changed = list(checked.differences(folder.read_config()).values())
         else:
             changed = [f"{name} is no longer planned"]
         if changed:
