@@ -12,7 +12,7 @@ from vidjax.data.examples import Example, LeftOut, Listing
 from vidjax.data.formats import class_folders, label_table, listed, records, table_search, ucf101
 from vidjax.data.formats.options import DEFAULT, Options
 from vidjax.data.formats.rows import Table
-from vidjax.video import find_media, is_media
+from vidjax.video import clips, find_clips, find_media, is_media
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def discover(path: Path, options: Options = DEFAULT) -> Listing:
     lists = ucf101.find_lists(path)
     if lists:
         return ucf101.listing(path, lists, options.split)
-    media = find_media(path)
+    media = find_clips(path)
     if not media:
         records.refuse_records_without_index(path)
     for recognize in FILE_NAMES.values():
@@ -59,7 +59,7 @@ def discover(path: Path, options: Options = DEFAULT) -> Listing:
     if tables:
         return _from_tables(path, media, tables, options.scoring)
     table_search.refuse_nested_tables(path, media)
-    found = class_folders.listing(path, media, options.class_level)
+    found = class_folders.listing(path, find_media(path), options.class_level)
     if not found.examples:
         raise UserError(
             f"{path} has no videos or stills in class folders (such as {path / 'cats' / 'a.mp4'}), "
@@ -91,12 +91,12 @@ def segments_of(table: Path, videos: Sequence[Path], options: Options = DEFAULT)
 
 def label_tables(folder: Path) -> list[Table]:
     """Returns the label tables at the top of a folder."""
-    return table_search.tables_in(folder, find_media(folder))
+    return table_search.tables_in(folder, find_clips(folder))
 
 
 def _from_tables(root: Path, media: list[Path], tables: list[Table], scoring: bool) -> Listing:
     found = listed.listing(tables, scoring)
-    unlisted = sorted(set(map(str, media)) - {example.path for example in found.examples})
+    unlisted = list(map(str, clips.not_among(media, (e.path for e in found.examples))))
     # Class numbers start at 0 or 1. Other numbers in a list are mostly counts of frames.
     has_counts = all(label.isdecimal() and int(label) > 1 for label in found.classes)
     if unlisted or has_counts:

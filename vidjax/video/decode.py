@@ -13,7 +13,7 @@ from vidjax.video.resize import INTERPOLATIONS, Framing
 from vidjax.video.source import Encoded, Source, checked, is_still, unreadable
 
 # Part of every cache key that depends on pixels: raise it when a file would decode otherwise.
-VERSION = 3
+VERSION = 4
 
 MAX_CLIP_BYTES = 8 << 30
 

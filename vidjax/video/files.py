@@ -8,21 +8,28 @@ from vidjax.base import ownership
 from vidjax.base.errors import UnreadableFileError
 
 STILL_SUFFIXES = frozenset(
-    ".avif .bmp .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
+    ".apng .avif .bmp .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
 )
 VIDEO_SUFFIXES = frozenset(
     ".264 .3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v "
     ".mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .qt .ts .vob .webm .wmv .y4m".split()
 )
+_SUFFIXES = STILL_SUFFIXES | VIDEO_SUFFIXES
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 
 
-def is_media(path: Path) -> bool:
-    return path.suffix.lower() in STILL_SUFFIXES | VIDEO_SUFFIXES and not path.name.startswith(".")
+def is_media(path: str | Path) -> bool:
+    name = os.path.basename(path)
+    return _suffix(name) in _SUFFIXES and not name.startswith(".")
 
 
 def is_still(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in STILL_SUFFIXES
+    """Returns whether a name is that of a picture. Only its content says if it is animated."""
+    return _suffix(path) in STILL_SUFFIXES
+
+
+def _suffix(path: str | Path) -> str:
+    return os.path.splitext(path)[1].lower()
 
 
 def check_file(path: Path) -> None:
@@ -37,7 +44,8 @@ def find_media(folder: Path) -> list[Path]:
 
     What vidjax wrote there is left out, as `ownership.without_outputs` describes.
     """
-    return ownership.without_outputs(_media_below(folder, frozenset()))
+    found = (below / name for below, names in walk(folder) for name in names)
+    return ownership.without_outputs(sorted(found, key=lambda path: path.parts))
 
 
 def is_data_folder(folder: Path) -> bool:
@@ -47,15 +55,23 @@ def is_data_folder(folder: Path) -> bool:
     return not (ownership.is_run(folder) or ownership.is_sweep(folder))
 
 
-def _media_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    """Follows links, but not in circles."""
+def walk(
+    folder: Path, ancestors: frozenset[Path] = frozenset()
+) -> Iterator[tuple[Path, list[str]]]:
+    """Yields each folder with the names of its videos and stills. Follows links, not in circles."""
     real = folder.resolve()
     if real in ancestors:
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        path = Path(entry)
-        if entry.is_dir():
-            if is_data_folder(path):
-                yield from _media_below(path, ancestors | {real})
-        elif is_media(path):
-            yield path
+    subfolders, media = contents(folder)
+    yield folder, media
+    for name in subfolders:
+        if is_data_folder(folder / name):
+            yield from walk(folder / name, ancestors | {real})
+
+
+def contents(folder: Path) -> tuple[list[str], list[str]]:
+    """Returns the names of the subfolders, and of the videos and stills, directly in a folder."""
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    subfolders = [entry.name for entry in entries if entry.is_dir()]
+    media = [entry.name for entry in entries if is_media(entry.name) and not entry.is_dir()]
+    return subfolders, media

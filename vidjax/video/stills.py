@@ -1,8 +1,14 @@
-"""Reading a still as upright 8-bit RGB."""
+"""Reading a picture as upright RGB."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import pillow_heif
+from jaxtyping import Float
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE
 
@@ -79,3 +85,36 @@ def _deep_colours(source: Source) -> levels.Deep | None:
     if values is None or values.dtype == np.uint8:
         return None
     return np.ascontiguousarray(values[..., ::-1])
+
+
+class Glimpse(NamedTuple):
+    size: tuple[int, int]  # of the whole picture
+    values: Float[np.ndarray, "size size 3"]
+    is_animated: bool
+
+
+def glimpse(path: Path, size: int) -> Glimpse:
+    """Returns a very small copy of a picture, quickly."""
+    with opened(path) as image:
+        whole = image.size
+        is_animated = image.format != "MPO" and getattr(image, "is_animated", False)
+        image.draft("RGB", (size, size))
+        is_deep = image.mode.startswith(("I", "F"))
+        small = image.convert("F" if is_deep else "RGB").resize((size, size), Image.Resampling.BOX)
+    values = np.nan_to_num(np.atleast_3d(np.asarray(small, np.float32)), posinf=0, neginf=0)
+    return Glimpse(whole, np.broadcast_to(values, (size, size, 3)), is_animated)
+
+
+@contextlib.contextmanager
+def opened(source: Source) -> Iterator[ImageFile.ImageFile]:
+    """Yields a picture that is not yet decoded, and names the file in any error of Pillow's."""
+    try:
+        with open_bytes(source) as content, Image.open(content) as image:
+            picture.check_size(source, *image.size, limit=MAX_STILL_PIXELS)
+            yield image
+    except Image.DecompressionBombError as error:
+        raise unreadable(source, f"is over the limit of {MAX_STILL_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise unreadable(source, "is damaged or not a picture") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise unreadable(source, f"is damaged or not a picture ({error})") from error
