@@ -1,16 +1,24 @@
 """Getting at the bytes of an example's recording, in a file or in records."""
 
+import collections
 import hashlib
+import itertools
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
 
-from vidjax.base import cache, storage
+from vidjax.base import cache, parallel, progress, storage
 from vidjax.base.errors import UnreadableFileError
 from vidjax.data.examples import Example
 from vidjax.data.formats import records
-from vidjax.video import Encoded, files
+from vidjax.video import Encoded, files, passes
+
+T = TypeVar("T")
+
+_MOST_IN_A_PASS = 64  # stretches, which bounds the memory and shares a long recording among threads
 
 
 def recording(example: Example) -> Path | Encoded:
@@ -33,6 +41,38 @@ def is_at_hand(example: Example) -> bool:
             records.is_records(folder) and example.digest in records.read_index(folder).recordings
         )
     return os.path.isfile(example.path) and cache.file_digest(example.path) == example.digest
+
+
+def in_passes(examples: Sequence[Example]) -> list[list[Example]]:
+    """Returns the stretches of each recording together and in order, and whole files alone."""
+    stretches = collections.defaultdict(list)
+    whole = []
+    for example in examples:
+        if example.is_stretch:
+            stretches[example.path].append(example)
+        else:
+            whole.append([example])
+    in_order = (sorted(own, key=lambda example: example.start) for own in stretches.values())
+    return whole + [part for own in in_order for part in parallel.chunks(own, _MOST_IN_A_PASS)]
+
+
+def read_in_one_pass(read: Callable[[Example], T], examples: Sequence[Example]) -> list[T]:
+    """Applies `read` to one of the lists that `in_passes` returns, with one decoder for all."""
+    if len(examples) == 1:
+        return [read(examples[0])]
+    with passes.over([(example.start, example.end) for example in examples]):
+        return list(map(read, examples))
+
+
+def read_each(read: Callable[[Example], T], examples: Sequence[Example], title: str) -> list[T]:
+    """Applies `read` to every example, on threads, and shows the progress under that title."""
+
+    def read_part(part: Sequence[Example]) -> list[tuple[int, T]]:
+        return read_in_one_pass(lambda example: (id(example), read(example)), part)
+
+    results = itertools.chain.from_iterable(parallel.thread_map(read_part, in_passes(examples)))
+    by_identity = dict(progress.bar(results, title, "file", total=len(examples)))
+    return [by_identity[id(example)] for example in examples]
 
 
 def _from_records(folder: Path, example: Example) -> Path | Encoded:

@@ -9,13 +9,13 @@ import numpy as np
 import safetensors.numpy
 from jaxtyping import UInt8
 
-from vidjax.base import cache, parallel, progress, storage
+from vidjax.base import cache, storage
 from vidjax.base.errors import UnreadableFileError, UserError, bullets
 from vidjax.data import descriptors
 from vidjax.data.examples import Dataset, Example, LeftOut
-from vidjax.data.recordings import recording
+from vidjax.data.recordings import read_each, recording
 from vidjax.data.sampler import Sampler
-from vidjax.video import Clip, packets, sample
+from vidjax.video import Clip, packets, passes, sample
 
 MAX_UNREADABLE = 0.05
 THUMBNAIL_SIZE, THUMBNAIL_FRAMES = 32, 8
@@ -86,10 +86,11 @@ def _read(
     check_unchanged(example)
     width, height = clip.source_size
     is_short = clip.total_frames * width * height <= packets.WHOLE_DECODE_PIXELS
+    in_pass = passes.includes((example.start, example.end))
     kept = sample.evenly(len(clip.frames), min(len(clip.frames), THUMBNAIL_FRAMES))
     entry = {
         "frames": clip.frames[kept],
-        "decoded_whole": np.array([thorough or (is_short and not example.is_stretch)]),
+        "decoded_whole": np.array([thorough or in_pass or (is_short and not example.is_stretch)]),
     }
     if sampler == OVERVIEW:
         described = sample.evenly(len(clip.frames), descriptors.FRAMES)
@@ -114,8 +115,7 @@ def read_all(
             return LeftOut(error.path, error.cause)
         return example
 
-    checking = parallel.thread_map(check, examples)
-    results = list(progress.bar(checking, "Checking", "file", total=len(examples)))
+    results = read_each(check, examples, "Checking")
     readable = [result for result in results if isinstance(result, Example)]
     return readable, [result for result in results if isinstance(result, LeftOut)]
 

@@ -11,9 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from vidjax.base import parallel, progress
 from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.data import checking, groups, splits, survey
+from vidjax.data import checking, groups, recordings, splits, survey
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing
 from vidjax.data.qualifications import are_independent, qualifications
 from vidjax.data.sampler import Sampler
@@ -90,8 +89,7 @@ def _decode(examples: Sequence[Example]) -> tuple[list[tuple[Example, Clip]], li
             return LeftOut(error.path, error.cause)
         return example, dataclasses.replace(clip, frames=clip.frames[:0].copy())
 
-    reading = parallel.thread_map(read, examples)
-    results = list(progress.bar(reading, "Decoding", "file", total=len(examples)))
+    results = recordings.read_each(read, examples, "Decoding")
     clips = [result for result in results if isinstance(result, tuple)]
     return clips, [result for result in results if isinstance(result, LeftOut)]
 

@@ -1,6 +1,7 @@
 """Features on disk: one file for each example and view, named after all that went into it."""
 
 import dataclasses
+import itertools
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ import safetensors.numpy
 
 from vidjax.base import cache, parallel, progress, storage
 from vidjax.base.errors import UserError
-from vidjax.data import pipeline
+from vidjax.data import pipeline, recordings
 from vidjax.data.batches import Features, count_bytes
 from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
@@ -85,8 +86,16 @@ class FeatureStore:
             )
 
     def _jobs(self, requests: Sequence[Request]) -> Iterator[Job[Path]]:
-        for jobs in pipeline.prefetched(self._decode, requests, parallel.cores()):
-            yield from jobs
+        by_content = {request.example.content: request for request in requests}
+
+        def decode(examples: Sequence[Example]) -> list[list[Job[Path]]]:
+            return recordings.read_in_one_pass(
+                lambda e: self._decode(by_content[e.content]), examples
+            )
+
+        parts = recordings.in_passes([request.example for request in requests])
+        for jobs in pipeline.prefetched(decode, parts, parallel.cores()):
+            yield from itertools.chain(*jobs)
 
     def _decode(self, request: Request) -> list[Job[Path]]:
         clip = self.sampler.read_example(request.example, self.extractor.spec.input_size)

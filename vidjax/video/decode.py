@@ -8,7 +8,7 @@ from jaxtyping import Float, Int, UInt8
 
 from vidjax.base.errors import UserError, check_number
 from vidjax.base.registry import look_up
-from vidjax.video import container, packets, picture, sample, stills
+from vidjax.video import container, packets, passes, picture, sample, stills
 from vidjax.video.resize import INTERPOLATIONS, Framing
 from vidjax.video.source import Encoded, Source, checked, is_still, unreadable
 
@@ -102,7 +102,8 @@ def read_video(
     # A recording may have many stretches, and decoding it whole for each would be quadratic.
     may_skip = packets.is_long(index) or start > 0 or end is not None
     if may_skip and not thorough and len(wanted) < len(times):
-        taken = _take(source, index, wanted, look, skip=True)
+        shared = passes.frames(source, index, (start, end))
+        taken = _take(source, index, wanted, look, skip=True, decoded=shared)
     if taken is None or not taken.complete:
         taken = _take(source, index, wanted, look)
         if taken is None:
@@ -171,19 +172,22 @@ def _take(
     wanted: Int[np.ndarray, " wanted"],
     look: _Look,
     skip: bool = False,
+    decoded: passes.Decoded | None = None,
 ) -> _Taken | None:
     """Keeps the `wanted` frames. With `skip`, it decodes only what they depend on.
 
-    Returns None if no frame decodes.
+    It looks for them among the frames that are `decoded`, if given. Returns None if there is none.
     """
     # A frame is known by its packet when others are skipped, and otherwise by its place.
     names = index.shown_packets[wanted] if skip else wanted
     slots: dict[int, list[int]] = {}
     for slot, name in enumerate(names.tolist()):
         slots.setdefault(name, []).append(slot)
-    needed = packets.needed_packets(index, wanted) if skip else None
+    if decoded is None:
+        needed = packets.needed_packets(index, wanted) if skip else None
+        decoded = packets.decode_packets(source, index, needed)
     seen: list[int] = []
-    for packet, shown in packets.decode_packets(source, index, needed):
+    for packet, shown in decoded:
         if not seen:
             convert = packets.converter(source, index, shown.frame)
             frames = look.allocate(source, len(wanted), convert.upright_size)

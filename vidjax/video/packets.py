@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 
 import av
 import numpy as np
@@ -25,7 +25,7 @@ _WORTH_SEEKING = 500  # packets
 
 def decode_packets(
     source: Source, index: Index, needed: Needed | None = None
-) -> Iterator[tuple[int, InContext]]:
+) -> Generator[tuple[int, InContext], None, None]:
     """Yields frames in the order shown, each with the number of its packet."""
     if needed is None:
         needed = np.ones(len(index.times), bool)
@@ -108,10 +108,11 @@ def needed_packets(index: Index, wanted: Int[np.ndarray, " wanted"]) -> Needed:
         wanted = np.concatenate([wanted - 1, wanted, wanted + 1]).clip(0, len(order) - 1)
     keyframes = np.flatnonzero(index.keyframe)
     needed = np.zeros(len(index.times), bool)
-    for packet in order[np.unique(wanted)]:
+    chosen = order[np.unique(wanted)]
+    for packet, count in zip(chosen, np.searchsorted(keyframes, chosen, "right"), strict=True):
         # In an open group of pictures, a frame may follow a keyframe and yet be shown before it.
-        usable = keyframes[(keyframes <= packet) & (index.times[keyframes] <= index.times[packet])]
-        needed[usable[-1] if len(usable) else 0 : packet + 1] = True
+        usable = (k for k in keyframes[:count][::-1] if index.times[k] <= index.times[packet])
+        needed[next(usable, 0) : packet + 1] = True
     return needed
 
 
