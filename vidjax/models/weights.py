@@ -18,9 +18,8 @@ from vidjax.base import storage
 from vidjax.base.errors import UserError, bullets
 from vidjax.base.registry import look_up
 from vidjax.data.examples import SPLITS, Dataset
-from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec, timm_names
-
-Tensors = dict[str, np.ndarray]  # named and laid out as in PyTorch
+from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
+from vidjax.models.backbones.spec import Tensors
 
 FILE_IN_RUN = "backbone.safetensors"
 _USED_SPLITS = SPLITS[:2]
@@ -172,16 +171,14 @@ def _read(path: Path, backbone: str, spec: BackboneSpec, source: str) -> Weights
     expected = shapes(spec)
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            found = {
-                name: tuple(file.get_slice(name).get_shape())
-                for name in file.keys()  # noqa: SIM118  (not a dict)
-                if name in expected or not _is_unused(name)
-            }
-            _check_shapes(found, expected, f"{path} does not hold {backbone} weights")
-            tensors = {name: file.get_tensor(name).astype(np.float32, copy=False) for name in found}
+            names = [name for name in file.keys() if name in expected or _is_used(name, spec)]  # noqa: SIM118
+            tensors = {name: file.get_tensor(name).astype(np.float32, copy=False) for name in names}
             notes = file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is not a whole safetensors file ({error}).") from error
+    tensors = spec.convert(tensors)
+    found = {name: tensor.shape for name, tensor in tensors.items()}
+    _check_shapes(found, expected, f"{path} does not hold {backbone} weights")
     used = {
         split: frozenset(notes[f"vidjax.{split}"].split())
         for split in _USED_SPLITS
@@ -213,8 +210,9 @@ def _filled(spec: BackboneSpec, tensors: Tensors) -> Any:
     return nnx.merge(graph, nnx.from_flat_state(state))
 
 
-def _is_unused(name: str) -> bool:
-    return name.startswith(timm_names.UNUSED) or name.endswith(".num_batches_tracked")
+def _is_used(name: str, spec: BackboneSpec) -> bool:
+    is_buffer = name.endswith((".num_batches_tracked", ".position_ids"))
+    return not is_buffer and not name.startswith(spec.unused)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,51 +1,18 @@
 """The backbones by name."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
-
-from flax import nnx
 
 from vidjax.base.registry import Lazy, Registry
-from vidjax.config import settings as settings_lib
 from vidjax.models.backbones import timm_names
 from vidjax.models.backbones.base import Backbone, ClipBackbone
 from vidjax.models.backbones.densenet import DenseNet
-from vidjax.models.backbones.dinov2 import DINOv2
 from vidjax.models.backbones.inception import InceptionV3
 from vidjax.models.backbones.resnet import ResNet
+from vidjax.models.backbones.spec import BackboneSpec
+from vidjax.models.backbones.transformers_names import DINOV2, SIGLIP, VJEPA2, XCLIP
 from vidjax.models.backbones.vgg import VGG
 
 __all__ = ["BACKBONES", "Backbone", "BackboneSpec", "ClipBackbone"]
-
-
-@dataclasses.dataclass(frozen=True)
-class BackboneSpec:
-    """How to build a backbone, and where its pretrained weights are."""
-
-    build: Callable[..., Any]  # gives a Backbone, or DETR
-    repo: str | None = None  # on the Hugging Face hub
-    layer_name: Callable[[timm_names.LayerPath], str] = timm_names.own
-    settings: Any = None  # once `configured`, if the backbone declares any
-
-    def create(self, rngs: nnx.Rngs) -> Any:
-        spec = self.configured({}) if self.settings is None else self
-        return self.build(rngs) if spec.settings is None else self.build(spec.settings, rngs)
-
-    def configured(self, keys: Mapping[str, Any]) -> "BackboneSpec":
-        """Returns this backbone with its settings from a config's `model` section."""
-        if self._declaration is None:
-            return self
-        chosen = settings_lib.fill(self._declaration, keys, "model")
-        return dataclasses.replace(self, settings=chosen)
-
-    def defaults(self) -> dict[str, Any]:
-        return {} if self._declaration is None else settings_lib.defaults(self._declaration)
-
-    @property
-    def _declaration(self) -> Any:
-        return getattr(getattr(self.build, "func", self.build), "Settings", None)
 
 
 def _vgg(name: str, *depths: int) -> BackboneSpec:
@@ -61,11 +28,14 @@ def _resnet(name: str, *depths: int, bottleneck: bool = True) -> BackboneSpec:
 
 
 def _dinov2(size: str, width: int, depth: int, gated: bool = False) -> BackboneSpec:
-    return BackboneSpec(
-        partial(DINOv2, width, depth, gated),
-        f"facebook/dinov2-{size}",
-        partial(timm_names.dinov2, gated),
-    )
+    config = {
+        "hidden_size": width,
+        "num_hidden_layers": depth,
+        "num_attention_heads": width // 64,
+        "use_swiglu_ffn": gated,
+        "image_size": 518,
+    }
+    return DINOV2.sized(config, f"facebook/dinov2-{size}")
 
 
 BACKBONES: Registry[BackboneSpec] = Registry(
@@ -84,6 +54,9 @@ BACKBONES: Registry[BackboneSpec] = Registry(
         "dinov2-base": _dinov2("base", 768, 12),
         "dinov2-large": _dinov2("large", 1024, 24),
         "dinov2-giant": _dinov2("giant", 1536, 40, gated=True),
+        "siglip-base": SIGLIP.sized({}, "google/siglip-base-patch16-224"),
+        "xclip-base": XCLIP.sized({}, "microsoft/xclip-base-patch32"),
+        "vjepa2-large": VJEPA2.sized({}, "facebook/vjepa2-vitl-fpc64-256"),
         "blocks": Lazy("vidjax.classical.blocks:BOTH"),
         "blocks-brightness": Lazy("vidjax.classical.blocks:BRIGHTNESS"),
         "blocks-colour": Lazy("vidjax.classical.blocks:COLOUR"),

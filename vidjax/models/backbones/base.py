@@ -29,12 +29,13 @@ class Backbone(nnx.Module):
     is a key `model.NAME`, and it is built from `(settings, rngs)` and not from `rngs` alone.
     """
 
-    input_size: ClassVar[int] = 224
-    min_size: ClassVar[int] = 32
-    mean: ClassVar[tuple[float, ...]] = (0.485, 0.456, 0.406)
-    std: ClassVar[tuple[float, ...]] = (0.229, 0.224, 0.225)
-    interpolation: ClassVar[str] = "area"  # with which frames are scaled, as in `read_video`
+    input_size: int = 224
+    min_size: int = 32
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    interpolation: str = "area"  # with which frames are scaled, as in `read_video`
     uses_times: ClassVar[bool] = False  # whether its output depends on the frames' times
+    explained_stage: ClassVar[int] = -1  # the last whose maps reach the features, for Grad-CAM
 
     def stages(self) -> dict[str, Stage]:
         """Returns the network's parts by name, in the order in which they apply."""

@@ -1,4 +1,4 @@
-"""Where each of our layers lies in timm's checkpoints, or for DINOv2 in those of Transformers."""
+"""Where each of our layers lies in timm's checkpoints."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from vidjax.models.backbones.inception import BLOCKS
 
 LayerPath = Sequence[str | int]
 
-UNUSED = ("fc.", "classifier.", "pre_logits.", "head.", "AuxLogits.", "embeddings.mask_token")
+UNUSED = ("fc.", "classifier.", "pre_logits.", "head.", "AuxLogits.")
 
 
 def own(path: LayerPath) -> str:
@@ -63,26 +63,4 @@ def inception(path: LayerPath) -> str:
             depth, forks = len(BLOCKS[block][branch]), block > "7a" and "3" in branch
             number = f"_{depth + 1}{'ab'[layer]}" if part == "fork" else f"_{layer + 1}"
             return f"Mixed_{block}.branch{branch}{number if depth > 1 or forks else ''}.{kind}"
-    raise KeyError(path)
-
-
-def dinov2(gated: bool, path: LayerPath) -> str:
-    match path:
-        case ("patches",):
-            return "embeddings"
-        case ("patches", "project"):
-            return "embeddings.patch_embeddings.projection"
-        case ("blocks", _, "final_norm"):
-            return "layernorm"
-        case ("blocks", block, "attention", part):
-            inner = "output.dense" if part == "output" else f"attention.{part}"
-            return f"encoder.layer.{block}.attention.{inner}"
-        case ("blocks", block, str(part)):
-            names = {
-                "expand": "mlp.weights_in" if gated else "mlp.fc1",
-                "contract": "mlp.weights_out" if gated else "mlp.fc2",
-                "scale1": "layer_scale1",
-                "scale2": "layer_scale2",
-            }
-            return f"encoder.layer.{block}.{names.get(part, part)}"
     raise KeyError(path)

@@ -1,0 +1,67 @@
+"""How to build a backbone, and how its checkpoints are laid out."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from flax import nnx
+
+from vidjax.config import settings as settings_lib
+from vidjax.models.backbones import timm_names
+
+Tensors = dict[str, np.ndarray]  # named and laid out as in PyTorch
+# A checkpoint's config.json, with its preprocessor's config under the key "preprocessor".
+Config = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class BackboneSpec:
+    """How to build a backbone, and where its pretrained weights are."""
+
+    build: Callable[..., Any]  # gives a Backbone, or another pretrained network such as DETR
+    repo: str | None = None  # on the Hugging Face hub
+    layer_name: Callable[[timm_names.LayerPath], str] = timm_names.own
+    settings: Any = None  # once `configured`, if the backbone declares any
+    unused: tuple[str, ...] = timm_names.UNUSED  # how the names of a file's other tensors begin
+    convert: Callable[[Tensors], Tensors] = dict  # from a file's tensors to those of the layers
+    family: "Family | None" = None  # if it can take the sizes of any checkpoint
+    config: str = ""  # the JSON from which the family has sized it
+
+    def create(self, rngs: nnx.Rngs) -> Any:
+        spec = self.configured({}) if self.settings is None else self
+        return self.build(rngs) if spec.settings is None else self.build(spec.settings, rngs)
+
+    def configured(self, keys: Mapping[str, Any]) -> "BackboneSpec":
+        """Returns this backbone with its settings from a config's `model` section."""
+        if self._declaration is None:
+            return self
+        chosen = settings_lib.fill(self._declaration, keys, "model")
+        return dataclasses.replace(self, settings=chosen)
+
+    def defaults(self) -> dict[str, Any]:
+        return {} if self._declaration is None else settings_lib.defaults(self._declaration)
+
+    @property
+    def _declaration(self) -> Any:
+        return getattr(getattr(self.build, "func", self.build), "Settings", None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """An architecture that comes in many sizes, each of which a Transformers config describes."""
+
+    model_type: str  # as that config names it
+    describe: Callable[[Config], BackboneSpec]
+
+    def sized(self, config: Config, repo: str | None = None) -> BackboneSpec:
+        """Returns the network of a config. What that leaves out is as in Transformers."""
+        return _sized(self, json.dumps(config, sort_keys=True), repo)
+
+
+@functools.cache  # Equal configs give one spec, for which shapes are then worked out once.
+def _sized(family: Family, config: str, repo: str | None) -> BackboneSpec:
+    spec = family.describe(json.loads(config))
+    return dataclasses.replace(spec, repo=repo, family=family, config=config)
