@@ -7,8 +7,9 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -47,18 +48,31 @@ def key(*parts: object) -> str:
 
 def file_digest(path: str | Path) -> str:
     """Returns a file's SHA-256, read again only if the file may have changed."""
-    stat = os.stat(path)
-    state = key(
-        os.path.abspath(path), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    )
+    return digest_of([path], lambda: open(path, "rb"))
+
+
+def state_of(paths: Sequence[str | Path]) -> tuple[str, bool]:
+    """Returns a name that changes whenever one of the files does, and whether that is yet sure."""
+    facts: list[object] = []
+    latest = 0.0
+    for path in paths:
+        stat = os.stat(path)
+        facts += [os.path.abspath(path), stat.st_ino, stat.st_size]
+        facts += [stat.st_mtime_ns, stat.st_ctime_ns]
+        latest = max(latest, stat.st_ctime)
+    return key(*facts), time.time() - latest > _SETTLED_SECONDS
+
+
+def digest_of(paths: Sequence[str | Path], open_content: Callable[[], BinaryIO]) -> str:
+    """Returns the SHA-256 of content that depends on these files alone."""
+    state, settled = state_of(paths)
     memo = root() / "digests" / state
     with contextlib.suppress(FileNotFoundError):
         remembered = memo.read_text(errors="replace")
         if re.fullmatch(_DIGEST, remembered):  # Otherwise it is damaged, and is made again.
             return remembered
-    settled = time.time() - stat.st_ctime > _SETTLED_SECONDS
-    with open(path, "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    with open_content() as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
     if settled:
         storage.write_text(memo, digest)
     return digest

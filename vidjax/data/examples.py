@@ -35,6 +35,7 @@ class Example:
     end: float | None = None  # None is the end of the recording
     value: float | None = None  # a number behind the class, for a task that estimates it
     tags: tuple[str, ...] | None = None  # all the labels that apply, if there may be several
+    has_frames: bool = False  # it is named like a still, but was found to be a clip when read
 
     def __post_init__(self) -> None:
         if isinstance(self.path, os.PathLike):
@@ -75,7 +76,7 @@ class Example:
 
     @property
     def is_still(self) -> bool:
-        return files.is_still(self.path)
+        return files.is_still(self.path) and not self.has_frames
 
     @property
     def fingerprints(self) -> frozenset[str]:

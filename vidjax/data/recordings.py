@@ -14,7 +14,7 @@ from vidjax.base import cache, parallel, progress, storage
 from vidjax.base.errors import UnreadableFileError
 from vidjax.data.examples import Example
 from vidjax.data.formats import records
-from vidjax.video import Encoded, files, passes
+from vidjax.video import Encoded, passes, source
 
 T = TypeVar("T")
 
@@ -27,8 +27,8 @@ def recording(example: Example) -> Path | Encoded:
     if folder is not None:
         return _from_records(folder, example)
     path = Path(example.path)
-    files.check_file(path)
-    if example.digest and cache.file_digest(path) != example.digest:
+    source.checked(path)
+    if example.digest and source.digest(path) != example.digest:
         raise UnreadableFileError(path, "has changed since it was listed")
     return path
 
@@ -40,7 +40,10 @@ def is_at_hand(example: Example) -> bool:
         return (
             records.is_records(folder) and example.digest in records.read_index(folder).recordings
         )
-    return os.path.isfile(example.path) and cache.file_digest(example.path) == example.digest
+    try:
+        return os.path.exists(example.path) and source.digest(example.path) == example.digest
+    except UnreadableFileError:  # A folder may have lost its frames.
+        return False
 
 
 def in_passes(examples: Sequence[Example]) -> list[list[Example]]:

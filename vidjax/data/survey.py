@@ -15,7 +15,7 @@ from vidjax.data import descriptors
 from vidjax.data.examples import Dataset, Example, LeftOut
 from vidjax.data.recordings import read_each, recording
 from vidjax.data.sampler import Sampler
-from vidjax.video import Clip, packets, passes, sample
+from vidjax.video import Clip, packets, passes, sample, source
 
 MAX_UNREADABLE = 0.05
 THUMBNAIL_SIZE, THUMBNAIL_FRAMES = 32, 8
@@ -34,11 +34,18 @@ def with_digest(example: Example) -> Example:
     if example.digest:
         return example
     try:
-        return dataclasses.replace(example, digest=cache.file_digest(example.path))
+        return dataclasses.replace(example, digest=source.digest(example.path))
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        if error.filename != example.path:
+        if not Path(error.filename).is_relative_to(example.path):
             raise
         raise UnreadableFileError(example.path, f"cannot be opened ({error.strerror})") from error
+
+
+def as_read(example: Example, frame_count: int) -> Example:
+    """Returns the example as a clip, if it has a picture's name but several frames."""
+    if example.is_still and (frame_count > 1 or example.is_stretch):
+        return dataclasses.replace(example, has_frames=True)
+    return example
 
 
 def thumbnails(example: Example, sampler: Sampler) -> UInt8[np.ndarray, "frames size size 3"]:
@@ -86,6 +93,9 @@ def _read(
     check_unchanged(example)
     width, height = clip.source_size
     is_short = clip.total_frames * width * height <= packets.WHOLE_DECODE_PIXELS
+    # Of a clip that is kept as pictures, only the frames taken were opened.
+    if is_short and not (thorough or clip.decoded_whole or example.is_stretch):
+        return _read(example, sampler, thorough=True)
     in_pass = passes.includes((example.start, example.end))
     kept = sample.evenly(len(clip.frames), min(len(clip.frames), THUMBNAIL_FRAMES))
     entry = {
@@ -108,12 +118,13 @@ def read_all(
     def check(example: Example) -> Example | LeftOut:
         try:
             example = with_digest(example)
+            entry = _entry(example, sampler if generated else OVERVIEW)
             # Where frames were skipped, damage may lie in just those that the model will see.
-            if generated or not _entry(example, OVERVIEW)["decoded_whole"].all():
+            if not generated and not entry["decoded_whole"].all():
                 _entry(example, sampler)
         except UnreadableFileError as error:
             return LeftOut(error.path, error.cause)
-        return example
+        return as_read(example, len(entry["frames"]))
 
     results = read_each(check, examples, "Checking")
     readable = [result for result in results if isinstance(result, Example)]

@@ -87,6 +87,7 @@ def _decode(examples: Sequence[Example]) -> tuple[list[tuple[Example, Clip]], li
             clip = survey.read_overview(example, thorough[example.path] == example.id)
         except UnreadableFileError as error:
             return LeftOut(error.path, error.cause)
+        example = survey.as_read(example, clip.total_frames)
         return example, dataclasses.replace(clip, frames=clip.frames[:0].copy())
 
     results = recordings.read_each(read, examples, "Decoding")

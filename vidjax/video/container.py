@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,20 +15,19 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 from jaxtyping import Bool, Float, Int
 
-from vidjax.video import clock, ending
+from vidjax.base import cache
+from vidjax.video import clock, ending, sequences
 from vidjax.video.levels import Levels
 from vidjax.video.picture import check_size
-from vidjax.video.source import Source, open_bytes, unreadable
+from vidjax.video.source import Source, files_of, open_bytes, unreadable
 
 log = logging.getLogger(__name__)
 
 # FFmpeg also "plays" text files, and playlists that name other files.
 _NOT_VIDEO = frozenset({"tty", "concat", "hls", "dash", "bin", "xbin", "idf", "adf"})
-FALLBACK_RATE = 25
+FALLBACK_RATE = sequences.DEFAULT_RATE
 _CLOCK_MAY_JUMP = 0x200  # FFmpeg's AVFMT_TS_DISCONT
 _PROGRESSIVE = 1  # FFmpeg's AV_FIELD_PROGRESSIVE
-# A file can change twice within one tick of its file system's clock, and FAT's tick is 2 s.
-_SETTLED_SECONDS = 2
 
 # Some demuxers skip a damaged stretch, and say so only in FFmpeg's log.
 av.logging.set_level(max(av.logging.get_level() or 0, av.logging.ERROR))
@@ -49,6 +47,7 @@ class Index:
     pixels: int  # in one frame
     pixel_aspect: float
     is_progressive: bool  # False also where the file does not say
+    pictures: sequences.Pictures | None = None  # of a clip that is kept as pictures, one a packet
     # What takes decoding to find, kept for the other stretches of the file.
     measured: dict[str, Levels | None] = dataclasses.field(default_factory=dict)
 
@@ -106,14 +105,14 @@ def packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packe
 def scan(source: Source) -> Index:
     """Lists a video's packets, and refuses a file from which more than the end is missing."""
     if isinstance(source, Path):
-        stat = source.stat()
-        if time.time() - stat.st_ctime > _SETTLED_SECONDS:
-            return _scan_once(source, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+        state, settled = cache.state_of(files_of(source))
+        if settled:
+            return _scan_once(source, state)
     return _scan(source)
 
 
 @functools.lru_cache(maxsize=32)
-def _scan_once(path: Path, *state: int) -> Index:
+def _scan_once(path: Path, state: str) -> Index:
     """Keeps the latest indexes, since a long recording may be read for many stretches."""
     return _scan(path)
 
@@ -148,7 +147,27 @@ class _Listed:
             self.torn.append(number)
 
 
+def _scan_pictures(source: Source) -> Index:
+    pictures = sequences.pictures_of(source)
+    (first,) = pictures.decode(source, [0])
+    count = len(pictures.times)
+    return Index(
+        pictures.times,
+        keyframe=np.ones(count, bool),
+        shown=np.ones(count, bool),
+        ticks=np.arange(count),
+        positions=np.full(count, -1),
+        offsets=np.zeros(1),
+        pixels=first.width * first.height,
+        pixel_aspect=1.0,
+        is_progressive=True,
+        pictures=pictures,
+    )
+
+
 def _scan(source: Source) -> Index:
+    if sequences.is_sequence(source):
+        return _scan_pictures(source)
     with open_video(source) as (file, stream), av.logging.Capture() as messages:
         form = file.format.name
         in_avi_index = sum(entry.size > 0 for entry in stream.index_entries) if form == "avi" else 0

@@ -10,7 +10,8 @@ from vidjax.base.errors import UserError, check_number
 from vidjax.base.registry import look_up
 from vidjax.video import container, packets, passes, picture, sample, stills
 from vidjax.video.resize import INTERPOLATIONS, Framing
-from vidjax.video.source import Encoded, Source, checked, is_still, unreadable
+from vidjax.video.sequences import is_still
+from vidjax.video.source import Encoded, Source, checked, unreadable
 
 # Part of every cache key that depends on pixels: raise it when a file would decode otherwise.
 VERSION = 4
@@ -28,6 +29,7 @@ class Clip:
     duration: float
     source_size: tuple[int, int]  # upright width and height
     start: float = 0.0  # when the first frame of the stretch that was sampled is shown
+    decoded_whole: bool = False  # whether every frame was decoded, and so is known to read
 
 
 def read_video(
@@ -46,10 +48,10 @@ def read_video(
     thorough: bool = False,
     direct_scaling: bool = False,
 ) -> Clip:
-    """Reads a video, or a still as a clip of one frame.
+    """Reads a video or a clip that is kept as pictures, or a still as a clip of one frame.
 
     Args:
-        path: The file, or its content.
+        path: The file or its content, or a folder of frames.
         num_frames: How many frames to take, spread over the video by timestamp. A shorter video
             gives all it has, and so does None.
         size: Scale the shorter side to this and crop the centre square.
@@ -100,7 +102,8 @@ def read_video(
     wanted, begins = choose(times)
     taken = None
     # A recording may have many stretches, and decoding it whole for each would be quadratic.
-    may_skip = packets.is_long(index) or start > 0 or end is not None
+    is_stretch = start > 0 or end is not None
+    may_skip = packets.is_long(index) or is_stretch or index.pictures is not None
     if may_skip and not thorough and len(wanted) < len(times):
         shared = passes.frames(source, index, (start, end))
         taken = _take(source, index, wanted, look, skip=True, decoded=shared)
@@ -116,7 +119,10 @@ def read_video(
         if not np.array_equal(guess, wanted):
             taken = _take(source, index, wanted, look) or taken
     length = sample.end_time(times)
-    return Clip(taken.frames, times[wanted], len(times), length, taken.source_size, begins)
+    is_whole = len(taken.packets) == len(times)
+    return Clip(
+        taken.frames, times[wanted], len(times), length, taken.source_size, begins, is_whole
+    )
 
 
 def stretch_of(
@@ -155,7 +161,7 @@ def _read_still(source: Source, look: _Look) -> Clip:
     if look.size is not None:
         pixels = picture.resized(pixels, look.size, look.framing)
     frames[0] = pixels
-    return Clip(frames, np.zeros(1), 1, 0.0, (width, height))
+    return Clip(frames, np.zeros(1), 1, 0.0, (width, height), decoded_whole=True)
 
 
 @dataclasses.dataclass(frozen=True)

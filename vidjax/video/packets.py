@@ -29,6 +29,10 @@ def decode_packets(
     """Yields frames in the order shown, each with the number of its packet."""
     if needed is None:
         needed = np.ones(len(index.times), bool)
+    if index.pictures is not None:
+        numbers = np.flatnonzero(needed).tolist()
+        yield from _in_context(zip(numbers, index.pictures.decode(source, numbers), strict=True))
+        return
     first, last = np.flatnonzero(needed)[[0, -1]].tolist()
     with contextlib.ExitStack() as stack:
         file, stream = stack.enter_context(container.open_video(source))

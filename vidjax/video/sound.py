@@ -26,6 +26,8 @@ class Soundtrack:
 
     @classmethod
     def of(cls, footage: Footage) -> "Soundtrack | None":
+        if footage.pictures is not None:
+            return None
         with container.open_video(footage.path) as (file, _):
             return None if _main_stream(file) is None else cls(footage)
 

@@ -1,4 +1,4 @@
-"""Where the bytes of a video or a still are: in a file, or in memory."""
+"""Where the bytes of a video or a still are: in a file, in a folder of frames, or in memory."""
 
 import dataclasses
 import io
@@ -6,8 +6,9 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
+from vidjax.base import cache
 from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.video import files
+from vidjax.video import files, frame_archive, frame_folders
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,17 +39,28 @@ def checked(source: str | os.PathLike[str] | Encoded) -> Source:
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"A video is given by its path, not as {type(source).__name__}.")
     path = Path(source)
-    files.check_file(path)
+    if not path.is_dir():
+        files.check_file(path)
     return path
 
 
-def is_still(source: Source) -> bool:
-    return files.is_still(source.name)
+def is_folder(source: Source) -> bool:
+    return isinstance(source, Path) and source.is_dir()
+
+
+def files_of(path: Path) -> list[str]:
+    """Returns the files that make up a source: the file itself, or a folder's frames."""
+    return frame_folders.sources_of(path) if path.is_dir() else [str(path)]
+
+
+def digest(path: str | Path) -> str:
+    """Returns the SHA-256 of the bytes that `open_bytes` gives."""
+    return cache.digest_of(files_of(Path(path)), lambda: open_bytes(Path(path)))
 
 
 def open_bytes(source: Source) -> BinaryIO:
     if isinstance(source, Path):
-        return source.open("rb")
+        return frame_archive.open_folder(source) if source.is_dir() else source.open("rb")
     file = io.BytesIO(source.content)
     file.name = source.name  # FFmpeg knows some formats only by their suffix.
     return file

@@ -12,7 +12,8 @@ from jaxtyping import Float
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE
 
-from vidjax.video import filters, levels, picture
+from vidjax.base.errors import UnreadableFileError
+from vidjax.video import filters, levels, pages, picture
 from vidjax.video.picture import MAX_STILL_PIXELS
 from vidjax.video.resize import Picture
 from vidjax.video.source import Source, open_bytes, unreadable
@@ -24,23 +25,34 @@ Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_STILL_PIXELS)
 
 def read_still(source: Source) -> Picture:
     try:
-        with open_bytes(source) as content, Image.open(content) as image:
-            picture.check_size(source, *image.size, limit=MAX_STILL_PIXELS)
+        with opened(source) as image:
             has_deep_colour = _has_deep_colour(image)
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return _as_rgb(source, image, has_deep_colour)
-    except Image.DecompressionBombError as error:
-        raise unreadable(source, f"is over the limit of {MAX_STILL_PIXELS:,} pixels") from error
-    except UnidentifiedImageError as error:
+    except UnreadableFileError as error:
         # Pillow has no mode for a TIFF in colours of floats.
-        values = _deep_colours(source) if source.name.lower().endswith((".tif", ".tiff")) else None
+        is_tiff = source.name.lower().endswith((".tif", ".tiff"))
+        is_unknown = isinstance(error.__cause__, UnidentifiedImageError)
+        values = _deep_colours(source) if is_tiff and is_unknown else None
         if values is None:
-            raise unreadable(source, "is damaged or not a picture") from error
+            raise
         picture.check_size(source, values.shape[1], values.shape[0], limit=MAX_STILL_PIXELS)
         return _in_eight_bits(values)
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise unreadable(source, f"is damaged or not a picture ({error})") from error
+
+
+def frame_values(source: Source, image: ImageFile.ImageFile) -> levels.Deep:
+    """Returns an open file's current image, upright and in all its bits.
+
+    A clip is brought to 8 bits on one scale for all its frames.
+    """
+    values = _deep_colours(source, image.tell()) if _has_deep_colour(image) else None
+    if values is not None:
+        return values
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith(("I", "F")):
+        return np.asarray(upright)
+    return _as_rgb(source, upright, has_deep_colour=False)
 
 
 def _as_rgb(source: Source, image: Image.Image, has_deep_colour: bool) -> Picture:
@@ -71,20 +83,24 @@ def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
     if image.format == "PPM":
         decoder = image.tile[0]
         return isinstance(decoder.args, tuple) and decoder.args[-1] > 255  # its highest value
-    return image.format == "PNG" and ";16" in str(image.tile[0].args)
+    return image.format == "PNG" and any(";16" in str(tile.args) for tile in image.tile)
 
 
-def _deep_colours(source: Source) -> levels.Deep | None:
+def _deep_colours(source: Source, page: int = 0) -> levels.Deep | None:
     """Returns a still's upright RGB in all its bits, if it has over 8 and OpenCV can decode it."""
-    with open_bytes(source) as content:
-        encoded = np.frombuffer(content.read(), np.uint8)
+    encoded: np.ndarray
+    if isinstance(source, Path):
+        encoded = np.memmap(source, np.uint8, "r")
+    else:
+        encoded = np.frombuffer(source.content, np.uint8)
     try:
-        values = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+        _, decoded = cv2.imdecodemulti(encoded, flags, None, (page, page + 1))
     except cv2.error:
         return None
-    if values is None or values.dtype == np.uint8:
+    if not decoded or decoded[0].dtype == np.uint8:
         return None
-    return np.ascontiguousarray(values[..., ::-1])
+    return np.ascontiguousarray(decoded[0][..., ::-1])
 
 
 class Glimpse(NamedTuple):
@@ -97,7 +113,8 @@ def glimpse(path: Path, size: int) -> Glimpse:
     """Returns a very small copy of a picture, quickly."""
     with opened(path) as image:
         whole = image.size
-        is_animated = image.format != "MPO" and getattr(image, "is_animated", False)
+        is_animated = pages.has_several(path, image)
+        image.seek(0)
         image.draft("RGB", (size, size))
         is_deep = image.mode.startswith(("I", "F"))
         small = image.convert("F" if is_deep else "RGB").resize((size, size), Image.Resampling.BOX)
@@ -116,5 +133,5 @@ def opened(source: Source) -> Iterator[ImageFile.ImageFile]:
         raise unreadable(source, f"is over the limit of {MAX_STILL_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
         raise unreadable(source, "is damaged or not a picture") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
         raise unreadable(source, f"is damaged or not a picture ({error})") from error
