@@ -206,7 +206,7 @@ def test_which_folders_are_splits_and_which_are_classes(tmp_path, files, expecte
     ("files", "message"),
     [
         ("train/cat train/dog unsorted", "train could be a class like unsorted"),
-        ("Subject_1/run Subject_1/sit Subject_2/run", "look like groups"),
+        ("Subject_1/run Subject_1/sit Subject_2/run", "class_level=2"),
     ],
 )
 def test_folders_that_could_mean_two_things_are_refused(tmp_path, files, message):

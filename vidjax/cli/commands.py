@@ -113,18 +113,19 @@ def compare(args: Namespace) -> Result:
 def predict(args: Namespace) -> Result:
     _start_jax()
     from vidjax.runs import ensemble
-    from vidjax.video import find_media
 
     more_runs = list(itertools.takewhile(lambda name: Path(name, "run.json").exists(), args.files))
     if more_runs == args.files:
         raise UserError("Name videos, stills or folders of them after the runs.")
+    ensembles = ensemble.load_ensembles([args.run, *more_runs])
+    clips_in = ensembles[0].runs[0].clips_in
     files: list[str] = []
     failures: list[object] = []
     for name in args.files[len(more_runs) :]:
-        found = list(map(str, find_media(Path(name)))) if Path(name).is_dir() else [name]
+        found = list(map(str, clips_in(Path(name)))) if Path(name).is_dir() else [name]
         files += found
         failures += [] if found else [f"{name}: has no videos or stills"]
-    documents, errors = ensemble.predict(ensemble.load_ensembles([args.run, *more_runs]), files)
+    documents, errors = ensemble.predict(ensembles, files)
     return Result(documents, "\n".join(map(printing.prediction, documents)), [*failures, *errors])
 
 

@@ -33,6 +33,7 @@ def default(builder: str = "folder") -> ConfigDict:
         split=1,
         columns=(),
         class_level=0,
+        pictures="",
         classes=(),
     )
     config.augment = dict(views=None, rotation=0.0, shift=0.0, zoom=0.0, flip=False)

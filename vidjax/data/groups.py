@@ -5,10 +5,10 @@ import dataclasses
 import re
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 
 from vidjax.base.errors import UserError
 from vidjax.data.examples import SPLIT_WORDS, Example, Listing, composed, natural
+from vidjax.video import files
 
 BY_FIRST_PART = "the first part of the file names"
 # The groups that vidjax makes of examples that look alike have names of this form.
@@ -49,7 +49,7 @@ def with_groups(listing: Listing, pattern: str, strict: bool = True) -> Listing:
 
 
 def _stem(example: Example) -> str:
-    return composed(Path(example.path).stem)
+    return composed(files.stem(example.path))
 
 
 def _captured(regex: re.Pattern[str], example: Example) -> str:

@@ -12,7 +12,7 @@ from vidjax.data.examples import Example, LeftOut, Listing
 from vidjax.data.formats import class_folders, label_table, listed, records, table_search, ucf101
 from vidjax.data.formats.options import DEFAULT, Options
 from vidjax.data.formats.rows import Table
-from vidjax.video import clips, find_clips, find_media, is_media
+from vidjax.video import clips, find_clips, is_media
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def _without_dots(path: Path) -> Path:
 
 
 def discover(path: Path, options: Options = DEFAULT) -> Listing:
-    """Lists a label table, records, or a folder in any of the layouts that docs/data.md describes."""
+    """Lists a label table, records, or a folder in any layout that docs/data.md describes."""
     path = _without_dots(path)
     if path.is_file():
         if is_media(path):
@@ -59,13 +59,12 @@ def discover(path: Path, options: Options = DEFAULT) -> Listing:
     if tables:
         return _from_tables(path, media, tables, options.scoring)
     table_search.refuse_nested_tables(path, media)
-    found = class_folders.listing(path, find_media(path), options.class_level)
+    found = class_folders.only_listing(path, media, options)
     if not found.examples:
         raise UserError(
             f"{path} has no videos or stills in class folders (such as {path / 'cats' / 'a.mp4'}), "
             "and no table of paths and labels."
         )
-    class_folders.check_classes(path, found)
     return found
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from vidjax.base.errors import UserError, bullets
@@ -10,13 +11,16 @@ from vidjax.data.examples import Dataset, Example, LeftOut, Listing, find_class,
 from vidjax.data.formats import records
 from vidjax.data.groups import with_groups
 from vidjax.data.sampler import Sampler
-from vidjax.video import find_media
+from vidjax.video import clips, companions, find_media
 
 log = logging.getLogger(__name__)
 
 
-def listed(name: str, classes: list[str], group_pattern: str) -> list[Example]:
-    """Returns the files at a path, labelled if its folders or its table name the run's classes."""
+def listed(name: str, classes: list[str], group_pattern: str, pictures: str = "") -> list[Example]:
+    """Returns the files at a path, labelled if its folders or its table name the run's classes.
+
+    `pictures` is as `data.pictures`.
+    """
     path = layouts.existing(name)
     if records.is_records(path):
         return _labelled(layouts.discover(path), classes)
@@ -28,11 +32,12 @@ def listed(name: str, classes: list[str], group_pattern: str) -> list[Example]:
         normalize_label(part) for file in media for part in file.relative_to(path).parts[:-1]
     }
     if not (has_table or folders & set(map(normalize_label, classes))):
-        return [_unlabelled(file, path) for file in media]
-    found = with_groups(
-        layouts.discover(path, layouts.Options(scoring=True)), group_pattern, strict=False
-    )
-    return _labelled(found, classes) + [_unlabelled(Path(f.path), path) for f in found.ignored]
+        return _unlabelled(media if pictures == "stills" else clips.find_clips(path), path)
+    options = layouts.Options(scoring=True, pictures=pictures)
+    found = with_groups(layouts.discover(path, options), group_pattern, strict=False)
+    labelled = [Path(example.path) for example in found.examples]
+    ignored = [Path(file.path) for file in found.ignored]
+    return _labelled(found, classes) + _unlabelled(ignored, path, beside=labelled)
 
 
 def _labelled(listing: Listing, classes: list[str]) -> list[Example]:
@@ -42,8 +47,13 @@ def _labelled(listing: Listing, classes: list[str]) -> list[Example]:
     ]
 
 
-def _unlabelled(file: Path, root: Path) -> Example:
-    return Example(file.relative_to(root).as_posix(), str(file), "", split="target")
+def _unlabelled(media: list[Path], root: Path, beside: Sequence[Path] = ()) -> list[Example]:
+    left_out = companions.among([*media, *beside], root) if media else {}
+    return [
+        Example(file.relative_to(root).as_posix(), str(file), "", split="target")
+        for file in media
+        if file not in left_out
+    ]
 
 
 def added(dataset: Dataset, examples: list[Example], sampler: Sampler) -> Dataset:

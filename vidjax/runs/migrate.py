@@ -112,7 +112,7 @@ def config(stored: dict[str, Any], path: Path) -> dict[str, Any]:
 
 def run_config(stored: dict[str, Any]) -> dict[str, Any]:
     """Before version 4, a run saw the centre square of a fixed number of frames."""
-    return stored | {"data": {"framing": "centre"} | stored.get("data", {})}
+    return stored | {"data": {"framing": "centre", "pictures": ""} | stored.get("data", {})}
 
 
 def checkpoint(stored: Mapping[str, np.ndarray], wanted: Mapping[str, Any]) -> dict[str, Any]:

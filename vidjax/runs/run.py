@@ -26,6 +26,7 @@ from vidjax.models.spec import ModelSpec
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
 from vidjax.tasks.base import Calibration, Predictions, Task
+from vidjax.video.clips import find_inputs
 from vidjax.video.footage import Frame
 
 Frames = UInt8[np.ndarray, "frames height width 3"]
@@ -67,12 +68,20 @@ class Run:
     def predict(self, source: Source | Sequence[Source], fps: float | None = None) -> Any:
         """Returns the label and the class probabilities; for a list, a list of them.
 
-        A source is a video or a still, an Example, or uint8 RGB frames [T, H, W, 3] of any size.
-        Frames come with `fps`, which only a run that reads time needs.
+        A source is a video, a still, a folder of frames, an Example, or uint8 RGB frames
+        [T, H, W, 3] of any size. Those come with `fps`, which only a run that reads time needs.
         """
         sources = _listed(source)
         found = list(map(self.describe, sources, map(_raising, self.outputs(sources, fps))))
         return found if sources is source else found[0]
+
+    def clips_in(self, folder: Path) -> list[Path]:
+        """Returns the videos, stills and folders of frames at or below a folder.
+
+        A run that was trained on stills takes every picture for a still.
+        """
+        pictures = "stills" if self.span == 0 else self.config["data"]["pictures"]
+        return find_inputs(folder, pictures)
 
     def embed(
         self, source: Source | Sequence[Source], fps: float | None = None

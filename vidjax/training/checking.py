@@ -149,6 +149,8 @@ def _check_values(values: Values) -> None:
     look_up(dict.fromkeys(PRECISIONS), values["train.precision"], "train.precision")
     look_up(dict.fromkeys(sharding.STRATEGIES), values["train.sharding"], "train.sharding")
     look_up(dict.fromkeys(FRAMINGS), values["data.framing"], "data.framing")
+    if values["data.pictures"]:
+        look_up(dict.fromkeys(["frames", "stills"]), values["data.pictures"], "data.pictures")
     if 0 < values["model.frame_size"] < 32:
         raise UserError("model.frame_size must be at least 32, or 0 for the model's own.")
     folds.check(_section(values, "data"))

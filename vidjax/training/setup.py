@@ -54,7 +54,10 @@ class Setup:
         )
         unlabelled = []
         if config.adapt.target_path:
-            unlabelled = target.listed(config.adapt.target_path, classes, config.data.group_pattern)
+            has_only_stills = all(example.is_still for example in plan.listing.examples)
+            pictures = "stills" if has_only_stills else config.data.pictures
+            path, pattern = config.adapt.target_path, config.data.group_pattern
+            unlabelled = target.listed(path, classes, pattern, pictures)
         interpolation = plan.architecture.abstract_backbone.interpolation
         sampler = dataclasses.replace(Sampler.of(config.data), interpolation=interpolation)
         if parent is not None:

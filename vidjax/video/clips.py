@@ -9,7 +9,7 @@ import contextlib
 import enum
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from jaxtyping import Float
 
 from vidjax.base import ownership, parallel
 from vidjax.base.errors import UnreadableFileError
-from vidjax.video import files, frame_folders, frame_names, sample, stills
+from vidjax.video import companions, files, frame_folders, frame_names, sample, stills
 
 Small = Float[np.ndarray, "size size 3"]
 
@@ -57,8 +57,43 @@ def find_clips(root: Path) -> list[Path]:
         loose += [file for folder in first_frames for file in _media_in(folder)]
         first_frames = {}
     own = ownership.without_outputs([*loose, *first_frames.values()])
-    clips = (_clip_folder(p.parent, root) if p.parent in first_frames else p for p in own)
-    return sorted(clips, key=lambda path: path.parts)
+    return collapsed(own, first_frames, root)
+
+
+def find_inputs(root: Path, pictures: str = "") -> list[Path]:
+    """Returns the clips at or below `root` for a model to label, judging each folder by itself.
+
+    `pictures` may say that numbered pictures are "frames" or "stills", whatever they look like.
+    """
+    media = files.find_media(root)
+    folders = [] if pictures == "stills" else numbered_folders(media)
+    if not pictures:
+        judged = zip(folders, parallel.thread_map(kind_of, folders), strict=True)
+        folders = [folder for folder, kind in judged if kind in (Kind.FRAMES, Kind.EITHER)]
+    found = collapsed(media, folders, root.parent)
+    left_out = companions.among(found, root)
+    return [clip for clip in found if clip not in left_out or not clip.is_dir()]
+
+
+def numbered_folders(media: Sequence[Path]) -> list[Path]:
+    """Returns the folders in which these files are named as frames would be."""
+    names = collections.defaultdict(list)
+    for file in media:
+        names[file.parent].append(file.name)
+    return [folder for folder in names if is_numbered(names[folder])]
+
+
+def collapsed(media: Iterable[Path], folders: Collection[Path], root: Path) -> list[Path]:
+    """Returns the media, sorted, with each of these folders in place of its pictures."""
+    clips = {folder: _clip_folder(folder, root) for folder in folders}
+    found = dict.fromkeys(clips.get(file.parent, file) for file in media) if clips else media
+    return sorted(found, key=lambda path: path.parts)
+
+
+def pictures_of(folder: Path) -> list[Path]:
+    """Returns the stills that a folder of frames stands in for."""
+    home, names = frame_folders.pictures_in(folder)
+    return [home / name for name in names]
 
 
 def alternatives(clips: Sequence[Path]) -> Iterator[Path]:
@@ -84,6 +119,11 @@ def not_among(clips: Sequence[Path], used: Iterable[str | Path]) -> list[Path]:
 def _two_above(path: str | Path) -> tuple[str, str]:
     folder = os.path.dirname(path)
     return folder, os.path.dirname(folder)
+
+
+def is_clip_name(name: str) -> bool:
+    """Returns whether a folder is named as only a clip would be, such as video_12 or a.mp4."""
+    return bool(_CLIP_NAME.search(name))
 
 
 def is_numbered(names: Sequence[str]) -> bool:
@@ -126,10 +166,10 @@ def kind_of(folder: Path) -> Kind | None:
     if all(a.size != b.size for a, b in pairs):
         # The crops that follow a person or a face change their size from frame to frame.
         is_crop = min(_likeness(a.values, b.values) for a, b in pairs) >= _ALIKE
-        return Kind.EITHER if is_crop or _CLIP_NAME.search(folder.name) else Kind.STILLS
+        return Kind.EITHER if is_crop or is_clip_name(folder.name) else Kind.STILLS
     likeness = np.median([_likeness(a.values, b.values) for a, b in pairs])
     has_one_background = np.median([_unchanged(a.values, b.values) for a, b in pairs]) >= _ALIKE
-    if likeness >= _ALIKE or _CLIP_NAME.search(folder.name):
+    if likeness >= _ALIKE or is_clip_name(folder.name):
         return Kind.FRAMES
     if has_one_background:
         # On a plain one, a moving thing looks like stills of it. Classes seldom have numbers.
@@ -165,5 +205,7 @@ def _is_inner(folder: Path) -> bool:
 def _clip_folder(folder: Path, root: Path) -> Path:
     """Returns the folder that has the clip's name: for clip7/rgb, that is clip7."""
     if _is_inner(folder) and folder.parent != root:
-        return folder.parent if frame_folders.pictures_in(folder.parent)[0] == folder else folder
+        holds_videos = not all(map(files.is_still, files.contents(folder.parent)[1]))
+        if not holds_videos and frame_folders.pictures_in(folder.parent)[0] == folder:
+            return folder.parent
     return folder

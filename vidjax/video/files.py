@@ -28,6 +28,12 @@ def is_still(path: str | Path) -> bool:
     return _suffix(path) in STILL_SUFFIXES
 
 
+def stem(path: str | Path) -> str:
+    """Returns a name without its suffix. A folder of frames, such as take1.2, has none."""
+    name = os.path.basename(path)
+    return os.path.splitext(name)[0] if _suffix(name) in _SUFFIXES else name
+
+
 def _suffix(path: str | Path) -> str:
     return os.path.splitext(path)[1].lower()
 

@@ -30,6 +30,13 @@ def frames_of(folder: Path) -> list[str]:
     return [f"{home}{os.sep}{name}" for name in runs[0]]
 
 
+def others(folder: Path) -> list[str]:
+    """Returns the paths of the pictures beside a clip's frames, such as those of optical flow."""
+    home, names = pictures_in(folder)
+    frames = set(_ordered_series(tuple(names))[0])
+    return [f"{home}{os.sep}{name}" for name in names if name not in frames]
+
+
 @functools.lru_cache(maxsize=32)
 def _ordered_series(names: tuple[str, ...]) -> list[list[str]]:
     """Keeps the latest orders, since a long recording may be read for many stretches."""

@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 
 # What lies beside frames without being any: other signals of the same moments, and previews.
-_FLOW = re.compile(r"(.*[\W_])?(opt(ical)?)?flow[\W_]?[xyuv]?[\W_]?\d+|[xyuv]_\d+|.*\d_?[xy]")
+_SURELY_FLOW = re.compile(r"(.*[\W_])?flow[\W_]?[xyuv][\W_]?\d+")
+_FLOW = re.compile(rf"{_SURELY_FLOW.pattern}|[xyuv]_\d+|.*\d_?[xy]")
 _OTHER_SIGNAL = re.compile(
-    r"(?<![a-z])(flow|depth|disp(arity)?|masks?|seg|labels?|gt|thumb(nail)?s?|preview)(?![a-z])"
+    r"(?<![a-z])((opt(ical)?)?flow|depth|disp(arity)?|masks?|seg|labels?|gt|thumb(nail)?s?|preview)(?![a-z])"
 )
 _NUMBER = re.compile(r"\d+")
 _SECONDS = re.compile(r"\D*(\d+\.\d+)\D*")
@@ -45,7 +46,7 @@ def in_order(names: Sequence[str]) -> list[str]:
 def is_flow(name: str) -> bool:
     """Returns whether a picture is named as the tools that compute optical flow name theirs."""
     stem = _stem(name)
-    return "flow" in stem and bool(_FLOW.fullmatch(stem))
+    return bool(_SURELY_FLOW.fullmatch(stem))
 
 
 def _is_other_signal(pattern: str) -> bool:

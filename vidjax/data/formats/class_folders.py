@@ -1,175 +1,153 @@
-"""A folder for each class, with or without folders for train, val and test."""
+"""A folder for each class, with or without folders for train, val and test.
+
+A class holds videos, stills, or a folder of frames for each clip.
+"""
 
 import collections
 import dataclasses
-import re
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from vidjax.base.errors import UserError
 from vidjax.data.examples import Example, LeftOut, Listing, check_labels, composed
-from vidjax.data.formats.split_names import split_named
-from vidjax.video.files import is_still
-
-Folders = tuple[str, ...]  # that lead to a file
-
-# These words name splits, but also things and activities.
-_ORDINARY_WORDS = frozenset({"train", "training", "valid", "dev"})
-_NUMBERED_GROUP = re.compile(
-    r"(subject|subj|person|patient|participant|actor|session|site|part)[\W_]*\d+", re.IGNORECASE
-)
-_FLOW_PICTURE = re.compile(r"flow_[xy]_\d+")
+from vidjax.data.formats import folder_levels, folder_readings
+from vidjax.data.formats.folder_places import Place, places_of
+from vidjax.data.formats.options import DEFAULT, Options
+from vidjax.video import clips, companions, files
 
 
-@dataclasses.dataclass(frozen=True)
-class _Place:
-    """What a folder's position says of the files in it."""
-
-    label: str = ""
-    split: str = ""
-    is_nested: bool = False  # in a folder of their own, below that of the class
-    problem: str = ""  # why they are left out
+class _Placed(NamedTuple):
+    path: Path
+    name: str  # below the root
+    is_folder: bool  # of frames, which is then the last of its place's levels
+    place: Place
 
 
-def listing(root: Path, media: Sequence[Path], class_level: int = 0) -> Listing:
-    """Lists the videos and stills below `root` by the folders that they lie in."""
-    names = [composed(file.relative_to(root).as_posix()) for file in media]
-    folders = [tuple(name.split("/")[:-1]) for name in names]
-    places = _places(root, set(folders))
-    videos = {file.with_suffix("") for file in media if not is_still(file)}
-    examples, ignored = [], []
-    for file, name, folder in zip(media, names, folders, strict=True):
-        place = places[folder]
-        problem = place.problem or _why_not_an_example(file, videos)
-        if problem:
-            ignored.append(LeftOut(str(file), problem))
-            continue
-        # Stills in a folder of their own are mostly the frames of one video.
-        group = "/".join(folder) if place.is_nested and is_still(file) else ""
-        # UCF101 spells this class in two ways.
-        label = place.label.replace("HandStandPushups", "HandstandPushups")
-        examples.append(Example(name, str(file), label, group, place.split))
-    check_labels({example.label for example in examples}, root)
-    examples = _without_groups_that_are_classes(examples)
-    grouped_by = "the folder of each still" if any(e.group for e in examples) else ""
-    return Listing(examples, ignored=ignored, grouped_by=grouped_by)
+def listing(root: Path, media: Sequence[Path], options: Options = DEFAULT) -> Listing:
+    """Lists the clips below `root` by the folders that they lie in, in the likeliest reading."""
+    placed, left_out = _arranged(root, media, options)
+    return _listing(root, placed, left_out, options)
 
 
-def check_classes(root: Path, found: Listing) -> None:
-    """Raises where the folders that would be the classes are people, or parts of an archive."""
-    is_nested = all(Path(e.path).parent.name != e.label for e in found.examples)
-    if is_nested and len(found.classes) > 1 and all(map(_NUMBERED_GROUP.fullmatch, found.classes)):
-        raise UserError(
-            f"In {root}, the folders {found.classes[0]} and {found.classes[1]} look like groups, "
-            "with the classes inside them. Put the classes' folders at the top, or give a table "
-            "with the columns path, label and group."
-        )
+def only_listing(root: Path, media: Sequence[Path], options: Options = DEFAULT) -> Listing:
+    """Does as `listing` does, but raises where another reading fits and no key settles it."""
+    placed, left_out = _arranged(root, media, options)
+    if not options.class_level:
+        usable = {clip.place.levels: clip for clip in placed if not clip.place.problem}
+        samples = {levels: clip.name for levels, clip in usable.items()}
+        folders = {levels: clip.path for levels, clip in usable.items() if clip.is_folder}
+        if not options.pictures:
+            folder_readings.check_frames_or_stills(root, folders)
+        folder_readings.check_level(root, samples, folders)
+    return _listing(root, placed, left_out, options)
 
 
-def _why_not_an_example(file: Path, videos: set[Path]) -> str:
-    if not is_still(file):
-        return ""
-    if videos and file.with_suffix("") in videos:
-        return "is the still that goes with a video of the same name"
-    if _FLOW_PICTURE.fullmatch(file.stem):
-        return "is a picture of optical flow"
-    return ""
+def _arranged(
+    root: Path, media: Sequence[Path], options: Options
+) -> tuple[list[_Placed], dict[Path, str]]:
+    """Returns what may be examples, with their places, and why each other file is none."""
+    if options.pictures == "frames":
+        media = clips.collapsed(media, set(clips.numbered_folders(media)) - {root}, root)
+    left_out = companions.among(media, root)
+    return _placed(root, [path for path in media if path not in left_out]), left_out
 
 
-def _places(root: Path, folders: set[Folders]) -> dict[Folders, _Place]:
-    depth = _wrapper_depth(folders)
-    inner = {folder: folder[depth:] for folder in folders}
-    paths = set(inner.values()) - {()}
-    splits = _split_folders(root, paths)
-    if splits:
-        places = _below_splits(paths, splits)
-    elif _has_splits_inside_classes(paths):
-        places = {path: _Place(path[0], split_named(path[1]), len(path) > 2) for path in paths}
-    else:
-        places = _beside_held_out_folders(paths)
-    outside = _Place(problem="is not in a class folder")
-    return {folder: places.get(path, outside) for folder, path in inner.items()}
+def _placed(root: Path, media: Sequence[Path]) -> list[_Placed]:
+    names = [composed(path.relative_to(root).as_posix()) for path in media]
+    are_folders = list(map(os.path.isdir, media))
+    folders = [
+        tuple(name.split("/")[: None if is_folder else -1])
+        for name, is_folder in zip(names, are_folders, strict=True)
+    ]
+    places = places_of(root, set(folders))
+    return list(map(_Placed, media, names, are_folders, map(places.__getitem__, folders)))
 
 
-def _wrapper_depth(folders: set[Folders]) -> int:
-    """Returns how many folders an archive has wrapped around everything."""
-    depth = 0
-    while True:
-        deeper = [folder for folder in folders if len(folder) > depth]
-        is_single = len({folder[: depth + 1] for folder in deeper}) == 1
-        if not is_single or any(len(folder) == depth + 1 for folder in deeper):
-            return depth
-        depth += 1
-
-
-def _split_folders(root: Path, paths: set[Folders]) -> dict[str, str]:
-    """Returns the top folders that are splits, each with its split. Often there are none."""
-    tops = {path[0] for path in paths}
-    with_subfolders = {path[0] for path in paths if len(path) > 1}
-    splits = {top: split_named(top) for top in tops if split_named(top)} or _prefixed(tops)
-    nested_splits = {splits[top] for top in with_subfolders if top in splits}
-    if splits.keys() == tops or len(nested_splits) > 1:
-        return splits
-    for top in with_subfolders.intersection(splits):
-        inside = {path[1] for path in paths if path[0] == top and len(path) > 1}
-        is_unlike_the_others = with_subfolders == {top} and (top,) not in paths
-        if splits[top] == "train" and len(inside) > 1 and is_unlike_the_others:
-            other = min(tops - splits.keys())
-            raise UserError(
-                f"In {root}, {top} could be a class like {other}, or hold the classes "
-                f"{', '.join(sorted(inside)[:3])}. If it holds the classes, give its path or move "
-                f"{other} away. If it is a class, rename it."
-            )
-    return {}
-
-
-def _prefixed(tops: set[str]) -> dict[str, str]:
-    """Returns the splits of folders that differ only in them, as seg_train and seg_test do."""
-    splits, remainders = {}, set()
-    for top in tops:
-        words = re.findall(r"[^\W_]+", top.casefold())
-        splits[top] = next(filter(None, map(split_named, words)), "")
-        remainders.add(tuple(word for word in words if not split_named(word)))
-    is_family = len(remainders) == 1 and all(splits.values()) and len(set(splits.values())) > 1
-    return splits if is_family else {}
-
-
-def _below_splits(paths: set[Folders], splits: dict[str, str]) -> dict[Folders, _Place]:
-    # An archive may have unpacked into train/train/, or every split may have a videos/ folder.
-    inner = {path: path[1:] for path in paths if path[0] in splits}
-    inner = {path: rest[1:] if rest[:1] == path[:1] else rest for path, rest in inner.items()}
-    depth = _wrapper_depth(set(inner.values()))
-    places = dict.fromkeys(paths, _Place(problem="is not in a class folder of train, val or test"))
-    for path, rest in inner.items():
-        if len(rest) > depth:
-            places[path] = _Place(rest[depth], splits[path[0]], len(rest) > depth + 1)
-    return places
-
-
-def _has_splits_inside_classes(paths: set[Folders]) -> bool:
-    """Returns whether the folders are like cat/train and cat/test."""
-    splits = {split_named(path[1]) if len(path) > 1 else "" for path in paths}
-    return len(splits) > 1 and "" not in splits
-
-
-def _beside_held_out_folders(paths: set[Folders]) -> dict[Folders, _Place]:
-    """Takes the top folders for the classes, except for one such as test that lies among them."""
-    tops = {path[0] for path in paths}
-    held_out = {top for top in tops if split_named(top) and top.casefold() not in _ORDINARY_WORDS}
-    classes = tops - held_out
-    inside_classes = {path[1] for path in paths if path[0] in classes and len(path) > 1}
-    has_rival_words = len(classes) < 2 or any(split_named(name) == "train" for name in classes)
-    places = {}
-    for path in paths:
-        top, below = path[0], path[1] if len(path) > 1 else None
-        if top in held_out and below in classes:
-            places[path] = _Place(path[1], split_named(top), len(path) > 2)
-        elif top in held_out and below not in inside_classes and not has_rival_words:
-            problem = f"is in {top}, but in no class folder; if {top} is a class, rename it"
-            places[path] = _Place(problem=problem)
+def _listing(
+    root: Path, placed: list[_Placed], left_out: dict[Path, str], options: Options
+) -> Listing:
+    level = _class_level(root, placed, options)
+    still_folders = _still_folders(placed, level, options.pictures)
+    if still_folders:
+        stills = [still for folder in still_folders for still in clips.pictures_of(folder)]
+        media = [clip.path for clip in placed if clip.path not in still_folders] + stills
+        placed, more = _arranged(root, sorted(media, key=lambda path: path.parts), DEFAULT)
+        left_out = left_out | more
+    ignored = [LeftOut(str(path), reason) for path, reason in left_out.items()]
+    usable = []
+    for clip in placed:
+        if len(clip.place.levels) >= level:
+            usable.append(clip)
         else:
-            places[path] = _Place(top, "", len(path) > 1)
-    return places
+            ignored.append(
+                LeftOut(str(clip.path), clip.place.problem or "is not in a class folder")
+            )
+    if not usable:
+        return Listing([], ignored=ignored)
+
+    places = {clip.place for clip in usable}
+    group_level = folder_levels.group_level(places, level)
+    examples = [_example(clip, level, group_level) for clip in usable]
+    check_labels({example.label for example in examples}, root)
+    if group_level:
+        grouped_by = f"the folders at level {group_level}"
+    else:
+        examples = _without_groups_that_are_classes(examples)
+        grouped_by = "the folder of each still" if any(e.group for e in examples) else ""
+    found = Listing(examples, ignored=ignored, grouped_by=grouped_by)
+    folders = [clip.path for clip in usable if clip.is_folder]
+    return dataclasses.replace(
+        found,
+        reading=folder_readings.sentence(found, folders, level, group_level),
+        unused=folder_readings.unused(root, ignored, folders),
+    )
+
+
+def _class_level(root: Path, placed: Sequence[_Placed], options: Options) -> int:
+    """Returns the level of the class folders, which does not count wrappers and splits."""
+    levels = {clip.place.levels for clip in placed}
+    deepest = max(map(len, levels), default=0)
+    if options.class_level <= deepest:
+        return options.class_level or 1
+    # The key is that of the training data, or it has counted wrappers and splits too.
+    holds_files = any(clip.name.count("/") == options.class_level for clip in placed)
+    if options.scoring or holds_files or not deepest:
+        return max([1, *(len(clip.place.levels) - clip.is_folder for clip in placed)])
+    raise UserError(
+        f"data.class_level is {options.class_level}, but the folders in {root} do not go so deep."
+        + folder_readings.every_level(levels)
+    )
+
+
+def _still_folders(placed: Sequence[_Placed], level: int, pictures: str) -> set[Path]:
+    """Returns the folders that were taken for clips, but hold the stills of a class."""
+    folders = [clip for clip in placed if clip.is_folder]
+    if pictures == "stills":
+        return {clip.path for clip in folders}
+    if pictures == "frames":
+        return set()
+    of_classes = [clip for clip in folders if len(clip.place.levels) == level]
+    # In ann/walk and bo/walk, each clip's own folder names its class.
+    recurs = len({clip.place.levels[-1] for clip in of_classes}) < len(of_classes)
+    paths = [clip.path for clip in of_classes]
+    if level > 1 and recurs and clips.kind_of_most(paths) is clips.Kind.FRAMES:
+        paths = []
+    inner = [clip for clip in folders if len(clip.place.levels) > level]
+    if folder_readings.are_one_to_a_class({clip.place.levels for clip in inner}):
+        paths += [clip.path for clip in inner]
+    return set(paths)
+
+
+def _example(clip: _Placed, level: int, group_level: int) -> Example:
+    levels = clip.place.levels
+    group = levels[group_level - 1] if group_level else ""
+    if not group and len(levels) > level and files.is_still(clip.path) and not clip.is_folder:
+        group = os.path.dirname(clip.name)  # Such stills are mostly of one video or one occasion.
+    # UCF101 spells this class in two ways.
+    label = levels[level - 1].replace("HandStandPushups", "HandstandPushups")
+    return Example(clip.name, str(clip.path), label, group, clip.place.split)
 
 
 def _without_groups_that_are_classes(examples: list[Example]) -> list[Example]:
