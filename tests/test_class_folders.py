@@ -244,7 +244,7 @@ def test_the_frames_of_another_domain_are_clips_too(tmp_path):
 
 def test_predict_takes_a_folder_of_frames_for_one_clip(trained, tmp_path, cli):
     fill(fill(tmp_path, "x y/rgb y/flow"), "photos", unrelated, count=2)
-    run = vidjax.load(trained)
+    run = vidjax.load_run(trained)
     found = [str(path.relative_to(tmp_path)) for path in run.clips_in(tmp_path)]
     assert found == ["photos/img_00001.png", "photos/img_00002.png", "x", "y"]
     _, (answer,), _ = cli("predict", trained, tmp_path / "x")
