@@ -13,7 +13,6 @@ SENTENCES = [
     "a dog",
     "Coloured RINGS,  on a checked cloth!",
     "un café près de l'église",
-    "far too many words " * 30,
 ]
 
 
@@ -35,7 +34,7 @@ def xclip(repo="microsoft/xclip-base-patch32"):
     from transformers import AutoProcessor, XCLIPModel
 
     model, processor = XCLIPModel.from_pretrained(repo), AutoProcessor.from_pretrained(repo)
-    words = processor.tokenizer(SENTENCES, padding=True, truncation=True, return_tensors="pt")
+    words = processor.tokenizer(SENTENCES, padding=True, return_tensors="pt")
     x = normalized(clip(8, 224), processor.image_processor)
     output = model(**words, pixel_values=x[None])
     found = {
@@ -55,9 +54,7 @@ def siglip(repo="google/siglip-base-patch16-224"):
     from transformers import AutoProcessor, SiglipModel
 
     model, processor = SiglipModel.from_pretrained(repo), AutoProcessor.from_pretrained(repo)
-    words = processor.tokenizer(
-        SENTENCES, padding="max_length", truncation=True, return_tensors="pt"
-    )
+    words = processor.tokenizer(SENTENCES, padding="max_length", return_tensors="pt")
     output = model(words.input_ids, normalized(clip(2, 224), processor.image_processor))
     return {
         "siglip-frames": output.vision_model_output.pooler_output,

@@ -143,7 +143,7 @@ def test_missing_weights_stop_the_run_before_any_work(cli, own_cache, tmp_path, 
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{refusing.getsockname()[1]}/model.safetensors"
-        monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_: url)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_, **__: url)
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         status, _, message = cli("train", "--config", "cloth_vgg19_tf")
     assert status == 1 and not (own_cache / "cloth").exists()

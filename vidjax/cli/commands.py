@@ -280,7 +280,7 @@ def features(args: Namespace) -> Result:
 
 def download(args: Namespace) -> Result:
     from vidjax.apps.garments import detector
-    from vidjax.models import weights
+    from vidjax.models import text, weights
 
     copies = {name: f"{name}.safetensors" for name in args.backbones}
     files, failures = {}, []
@@ -296,6 +296,8 @@ def download(args: Namespace) -> Result:
         for name, copy in copies.items():
             try:
                 files[name] = detector.download() if name == "detr" else weights.download(name)
+                if text.knows_words(name):
+                    text.load(name).fetch()
             except UserError as error:
                 failures.append(error)
                 continue

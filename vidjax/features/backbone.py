@@ -39,11 +39,11 @@ def load_backbone(name: str, weights: str | Path = "imagenet") -> FrozenBackbone
     """Returns a function from uint8 RGB images [N, H, W, 3] to float32 features [N, D].
 
     It normalises the images but does not resize them: its `input_size` is the size they should be.
-    `weights` is "imagenet", "random", or the path of a safetensors file or of a run.
+    `weights` is "imagenet", "random", an id on the hub, or the path of a checkpoint or of a run.
     """
     check_type("name", name, str)
     check_type("weights", weights, str, Path)
-    architecture = Architecture.of({"backbone": name, "head": "mean"})
+    architecture = Architecture.of({"backbone": name, "head": "mean", "weights": weights})
     if architecture.abstract_backbone.uses_times:
         raise UserError(f"{name} reads the frames' times too. Use it in a run, with run.embed.")
     spec = ModelSpec(architecture, architecture.read_weights(weights), _CLIP_FRAMES, num_outputs=1)

@@ -12,6 +12,7 @@ from vidjax.models.backbones.resnet import ResNet
 
 WIDTH, HEADS, DEPTH, HIDDEN, QUERIES, CLASSES = 256, 8, 6, 2048, 100, 92
 PERSON = 1
+REPO = "facebook/detr-resnet-50"
 
 
 class Layer(nnx.Module):
@@ -102,4 +103,4 @@ def _layer_name(path: timm_names.LayerPath) -> str:
     }[str(path[0])]
 
 
-SPEC = BackboneSpec(DETR, "facebook/detr-resnet-50", _layer_name)
+SPEC = BackboneSpec(DETR, REPO, _layer_name)

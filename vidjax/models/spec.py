@@ -17,7 +17,7 @@ from vidjax.config import settings
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Clips, Features, spec_of
 from vidjax.data.examples import Dataset
-from vidjax.models import arrays
+from vidjax.models import arrays, layout
 from vidjax.models import precision as precision_lib
 from vidjax.models import weights as weights_lib
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
@@ -51,6 +51,7 @@ class Architecture:
             backbone, head = NETWORKS[head_name]
         else:
             backbone, head = look_up(BACKBONES, backbone_name, "backbone"), HEADS[head_name]
+            backbone = weights_lib.sized(backbone_name, backbone, keys.get("weights", "imagenet"))
         return cls(dict(keys), backbone.configured(keys), head)
 
     def check(self) -> None:
@@ -72,7 +73,7 @@ class Architecture:
 
     @property
     def abstract_backbone(self) -> Backbone:
-        return weights_lib.abstract(self.backbone)
+        return layout.abstract(self.backbone)
 
     @property
     def from_scratch(self) -> bool:
@@ -81,7 +82,7 @@ class Architecture:
     @property
     def has_weights(self) -> bool:
         """Says whether the backbone starts from weights that `model.weights` names."""
-        return not self.from_scratch and bool(weights_lib.shapes(self.backbone))
+        return not self.from_scratch and bool(layout.shapes(self.backbone))
 
     @property
     def input_size(self) -> int:
@@ -121,7 +122,7 @@ class Architecture:
         return settings.fill(_class_of(self.head).Settings, self.keys, "model", **sizes)
 
     def read_weights(self, source: Any) -> weights_lib.Weights:
-        """Returns the weights that `model.weights` names: "imagenet", "random", a file or a run."""
+        """Returns the weights that `model.weights` names, which the backbone is sized for."""
         if not self.has_weights:
             return weights_lib.Weights(self.keys["backbone"], self.backbone, "none", {})
         return weights_lib.resolve(self.keys["backbone"], source, self.backbone)
@@ -225,7 +226,10 @@ class ModelSpec:
         if self.architecture.trained_stages:
             return "frames", self.input_size
         backbone = self.architecture.backbone
+        definition: tuple[str, ...]
         definition = sources.digest(backbone.build), repr(backbone.settings), self.weights.digest
+        if backbone.config:
+            definition += (backbone.config,)
         return self.weights.backbone, definition, self.preprocessing, self.grid, self.dtype
 
     def with_finetuning(self, first_stage: str) -> "ModelSpec":

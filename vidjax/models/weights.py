@@ -1,38 +1,31 @@
-"""Finding a backbone's weights, and putting every tensor in its place."""
+"""Reading a backbone's weights from wherever `model.weights` says, and saving them."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
+import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import huggingface_hub
 import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, to read bfloat16)
 import numpy as np
 import safetensors.numpy
-from flax import nnx
 
 from vidjax.base import storage
 from vidjax.base.errors import UserError, bullets
 from vidjax.base.registry import look_up
 from vidjax.data.examples import SPLITS, Dataset
+from vidjax.models import layout, pretrained
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
 from vidjax.models.backbones.spec import Tensors
+from vidjax.models.pretrained import Checkpoint
 
 FILE_IN_RUN = "backbone.safetensors"
 _USED_SPLITS = SPLITS[:2]
-_LEAF_NAMES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "embedding": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
-}
-# A kernel's axes, by its rank.
-_FROM_PYTORCH = {5: (2, 3, 4, 1, 0), 4: (2, 3, 1, 0), 3: (2, 1, 0), 2: (1, 0)}
+_KEYWORDS = ("imagenet", "random")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,10 +34,11 @@ class Weights:
 
     backbone: str
     spec: BackboneSpec
-    source: str  # a hub repository, a file, "random" or "none"
+    source: str  # a hub repository, a path, "random" or "none"
     tensors: Tensors
     # The fingerprints of the examples that fine-tuning has used, by split. They travel in the file.
     used: Mapping[str, frozenset[str]] = dataclasses.field(default_factory=dict)
+    origin: Checkpoint | None = None  # that they were first read from, which travels too
 
     @functools.cached_property
     def digest(self) -> str:
@@ -56,20 +50,24 @@ class Weights:
 
     def build(self) -> Backbone:
         """Returns the backbone with these weights in it, still in host memory."""
-        return _filled(self.spec, self.tensors)
+        return layout.filled(self.spec, self.tensors)
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.used)
+
+    @property
+    def revision(self) -> str | None:
+        """Returns the commit on the hub that these weights began as, if they came from there."""
+        return self.origin and self.origin.revision
 
     def updated(self, tuned: Backbone, dataset: Dataset | None) -> "Weights":
         """Returns the weights of a backbone that began with these and trained on `dataset`."""
-        variables = dict(nnx.to_flat_state(nnx.state(tuned)))
-        tensors = {}
-        for name, slot in _skeleton(self.spec)[1].items():
-            value = np.asarray(variables[slot.path].get_value())
-            tensors[name] = value.transpose(np.argsort(slot.axes)).copy()
         used = dict(self.used)
         for split in _USED_SPLITS:
             new = [example.fingerprints for example in dataset.split(split)] if dataset else []
             used[split] = used.get(split, frozenset()).union(*new)
-        return dataclasses.replace(self, tensors=tensors, used=used)
+        return dataclasses.replace(self, tensors=layout.tensors_of(self.spec, tuned), used=used)
 
     def held_out_from(self, split: str) -> frozenset[str]:
         """Returns the fingerprints that no example of a split may have, on these weights."""
@@ -90,64 +88,88 @@ class Weights:
 
     def save(self, path: Path) -> None:
         notes = {f"vidjax.{split}": " ".join(sorted(used)) for split, used in self.used.items()}
+        if self.spec.config:
+            notes["vidjax.config"] = self.spec.config
+        if self.origin:
+            notes["vidjax.origin"] = json.dumps(dataclasses.asdict(self.origin))
         with storage.atomic(path) as scratch:
             scratch.write_bytes(safetensors.numpy.save(self.tensors, notes or None))
+
+
+def is_path(source: str | Path) -> bool:
+    """Says whether a value of `model.weights` names a file or a folder."""
+    return source not in _KEYWORDS and not pretrained.is_hub_id(source)
+
+
+def sized(backbone: str, spec: BackboneSpec, source: str | Path) -> BackboneSpec:
+    """Returns a family's backbone in the sizes of the checkpoint at `source`. It reads no tensor.
+
+    Where there is no config to read, the backbone keeps the sizes of its name.
+    """
+    if spec.family is None or source in _KEYWORDS:
+        return spec
+    place = _locate(source)
+    if place is None:
+        file = _file_at(source)
+        notes = _notes(file) if file.is_file() else {}
+        config = json.loads(notes.get("vidjax.config", spec.config))
+    elif place.revision is None and not place.find(pretrained.CONFIG):
+        return spec
+    else:
+        with _advising(_advice(backbone, source)):
+            config = place.config()
+    return spec.family.checked(config, str(source), spec.repo)
 
 
 def resolve(
     backbone: str, source: str | Path = "imagenet", spec: BackboneSpec | None = None
 ) -> Weights:
-    """Returns the weights from "imagenet", "random", a file or a run.
+    """Returns the weights from "imagenet", "random", a hub id, a folder, a file or a run.
 
-    `spec` is the backbone with its settings, if those are not the defaults.
+    `spec` is the backbone, if it is already `sized` or has other settings than the defaults.
     """
-    spec = spec or look_up(BACKBONES, backbone, "backbone")
+    spec = spec or sized(backbone, look_up(BACKBONES, backbone, "backbone"), source)
     if source == "random":
-        tensors = {name: random_tensor(name, shape) for name, shape in shapes(spec).items()}
+        shapes = layout.shapes(spec)
+        tensors = {name: random_tensor(name, shape) for name, shape in shapes.items()}
         return Weights(backbone, spec, "random", tensors)
-    if source == "imagenet":
-        return _read(download(backbone), backbone, spec, str(spec.repo))
-    path = Path(source).expanduser()
-    return _read(path / FILE_IN_RUN if path.is_dir() else path, backbone, spec, str(source))
+    checkpoint = checkpoint_at(backbone, source)
+    if checkpoint is None:
+        return _from_file(backbone, spec, _file_at(source), str(source))
+    tensors = _read(
+        checkpoint.weight_files(), spec, f"{checkpoint} does not hold {backbone} weights"
+    )
+    return Weights(backbone, spec, checkpoint.location, tensors, origin=checkpoint)
 
 
-def load(name: str, spec: BackboneSpec, path: Path) -> Any:
-    """Returns a network that is no backbone, with the weights of a file."""
-    if not path.is_file():
-        raise UserError(f"{path}, which should hold the {name} weights, is not a file.")
-    return _filled(spec, _read(path, name, spec, str(path)).tensors)
+def checkpoint_at(backbone: str, source: str | Path) -> Checkpoint | None:
+    """Returns the whole checkpoint that `source` names, with its weights fetched, if it is one."""
+    place = _default(backbone) if source == "imagenet" else _locate(source)
+    if place is None:
+        return None
+    with _advising(_advice(backbone, source)):
+        checkpoint = place.pinned()
+        checkpoint.weight_files()
+    return checkpoint
+
+
+def load(name: str, spec: BackboneSpec, *files: Path) -> Any:
+    """Returns a network that is no backbone, with the weights of a file or of its shards."""
+    for path in files:
+        if not path.is_file():
+            raise UserError(f"{path}, which should hold the {name} weights, is not a file.")
+    return layout.filled(spec, _read(files, spec, f"{files[0]} does not hold {name} weights"))
 
 
 def download(backbone: str) -> Path:
-    """Returns the file with a backbone's ImageNet weights, fetching it the first time."""
-    others = ", ".join(name for name, spec in BACKBONES.items() if spec.repo and name != backbone)
-    return fetch(
-        backbone,
-        look_up(BACKBONES, backbone, "backbone").repo,
-        "To supply the file:       --config.model.weights=PATH/model.safetensors\n"
-        f"  To use another backbone:  --config.model.backbone=NAME  ({others})\n"
-        "  To run untrained:         --config.model.weights=random",
-    )
+    """Returns the file with a backbone's own weights, fetching it the first time."""
+    return fetch(_default(backbone).location, _advice(backbone, "imagenet"))
 
 
-def fetch(name: str, repo: str | None, advice: str) -> Path:
+def fetch(repo: str, advice: str) -> Path:
     """Returns a hub repository's weights. `advice` says what to do if they cannot be had."""
-    if repo is None:
-        raise UserError(f"{name} has no ImageNet weights.\n  {advice}")
-    cached = huggingface_hub.try_to_load_from_cache(repo, "model.safetensors")
-    if isinstance(cached, str):
-        return Path(cached)
-    try:
-        # A download retries for minutes when the network is down. This request asks once.
-        url = huggingface_hub.hf_hub_url(repo, "model.safetensors")
-        huggingface_hub.get_hf_file_metadata(url, timeout=5)
-        return Path(huggingface_hub.hf_hub_download(repo, "model.safetensors"))
-    except Exception as error:  # The hub passes on errors of its HTTP client, which varies.
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"Cannot download the {name} weights, model.safetensors of "
-            f"https://huggingface.co/{repo} ({cause}).\n  {advice}"
-        ) from error
+    with _advising(advice):
+        return Checkpoint.on_hub(repo).file(pretrained.WEIGHTS)
 
 
 def random_tensor(name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -162,29 +184,89 @@ def random_tensor(name: str, shape: tuple[int, ...]) -> np.ndarray:
     return values.astype(np.float32)
 
 
-def _read(path: Path, backbone: str, spec: BackboneSpec, source: str) -> Weights:
+def _default(backbone: str) -> Checkpoint:
+    repo = look_up(BACKBONES, backbone, "backbone").repo
+    if repo is None:
+        raise UserError(f"{backbone} has no ImageNet weights.\n  {_advice(backbone, 'imagenet')}")
+    return Checkpoint.on_hub(repo)
+
+
+def _locate(source: str | Path) -> Checkpoint | None:
+    """Returns the checkpoint that `source` names, unless it is a run or one file."""
+    if pretrained.is_hub_id(source):
+        return Checkpoint.on_hub(str(source))
+    path = Path(source).expanduser()
+    is_run = (path / FILE_IN_RUN).exists() or (path / "run.json").exists()
+    is_folder = is_path(source) and path.is_dir()
+    return Checkpoint.in_folder(path) if is_folder and not is_run else None
+
+
+def _file_at(source: str | Path) -> Path:
+    path = Path(source).expanduser()
+    return path / FILE_IN_RUN if path.is_dir() else path
+
+
+def _advice(backbone: str, source: str | Path) -> str:
+    if source != "imagenet":
+        return f"{source} was taken for an id on the hub, since there is no such file or folder."
+    others = ", ".join(name for name, spec in BACKBONES.items() if spec.repo and name != backbone)
+    return (
+        "To supply the file:       --config.model.weights=PATH/model.safetensors\n"
+        f"  To use another backbone:  --config.model.backbone=NAME  ({others})\n"
+        "  To run untrained:         --config.model.weights=random"
+    )
+
+
+@contextlib.contextmanager
+def _advising(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except pretrained.DownloadError as error:
+        raise UserError(f"{error}\n  {advice}") from error
+
+
+def _from_file(backbone: str, spec: BackboneSpec, path: Path, source: str) -> Weights:
     if not path.is_file():
         raise UserError(
-            "model.weights is imagenet, random, a file, or a finished run with a backbone, "
-            f"but {path} is not a file."
+            "model.weights is imagenet, random, an id on the hub, a checkpoint's folder, a file, "
+            f"or a finished run with a backbone, but {path} is not a file."
         )
-    expected = shapes(spec)
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            names = [name for name in file.keys() if name in expected or _is_used(name, spec)]  # noqa: SIM118
-            tensors = {name: file.get_tensor(name).astype(np.float32, copy=False) for name in names}
-            notes = file.metadata() or {}
-    except safetensors.SafetensorError as error:
-        raise UserError(f"{path} is not a whole safetensors file ({error}).") from error
-    tensors = spec.convert(tensors)
-    found = {name: tensor.shape for name, tensor in tensors.items()}
-    _check_shapes(found, expected, f"{path} does not hold {backbone} weights")
+    tensors = _read([path], spec, f"{path} does not hold {backbone} weights")
+    notes = _notes(path)
     used = {
         split: frozenset(notes[f"vidjax.{split}"].split())
         for split in _USED_SPLITS
         if f"vidjax.{split}" in notes
     }
-    return Weights(backbone, spec, source, tensors, used)
+    origin = Checkpoint(**json.loads(notes["vidjax.origin"])) if "vidjax.origin" in notes else None
+    return Weights(backbone, spec, source, tensors, used, origin)
+
+
+def _read(files: Sequence[Path], spec: BackboneSpec, problem: str) -> Tensors:
+    """Returns the tensors of a network, and raises unless the files hold just those."""
+    expected, tensors = layout.shapes(spec), {}
+    for path in files:
+        with _opened(path) as file:
+            for name in file.keys():  # noqa: SIM118  (not a dict)
+                if name in expected or _is_used(name, spec):
+                    tensors[name] = file.get_tensor(name).astype(np.float32, copy=False)
+    tensors = spec.convert(tensors)
+    _check_shapes({name: tensor.shape for name, tensor in tensors.items()}, expected, problem)
+    return tensors
+
+
+def _notes(path: Path) -> dict[str, str]:
+    with _opened(path) as file:
+        return file.metadata() or {}
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            yield file
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path} is not a whole safetensors file ({error}).") from error
 
 
 def _check_shapes(found: Mapping[str, Any], expected: Mapping[str, Any], problem: str) -> None:
@@ -197,53 +279,6 @@ def _check_shapes(found: Mapping[str, Any], expected: Mapping[str, Any], problem
         raise UserError(f"{problem}:{bullets(faults, 5)}")
 
 
-def shapes(spec: BackboneSpec) -> dict[str, tuple[int, ...]]:
-    return {name: slot.pytorch_shape for name, slot in _skeleton(spec)[1].items()}
-
-
-def _filled(spec: BackboneSpec, tensors: Tensors) -> Any:
-    graph, slots = _skeleton(spec)
-    state = [
-        (slot.path, slot.variable.replace(tensors[name].transpose(slot.axes)))
-        for name, slot in slots.items()
-    ]
-    return nnx.merge(graph, nnx.from_flat_state(state))
-
-
 def _is_used(name: str, spec: BackboneSpec) -> bool:
     is_buffer = name.endswith((".num_batches_tracked", ".position_ids"))
     return not is_buffer and not name.startswith(spec.unused)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Slot:
-    path: tuple[str | int, ...]
-    variable: nnx.Variable
-
-    @property
-    def axes(self) -> tuple[int, ...]:
-        rank = len(self.variable.shape)
-        return _FROM_PYTORCH[rank] if self.path[-1] == "kernel" else tuple(range(rank))
-
-    @property
-    def pytorch_name(self) -> str:
-        name = str(self.path[-1])
-        return _LEAF_NAMES.get(name, name)
-
-    @property
-    def pytorch_shape(self) -> tuple[int, ...]:
-        return tuple(self.variable.shape[axis] for axis in np.argsort(self.axes))
-
-
-@functools.cache
-def abstract(spec: BackboneSpec) -> Backbone:
-    """Returns a backbone with shapes in place of values."""
-    return nnx.eval_shape(lambda: spec.create(nnx.Rngs(0)))
-
-
-@functools.cache
-def _skeleton(spec: BackboneSpec) -> tuple[nnx.GraphDef[Backbone], dict[str, _Slot]]:
-    """Returns a backbone's structure and its empty variables, by their names in a checkpoint."""
-    graph, state = nnx.split(abstract(spec))
-    slots = [_Slot(cast(Any, path), variable) for path, variable in nnx.to_flat_state(state)]
-    return graph, {f"{spec.layer_name(slot.path[:-1])}.{slot.pytorch_name}": slot for slot in slots}

@@ -45,6 +45,7 @@ def describe(
         "weights": {
             "backbone": weights.backbone,
             "source": weights.source,
+            "revision": weights.revision,
             "sha256": weights.digest,
             "stages": list(architecture.abstract_backbone.stages()) if weights.tensors else [],
         },
@@ -65,7 +66,7 @@ def read_model(folder: RunFolder) -> tuple[ModelSpec, Task]:
     preprocessing, recorded = manifest["preprocessing"], manifest["weights"]
     names = {"backbone": recorded["backbone"], "head": manifest["head"]["name"]}
     keys = manifest["head"]["settings"] | names | {"frame_size": preprocessing["size"]}
-    architecture = Architecture.of(keys)
+    architecture = Architecture.of(keys | {"weights": folder.backbone})
     task_spec = TaskSpec(**manifest["task"])
     check_plugins(folder, architecture.plugins | task_spec.plugins)
 

@@ -20,6 +20,7 @@ from vidjax.data.builder import VideoBuilder, load_builder
 from vidjax.data.examples import Example, Listing
 from vidjax.data.given import builder_of
 from vidjax.data.sampler import FRAMINGS
+from vidjax.models import weights
 from vidjax.models.precision import PRECISIONS
 from vidjax.models.spec import Architecture
 from vidjax.runs.manifest import TaskSpec, plugins_of
@@ -135,7 +136,7 @@ def _with_absolute_paths(values: Values) -> Values:
     absolute = {
         key: os.path.abspath(os.path.expanduser(values[key]))
         for key in ("data.path", "adapt.target_path", "train.continue_from", "model.weights")
-        if values[key] and (key != "model.weights" or values[key] not in ("imagenet", "random"))
+        if values[key] and (key != "model.weights" or weights.is_path(values[key]))
     }
     if values["data.builder"] not in plugins.bundled("data_builders"):
         absolute["data.builder"] = os.path.abspath(os.path.expanduser(values["data.builder"]))
@@ -154,7 +155,7 @@ def _check_values(values: Values) -> None:
     if 0 < values["model.frame_size"] < 32:
         raise UserError("model.frame_size must be at least 32, or 0 for the model's own.")
     folds.check(_section(values, "data"))
-    if values["model.inherit_head"] and values["model.weights"] in ("imagenet", "random"):
+    if values["model.inherit_head"] and not weights.is_path(values["model.weights"]):
         raise UserError("model.inherit_head needs model.weights to be the folder of a run.")
     try:
         re.compile(values["data.group_pattern"])

@@ -39,7 +39,7 @@ def people_in(frame: Picture, detect: Detector) -> Float[np.ndarray, "people 5"]
 
 def download() -> Path:
     advice = "To supply the file: --config.people.weights=PATH/model.safetensors"
-    return weights_lib.fetch("DETR", detr.SPEC.repo, advice)
+    return weights_lib.fetch(detr.REPO, advice)
 
 
 def load_detr(weights: str, size: int, threshold: float) -> Detector:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
+from vidjax.base.errors import UserError
 from vidjax.config import settings as settings_lib
 from vidjax.models.backbones import timm_names
 
@@ -59,6 +60,16 @@ class Family:
     def sized(self, config: Config, repo: str | None = None) -> BackboneSpec:
         """Returns the network of a config. What that leaves out is as in Transformers."""
         return _sized(self, json.dumps(config, sort_keys=True), repo)
+
+    def checked(self, config: Config, source: str, repo: str | None = None) -> BackboneSpec:
+        """Returns the same for a config from a user's `source`, which may be of any model."""
+        found = config.get("model_type", self.model_type)
+        if found != self.model_type:
+            raise UserError(
+                f"{source} is a checkpoint of {found}, but model.backbone is of the "
+                f"{self.model_type} family."
+            )
+        return self.sized(config, repo)
 
 
 @functools.cache  # Equal configs give one spec, for which shapes are then worked out once.
