@@ -12,10 +12,10 @@ from vidjax.data.examples import Dataset, Example
 from vidjax.models.heads.base import Outputs
 from vidjax.models.heads.volumes import Conv3D
 from vidjax.models.scratch import maps
-from vidjax.tasks.number import Number
+from vidjax.tasks.bands import Bands
 from vidjax.training.step import TrainState, train_step
 
-SPEED = Number(["slow", "fast"], Number.Settings(), "speed", "px/s", 8, 32)
+SPEED = Bands(["slow", "fast"], Bands.Settings(), "speed", "px/s", 8, 32)
 
 
 def sliding(random, speeds, rates, frames=6):
@@ -89,7 +89,7 @@ def test_the_network_reads_speed_from_timestamps():
 
 def test_intervals_of_an_overconfident_model_hold_on_clips_that_calibration_never_saw():
     random = np.random.RandomState(0)
-    task = Number(list("abcdefghij"), Number.Settings(), "speed", "px/s", 8, 32)
+    task = Bands(list("abcdefghij"), Bands.Settings(), "speed", "px/s", 8, 32)
     splits = ["train"] * 500 + ["validation"] * 2000 + ["test"] * 4000
     truth, deviation = (random.uniform(*ends, len(splits)) for ends in [(0.3, 0.7), (0.02, 0.04)])
     guess = truth + 2 * deviation * random.normal(size=len(splits))

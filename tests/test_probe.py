@@ -7,6 +7,9 @@ import pytest
 import vidjax
 from vidjax.data.examples import Example
 from vidjax.evaluation import probe
+from vidjax.tasks import measures
+
+MEASURES = {measure.kind: measure for measure in measures.MEASURES}
 
 
 def problem(kind, count=240):
@@ -18,7 +21,7 @@ def problem(kind, count=240):
         "number": lambda x: Example(value=float(500 + 40 * x[0])),
     }
     examples = list(map(make[kind], features))
-    return 1000 * features + 7, probe.targets_of(kind, examples, "abc")
+    return 1000 * features + 7, MEASURES[kind].truth(examples, "abc")
 
 
 @pytest.mark.parametrize("kind", ["class", "tags", "number"])
@@ -26,8 +29,7 @@ def test_each_kind_of_target_is_learnt_out_of_fold(kind):
     features, targets = problem(kind)
     predicted = probe.out_of_fold(kind, features, targets, list(map(str, range(240))))
     assert predicted.shape == targets.shape
-    found = probe.score(kind, predicted, targets)
-    assert found < 0.5 if kind == "number" else found > 0.93
+    assert MEASURES[kind].score(targets, predicted) > 0.93
 
 
 def test_a_group_is_never_predicted_from_itself():
@@ -36,7 +38,9 @@ def test_a_group_is_never_predicted_from_itself():
     targets = np.eye(4)[random.integers(4, size=40)].repeat(5, axis=0)
 
     def accuracy(groups):
-        return probe.score("class", probe.out_of_fold("class", features, targets, groups), targets)
+        return measures.ACCURACY.score(
+            targets, probe.out_of_fold("class", features, targets, groups)
+        )
 
     assert accuracy([str(n // 5) for n in range(200)]) < 0.5
     assert accuracy([str(n) for n in range(200)]) > 0.95

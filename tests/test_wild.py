@@ -59,7 +59,7 @@ def test_the_benchmark_has_its_ranges_and_nothing_else_tells_the_stiffness():
     assert columns["wind"].max() / columns["wind"].min() == pytest.approx(3, rel=0.01)
     stiffness = columns.pop("stiffness")
     bands = [listing.classes.index(example.label) for example in listing.examples]
-    task = Number(listing.classes, Number.Settings(), **listing.task_settings)
+    task = Number.of(listing.classes, Number.Settings(), **listing.task_settings)
     assert [task.encode(example).argmax() // 8 for example in listing.examples] == bands
     for values in columns.values():
         assert abs(np.corrcoef(np.log(stiffness), values)[0, 1]) < 0.04

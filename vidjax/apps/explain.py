@@ -35,25 +35,27 @@ def explain(
     """Writes FILES in `out`, and returns each sampled frame's weight and hottest point."""
     if not jax.tree.leaves(run.model.backbone):
         raise UserError(f"{run.folder.path} has no network whose feature maps could be explained.")
-    label = label and find_class(label, run.classes, "--label")
+    label = label and find_class(label, run.task.explainable, "--label")
     with outputs.claim(
         out, "explain", FILES.values(), inputs=[video], overwrite=overwrite
     ) as writer:
         prediction = run.predict(video)
-        label = label or prediction["label"]
+        label = label or run.task.to_explain(prediction)
         heat = gradcam.heat(run, run.sampler.read(video, run.spec.input_size), label)
         weights, clip = heat.sum(axis=(1, 2)), run.sampler.read(video, SIZE)
 
         seen = run.sampler.framing.box(*clip.source_size)
 
-        title = f"{label}: {prediction['probabilities'][label]:.0%}"
+        probability = prediction["probabilities"].get(label)  # A number has none.
+        title = f"{label}: {prediction['label'] if probability is None else f'{probability:.0%}'}"
         strengths = heat / (heat.max() or 1)
         tinted = [_tinted(*pair) for pair in zip(clip.frames, strengths, strict=True)]
         writer.write(FILES["video"], write_video, _film(tinted, clip, weights, title), _RATE)
         writer.write(FILES["picture"], pages.save_figure, _sheet(tinted, clip, weights, title))
     return {
         "label": label,
-        "probability": prediction["probabilities"][label],
+        "probability": probability,
+        "predicted": prediction["label"],
         "frames": [
             {"time": float(time), "weight": float(cells.sum()), "box": _hottest(cells, seen)}
             for time, cells in zip(clip.times, heat, strict=True)

@@ -43,11 +43,10 @@ def _last_stage(run: Run, clip: Clip) -> Features:
 
 
 def _gradient_of_log_odds(run: Run, last: Features, label: str) -> Array:
-    chosen, model = np.array(run.classes) == label, run.model
+    model = run.model
 
     def log_odds(values: Array) -> Array:
         features = model.backbone.pooled(last._replace(values=values), model.head.grid)
-        (classes,) = run.task.log_probabilities(model.classify(features).logits)
-        return classes[chosen.argmax()] - jax.nn.logsumexp(classes[~chosen])
+        return run.task.evidence(model.classify(features).logits, label)[0]
 
     return jax.jit(jax.grad(log_odds))(last.values)

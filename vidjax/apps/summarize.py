@@ -48,6 +48,8 @@ def summarize(
 ) -> dict[str, Any]:
     """Writes FILES in `out`, and returns the shots and the spans in the reel."""
     run.check_labels_windows()
+    if not run.classes:
+        raise UserError(f"{run.path} estimates a number, and a summary needs classes or tags.")
     classes = [find_class(name, run.classes, "--classes") for name in classes] or run.classes
     sequence = [find_class(name, run.classes, "--sequence") for name in sequence]
     if not 1 <= length < math.inf:

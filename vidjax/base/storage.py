@@ -57,6 +57,11 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
         )
 
 
+def unquoted(cell: str) -> str:
+    """Returns the text that `write_csv` was given for a cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
 def check_folder(folder: Path) -> None:
     """Makes `folder`, and raises unless a file can be written there."""
     try:

@@ -39,6 +39,7 @@ class Coder(EmbeddingHead):
         finetune_codes: bool = True  # whether labels tune the machines
 
     needs_fixed_features = True
+    needs_exclusive_outputs = True
 
     def __init__(self, settings: Settings, rngs: nnx.Rngs):
         sizes = [min(settings.width or 128, settings.features)] + [settings.hidden] * settings.depth

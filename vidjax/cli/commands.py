@@ -98,7 +98,13 @@ def sweep(args: Namespace) -> Result:
 def evaluate(args: Namespace) -> Result:
     _start_jax()
     document = vidjax.evaluate(
-        args.runs, args.data, args.out, checkpoint=args.checkpoint, overwrite=args.overwrite
+        args.runs,
+        args.data,
+        args.out,
+        checkpoint=args.checkpoint,
+        rename=args.rename,
+        drop=args.drop,
+        overwrite=args.overwrite,
     )
     if len(args.runs) > 1 and "side_by_side" not in document:
         document["average_of"] = args.runs

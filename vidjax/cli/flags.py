@@ -93,6 +93,16 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("evaluate", "score a run on its test split or on other labelled data")
     sub.add_argument("runs", metavar="RUN", nargs="+", help=_SEVERAL)
     sub.add_argument("--data", metavar="PATH", help="class folders, a label table or records")
+    sub.add_argument(
+        "--rename",
+        metavar="OLD=NEW,...",
+        type=_names,
+        default=[],
+        help="rename or merge its classes",
+    )
+    sub.add_argument(
+        "--drop", metavar="A,B", type=_names, default=[], help="leave these classes out"
+    )
     sub.add_argument("--out", metavar="FILE.csv", type=Path, help="write every prediction here")
     sub.add_argument(
         "--checkpoint",
@@ -107,7 +117,7 @@ def _parser() -> argparse.ArgumentParser:
         "--out", metavar="DIR", type=Path, help="write a page, and the clips they disagree on"
     )
 
-    sub = command("predict", "give class probabilities for videos, stills or folders of them")
+    sub = command("predict", "give the label, tags or number of videos, stills or folders of them")
     sub.add_argument("run", metavar="RUN", help=_SEVERAL)
     sub.add_argument("files", metavar="FILE", nargs="+")
 

@@ -1,9 +1,12 @@
 """The commands' documents as text for people."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Container, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from vidjax.base.errors import bullets
+
+if TYPE_CHECKING:
+    from vidjax.tasks.measures import Measure
 
 Document = Mapping[str, Any]
 _ROWS = 30
@@ -15,40 +18,49 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
+def _measure(scores: Container[str]) -> "Measure":
+    from vidjax.tasks import measures  # Late, since JAX takes seconds to load.
+
+    return measures.of(scores)
+
+
 def scores(title: str, split: Document) -> str:
-    low, high = split["accuracy_interval"]
+    measure = _measure(split)
     text = (
-        f"{title}: {split['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) "
-        f"on {split['count']} examples, macro F1 {split['macro_f1']:.1%}"
+        f"{title}: {measure.text(split[measure.key])} "
+        f"(95% interval {measure.interval_text(split)}) on {split['count']} examples"
     )
-    if len(split["classes"]) > 5 and "top5_accuracy" in split:
+    if "macro_f1" in split:
+        text += f", macro F1 {split['macro_f1']:.1%}"
+    if "top5_accuracy" in split and len(split["classes"]) > 5:
         text += f", top 5 {split['top5_accuracy']:.1%}"
     if "estimate" in split:
+        error = "mean error {mean_absolute_error:.4g}"
+        if "median_error_factor" in split["estimate"]:
+            error = "median error a factor of {median_error_factor:.2f}"
         text += (
-            "\nEstimates: rank correlation {rank_correlation:.3f}, median error a factor of "
-            "{median_error_factor:.2f}, {coverage:.1%} inside their 90% intervals"
+            "\nEstimates: rank correlation {rank_correlation:.3f}, "
+            + error
+            + ", {coverage:.1%} inside their 90% intervals"
         ).format(**split["estimate"])
     return text + bullets(split.get("qualifications", []))
 
 
 def evaluated(found: Document) -> str:
     if "checkpoints" in found:
+        measure = _measure(found["checkpoints"][0])
         rows = [
-            (
-                one["epoch"],
-                f"{one['accuracy']:.1%}",
-                "{:.1%} to {:.1%}".format(*one["accuracy_interval"]),
-            )
+            (one["epoch"], measure.text(one[measure.key]), measure.interval_text(one))
             for one in found["checkpoints"]
         ]
         notes = bullets(found["checkpoints"][0]["qualifications"])
-        return table([("epoch", "accuracy", "95% interval"), *rows]) + notes
+        return table([("epoch", measure.title, "95% interval"), *rows]) + notes
     if "side_by_side" in found:
         return "\n".join(scores(_averaged(one["runs"]), one) for one in found["side_by_side"])
     if "average_of" in found:
         advice = "That scores their mean probabilities. To compare them, use `vidjax compare`."
         return f"{scores(_averaged(found['average_of']), found)}\n{advice}"
-    return scores("Accuracy", found)
+    return scores(_measure(found).title.capitalize(), found)
 
 
 def _averaged(runs: Sequence[str]) -> str:
@@ -56,33 +68,38 @@ def _averaged(runs: Sequence[str]) -> str:
 
 
 def _with_interval(score: Document) -> str:
-    return "{:.1%} ({:.1%} to {:.1%})".format(score["accuracy"], *score["accuracy_interval"])
-
-
-def _points(gap: Document) -> str:
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(
-        *(100 * x for x in [gap["mean"], *gap["interval"]])
-    )
+    measure = _measure(score)
+    return f"{measure.text(score[measure.key])} ({measure.interval_text(score)})"
 
 
 def compared(found: Document) -> str:
+    from vidjax.tasks.measures import answer_text
+
+    measure = _measure([found["measure"]])
     runs, clips = found["runs"], found["disagreements"]
     names = [run["name"] for run in runs]
     parts = [
         f"Compared on {found['count']} test examples in {found['groups']} groups."
         + bullets(found["qualifications"]),
         table(
-            [("run", "accuracy (95% interval)"), *((r["name"], _with_interval(r)) for r in runs)]
+            [
+                ("run", f"{measure.title} (95% interval)"),
+                *((r["name"], _with_interval(r)) for r in runs),
+            ]
         ),
     ]
     for gap in found["gaps"]:
         verdict = f"{gap['better']} is better" if gap["better"] else "this data cannot tell"
-        by_class = [(f"  {name}", _points(own)) for name, own in gap["classes"].items()]
-        title = f"{gap['run']} minus {gap['other']}: {_points(gap)} points, so {verdict}."
-        parts.append(f"{title}\n{table(by_class)}")
+        by_class = [(f"  {name}", measure.gap_text(own)) for name, own in gap["classes"].items()]
+        size = measure.gap_text(gap) + (" points" if measure.is_share else "")
+        title = f"{gap['run']} minus {gap['other']}: {size}, so {verdict}."
+        parts.append(f"{title}\n{table(by_class)}".rstrip())
     disagreements = f"The runs disagree on {len(clips)} examples."
     if clips:
-        rows = [(clip["id"], clip["label"], *clip["predicted"]) for clip in clips[:_ROWS]]
+        rows = [
+            (clip["id"], *map(answer_text, [clip["label"], *clip["predicted"]]))
+            for clip in clips[:_ROWS]
+        ]
         disagreements += "\n" + table([("example", "label", *names), *rows])
     if len(clips) > _ROWS:
         disagreements += f"\nand {len(clips) - _ROWS} more, which --out DIR lists"
@@ -90,19 +107,26 @@ def compared(found: Document) -> str:
 
 
 def trained(run: Document) -> str:
-    titles = {"test": "Test accuracy", "target": "Target", "target_unadapted": "Without adaptation"}
-    lines = "\n".join(scores(title, run[key]) for key, title in titles.items() if key in run)
-    baselines = run["baselines"]
-    probes = {"linear_probe": "linear probe", "linear_probe_target": "on the target"}
-    probed = [
-        f", {name} {baselines[k]:.1%}" for k, name in probes.items() if baselines.get(k) is not None
+    measure = _measure(run["test"])
+    titles = {
+        "test": f"Test {measure.title}",
+        "target": "Target",
+        "target_unadapted": "Without adaptation",
+    }
+    lines = [scores(title, run[key]) for key, title in titles.items() if key in run]
+    names = {
+        "majority": measure.constant,
+        "nearest_thumbnail": "nearest thumbnail",
+        "linear_probe": "linear probe",
+        "linear_probe_target": "on the target",
+    }
+    baselines = [
+        f"{name} {measure.text(run['baselines'][key])}"
+        for key, name in names.items()
+        if run["baselines"].get(key) is not None
     ]
-    return (
-        f"{lines}\n"
-        f"Baselines: majority class {baselines['majority']:.1%}, "
-        f"nearest thumbnail {baselines['nearest_thumbnail']:.1%}{''.join(probed)}\n"
-        f"Run:    {run['run']}\nReport: {run['report']}"
-    )
+    lines.append(f"Baselines: {', '.join(baselines)}")
+    return "\n".join([*lines, f"Run:    {run['run']}", f"Report: {run['report']}"])
 
 
 def built(found: Document) -> str:
@@ -114,8 +138,9 @@ def built(found: Document) -> str:
 
 
 def swept(sweep: Document) -> str:
+    text = _measure([sweep["measure"]]).text
     rows = [
-        (s["name"], f"{s['validation']['mean']:.1%}", f"{s['test']['mean']:.1%}", s["trials"])
+        (s["name"], text(s["validation"]["mean"]), text(s["test"]["mean"]), s["trials"])
         for s in sweep["settings"]
     ]
     ranking = table([("setting", "validation", "test", "trials"), *rows])
@@ -126,8 +151,8 @@ def swept(sweep: Document) -> str:
 
 def _pooled(found: Document) -> str:
     text = (
-        f"Pooled test accuracy: {_with_interval(found)} on {found['count']} examples in "
-        f"{found['groups']} groups, over {found['folds']} folds"
+        f"Pooled test {_measure(found).title}: {_with_interval(found)} on {found['count']} "
+        f"examples in {found['groups']} groups, over {found['folds']} folds"
     )
     notes = found["qualifications"]
     if len(found["settings"]) > 1:
@@ -143,13 +168,23 @@ def prediction(result: Document) -> str:
 
 
 def _likeliest(result: Document) -> str:
-    likeliest = sorted(result["probabilities"].items(), key=lambda item: -item[1])[:3]
-    text = ", ".join(f"{name} {share:.1%}" for name, share in likeliest)
-    found = result.get("estimate")
-    if found:
-        known = "{name} {value:.4g} {unit} ({interval[0]:.4g} to {interval[1]:.4g})".format(**found)
-        text += "; " + ("unlike the training data" if found["novelty"] > 1 else known)
-    return text
+    probabilities = result["probabilities"]
+    ranked = sorted(probabilities, key=probabilities.get, reverse=True)
+    names = [name for name in ranked if name in result["tags"]] if "tags" in result else ranked[:3]
+    parts = [", ".join(f"{name} {probabilities[name]:.1%}" for name in names)]
+    if "estimate" in result:
+        parts.append(_estimate(result["estimate"]))
+    return "; ".join(filter(None, parts)) or "no tag"
+
+
+def _estimate(found: Document) -> str:
+    from vidjax.tasks.number import rounded
+
+    if found.get("novelty", 0) > 1:
+        return "unlike the training data"
+    low, high = found["interval"]
+    value, start, end = (rounded(number, high - low) for number in (found["value"], low, high))
+    return " ".join(filter(None, [found["name"], value, found["unit"], f"({start} to {end})"]))
 
 
 def matched(found: Document) -> str:
@@ -175,8 +210,9 @@ def segmented(found: Document) -> str:
 
 def explained(found: Document) -> str:
     top = max(found["frames"], key=lambda frame: frame["weight"])
+    answer = found["predicted"] if found["probability"] is None else f"{found['probability']:.1%}"
     return (
-        f"{found['label']}: {found['probability']:.1%}. The frame at {top['time']:.2f} s has "
+        f"{found['label']}: {answer}. The frame at {top['time']:.2f} s has "
         f"{top['weight']:.0%} of the evidence.\n{_files(found)}"
     )
 
@@ -206,24 +242,26 @@ def _files(found: Document) -> str:
     return table([(f"{kind.capitalize()}:", path) for kind, path in found["files"].items()])
 
 
+def _targets(found: Document) -> str:
+    """Returns, by split, the counts of the classes or tags, or else the range of the numbers."""
+    counts, numbers = found["classes"], found["numbers"]
+    present = {*numbers, *(split for own in counts.values() for split in own)}
+    splits = [s for s in ("train", "validation", "test", "unsplit") if s in present]
+    if counts:
+        rows = [(name, *(own.get(s, 0) for s in splits)) for name, own in counts.items()]
+        return table([("tag" if found["task"] == "tags" else "class", *splits), *rows])
+    statistics = ("count", "min", "median", "max")
+    rows = [(name, *(f"{numbers[s][name]:.6g}" for s in splits)) for name in statistics]
+    return table([("number", *splits), *rows])
+
+
 def inspected(found: Document) -> str:
-    counts = found["classes"]
-    splits = [
-        s
-        for s in ("train", "validation", "test", "unsplit")
-        if any(s in c for c in counts.values())
-    ]
     kind = "independent groups" if found["groups_are_independent"] else "groups"
     lines = [
         f"{found['count'] - found['stills']} videos and {found['stills']} stills, "
         f"in {found['groups']} {kind}",
         f"{found['groups_used']}\n",
-        table(
-            [
-                ("class", *splits),
-                *((name, *(c.get(s, 0) for s in splits)) for name, c in counts.items()),
-            ]
-        ),
+        _targets(found),
         "\nSizes: "
         + ", ".join(f"{size} ({n})" for size, n in list(found["sizes"].items())[:8])
         + (", ..." if len(found["sizes"]) > 8 else ""),

@@ -35,6 +35,8 @@ def default(builder: str = "folder") -> ConfigDict:
         class_level=0,
         pictures="",
         classes=(),
+        rename=(),
+        drop=(),
     )
     config.augment = dict(views=None, rotation=0.0, shift=0.0, zoom=0.0, flip=False)
     config.model = dict(

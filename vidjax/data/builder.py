@@ -2,15 +2,15 @@
 
 import abc
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
 from vidjax.base import plugins
-from vidjax.base.errors import UserError, bullets
-from vidjax.data import folds, layouts
+from vidjax.base.errors import UserError
+from vidjax.data import folds, labels, layouts
 from vidjax.data.checking import checked_dataset
 from vidjax.data.examples import SPLITS, Dataset, Listing
 from vidjax.data.formats import records
@@ -56,18 +56,21 @@ class VideoBuilder(abc.ABC):
 
     @classmethod
     def listing(cls, data: ConfigDict) -> Listing:
-        """Returns the examples of the classes asked for, with their groups."""
-        if records.is_records(data.path):
-            return _of_classes(layouts.discover(Path(data.path)), data.classes)
-        found = _of_classes(cls.list_examples(data), data.classes)
-        return with_groups(found, data.group_pattern)
+        """Returns the examples of the classes asked for, with their targets and groups."""
+        is_records = records.is_records(data.path)
+        found = layouts.discover(Path(data.path)) if is_records else cls.list_examples(data)
+        found = labels.renamed(found, data.task, data.rename, data.drop, strict=True)
+        found = labels.for_task(labels.of_classes(found, data.classes), data.task)
+        return found if is_records else with_groups(found, data.group_pattern)
 
     @classmethod
     def listing_to_score(cls, path: Path, data: ConfigDict) -> Listing:
         """Returns the examples at `path` with their groups, for scoring a run of this builder."""
-        if records.is_records(path):
-            return layouts.discover(path)
-        return with_groups(cls.discover(path, data), data.group_pattern, strict=False)
+        is_records = records.is_records(path)
+        found = layouts.discover(path) if is_records else cls.discover(path, data)
+        found = labels.renamed(found, data.task, data.rename, data.drop)
+        found = labels.for_task(found, data.task)
+        return found if is_records else with_groups(found, data.group_pattern, strict=False)
 
     @classmethod
     def build(cls, data: ConfigDict, listing: Listing) -> Dataset:
@@ -113,20 +116,6 @@ class VideoBuilder(abc.ABC):
     def has_official_lists(cls, data: ConfigDict) -> bool:
         """Returns whether the data has UCF101's lists, among which `data.split` picks."""
         return False
-
-
-def _of_classes(listing: Listing, classes: Sequence[str]) -> Listing:
-    """Returns the examples of these classes, or all of them if none is named."""
-    if not classes:
-        return listing
-    if any(example.value is not None for example in listing.examples):
-        raise UserError("data.classes cannot be used: these classes are the bands of one scale.")
-    known = listing.classes
-    for name in classes:
-        if name not in known:
-            raise UserError(f"data.classes names {name!r}, but the data has:{bullets(known)}")
-    examples = [example for example in listing.examples if example.label in classes]
-    return dataclasses.replace(listing, examples=examples)
 
 
 def _has_only_given_groups(listing: Listing, data: ConfigDict) -> bool:

@@ -62,5 +62,5 @@ def split_readable(
 
 
 def _check_classes(listing: Listing) -> None:
-    if len(listing.classes) < 2:
+    if listing.task == "class" and len(listing.classes) < 2:
         raise UserError(f"Training needs two classes or more, but the data has {listing.classes}.")

@@ -33,7 +33,7 @@ class Example:
     digest: str = ""  # of the file's bytes, once it has been read
     start: float = 0.0  # in seconds since the recording's first frame
     end: float | None = None  # None is the end of the recording
-    value: float | None = None  # a number behind the class, for a task that estimates it
+    value: float | None = None  # a number to estimate, alone or behind its class
     tags: tuple[str, ...] | None = None  # all the labels that apply, if there may be several
     has_frames: bool = False  # it is named like a still, but was found to be a clip when read
 
@@ -46,8 +46,30 @@ class Example:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """Returns its tags, or else its one class."""
-        return (self.label,) if self.tags is None else self.tags
+        """Returns its tags, or else its one class, if it has any."""
+        if self.tags is not None:
+            return self.tags
+        return (self.label,) if self.label else ()
+
+    @property
+    def is_plain_number(self) -> bool:
+        """Returns whether its target is a number that has no class."""
+        return self.value is not None and not self.label
+
+    @property
+    def is_labelled(self) -> bool:
+        """Returns whether its target is known. Having none of the tags is a target too."""
+        return bool(self.label) or self.tags is not None or self.value is not None
+
+    @property
+    def caption(self) -> str:
+        """Returns its target, for people to read."""
+        if self.is_plain_number:
+            return f"{self.value:.6g}"
+        return self.label or ("no tag" if self.is_labelled else "")
+
+    def without_target(self) -> "Example":
+        return dataclasses.replace(self, label="", tags=None, value=None)
 
     @property
     def target(self) -> str | float:

@@ -1,6 +1,5 @@
 """Cross-validation: how many folds there are, and the test split of each where that rotates."""
 
-import collections
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
@@ -71,8 +70,7 @@ def with_test_split(
 
 def _check_spread(examples: Sequence[Example]) -> None:
     """Raises in every fold for a class that one of them could not learn."""
-    pairs = set(zip((e.label for e in examples), splits.join_groups(examples), strict=True))
-    counts = collections.Counter(label for label, _ in pairs)
+    counts = splits.groups_per_class(examples)
     confined = sorted(label for label, count in counts.items() if count == 1)
     if confined:
         raise UserError(

@@ -36,7 +36,7 @@ def checked(examples: Iterable[Example]) -> list[Example]:
     name, count = collections.Counter(example.id for example in found).most_common(1)[0]
     if count > 1:
         raise UserError(f"{count} examples have the id {name!r}. Each needs its own.")
-    check_labels((example.label for example in found), "The list of examples")
+    check_labels({label for example in found for label in example.labels}, "The list of examples")
     return found
 
 
@@ -48,8 +48,13 @@ def _completed(example: Example) -> Example:
     check_number(f"The start of {example.path}", example.start, 0)
     check_number(f"The end of {example.path}", example.end, example.start)
     check_number(f"The value of {example.path}", example.value, -math.inf)
-    if not example.path or not example.label:
-        raise UserError(f"Each example needs a path and a label, unlike {example}.")
+    check_type(f"The tags of {example.path}", example.tags, tuple, type(None))
+    for tag in example.tags or ():
+        check_type(f"A tag of {example.path}", tag, str)
+    if not example.path or not example.is_labelled:
+        raise UserError(
+            f"Each example needs a path and a label, or else tags or a value, unlike {example}."
+        )
     if example.split and example.split.casefold() not in SPLIT_WORDS:
         raise UserError(f"{example.path}: the split is {example.split!r}, not train, val or test.")
     name = example.path

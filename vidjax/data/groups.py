@@ -88,7 +88,13 @@ def _first_parts_are_groups(examples: Sequence[Example]) -> bool:
     for example in examples:
         labels[first_part(example)].append(example.label)
     labels.pop("", None)
-    sizes = [len(own) for part, own in labels.items() if _recurs(part, own)]
+    # One source often has one number throughout, as a patient has an age.
+    are_numbers = all(example.is_plain_number for example in examples)
+    sizes = [
+        len(own)
+        for part, own in labels.items()
+        if (len(own) > 1 if are_numbers else _recurs(part, own))
+    ]
     return (
         len(sizes) >= _LEAST_GROUPS
         and sum(sizes) >= _LEAST_RECURRING * len(examples)

@@ -56,5 +56,5 @@ def _assumption(examples: Sequence[Example]) -> str:
 
 
 def _missing_classes(dataset: Dataset, examples: Sequence[Example]) -> str:
-    present = {example.label for example in examples}
+    present = {label for example in examples for label in example.labels}
     return ", ".join(name for name in dataset.classes if name not in present)

@@ -147,7 +147,8 @@ class _Encoder:
         names = {name for example in dataset.examples for name in example.parameters}
         # TFDS reads a slash in a feature's name as nesting. The index has every parameter.
         self._parameters = sorted(name for name in names if name and "/" not in name)
-        self.features = _features(dataset.classes, self._parameters)
+        self._has_tags = any(example.tags is not None for example in dataset.examples)
+        self.features = _features(dataset.classes, self._parameters, self._has_tags)
         self._hash = hashlib.sha256()
 
     def serialize(self, record: _Record) -> bytes:
@@ -158,7 +159,7 @@ class _Encoder:
             name: value.encode(errors="surrogateescape") for name, value in text.items()
         }
         fields |= {
-            "label": self._numbers[example.label],
+            "label": self._numbers.get(example.label, -1) if example.tags is None else -1,
             "value": np.float64(math.nan if example.value is None else example.value),
             "start": np.float64(example.start),
             "end": np.float64(math.inf if example.end is None else example.end),
@@ -166,6 +167,8 @@ class _Encoder:
             "first_part": record.parts.start,
             "num_parts": len(record.parts),
         }
+        if self._has_tags:
+            fields["tags"] = [self._numbers[tag] for tag in example.labels]
         if self._parameters:
             fields["parameters"] = {
                 name: np.float64(example.parameters.get(name, math.nan))
@@ -189,13 +192,13 @@ class _Encoder:
         return content
 
 
-def _features(classes: Sequence[str], parameters: Sequence[str]) -> Any:
+def _features(classes: Sequence[str], parameters: Sequence[str], has_tags: bool) -> Any:
     def exact_number() -> Any:
         # Without this encoding, TFDS would round it to float32.
         return tfds.features.Tensor(shape=(), dtype=np.float64, encoding="bytes")
 
     # TFDS keeps class names one to a line, and trims them.
-    if all(name and name == name.strip() and name.isprintable() for name in classes):
+    if classes and all(name and name == name.strip() and name.isprintable() for name in classes):
         label = tfds.features.ClassLabel(names=classes)
     else:
         label = tfds.features.ClassLabel(num_classes=len(classes))
@@ -207,6 +210,8 @@ def _features(classes: Sequence[str], parameters: Sequence[str]) -> Any:
         "first_part": np.int64,
         "num_parts": np.int64,
     }
+    if has_tags:
+        features["tags"] = tfds.features.Sequence(np.int64)
     if parameters:
         features["parameters"] = {name: exact_number() for name in parameters}
     return tfds.features.FeaturesDict(features)

@@ -10,9 +10,11 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from vidjax.base import cache
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import groups, twins
+from vidjax.data import groups, strata, twins
 from vidjax.data.examples import SPLITS, Example, LeftOut
 from vidjax.data.twins import Relatives
+
+_MOST_EXCESS = 1.5  # A split may grow to this multiple of its share, to gain a tag that it lacks.
 
 
 def split(
@@ -29,7 +31,7 @@ def split(
     settings = data.seed, data.test_fraction, data.validation_fraction, data.folds, data.fold
     kept, leaks = drop_leaks(ordered, relatives)
     if leaks:
-        check_trained({example.label for example in ordered}, kept, leaks)
+        check_trained({label for e in ordered for label in e.labels}, kept, leaks)
     if relatives is None:
         return assign(kept, *settings), leaks
 
@@ -98,7 +100,7 @@ def check_trained(
     classes: Iterable[str], examples: Sequence[Example], leaks: Sequence[LeftOut]
 ) -> None:
     """Raises unless every class has an example to train on."""
-    trained = {example.label for example in examples if _side(example) == "train"}
+    trained = {label for e in examples if _side(e) == "train" for label in e.labels}
     untrained = sorted(set(classes) - trained)
     if not untrained:
         return
@@ -122,34 +124,46 @@ def join_groups(examples: Sequence[Example]) -> list[str]:
 def hold_out(
     examples: Sequence[Example], fraction: float, seed: int, holdout_order: Mapping[str, float]
 ) -> set[int]:
-    """Returns the places of about `fraction` of each class, in whole groups.
+    """Returns the places of about `fraction` of each stratum, in whole groups.
 
     Groups are tried in an order drawn from their names, so that a new file moves few others; or
     in `holdout_order`, if their examples are in it. Every class keeps at least one example.
     """
-    _, labels = np.unique([example.label for example in examples], return_inverse=True)
-    members = collections.defaultdict(list)
-    for place, group in enumerate(join_groups(examples)):
+    numbers: dict[str, int] = {}
+    members, group_strata = collections.defaultdict(list), collections.defaultdict(list)
+    for place, (group, own) in enumerate(
+        zip(join_groups(examples), strata.of(examples), strict=True)
+    ):
         members[group].append(place)
+        group_strata[group] += [numbers.setdefault(name, len(numbers)) for name in own]
 
     def rank(group: str) -> tuple[float, str]:
         earliest = min(holdout_order.get(examples[place].id, -1) for place in members[group])
         return earliest, cache.key(seed, group)
 
-    total = np.bincount(labels)
+    total = np.bincount(np.concatenate(list(group_strata.values())))
+    # Tags overlap, so the common ones would decide for the rare ones unless each counts alike.
+    overlap = total.sum() > len(examples)
+    weights = 1 / total if overlap else 1
     target, taken = np.maximum(fraction * total, 1), np.zeros_like(total)
     chosen: set[int] = set()
     order = sorted(members, key=rank)
     smallest_first = sorted(order, key=lambda group: len(members[group]))
+
+    def misfit(counts: np.ndarray) -> float:
+        return np.sum(weights * (counts - target) ** 2)
+
     # The second pass serves classes whose groups are all larger than their share.
     for fill_gaps, candidates in ((False, order), (True, smallest_first)):
         for group in candidates:
-            own_labels = labels[members[group]]
-            after = taken + np.bincount(own_labels, minlength=len(total))
+            own_strata = group_strata[group]
+            after = taken + np.bincount(own_strata, minlength=len(total))
             if fill_gaps:
-                wanted = not taken[own_labels].any()
+                fits = len(chosen) + len(members[group]) <= _MOST_EXCESS * fraction * len(examples)
+                missing = taken[own_strata] == 0
+                wanted = missing.all() or (overlap and fits and missing.any())
             else:
-                wanted = ((after - target) ** 2).sum() < ((taken - target) ** 2).sum()
+                wanted = misfit(after) < misfit(taken)
             if wanted and (after < total).all():
                 taken = after
                 chosen.update(members[group])
@@ -205,9 +219,15 @@ def assign(
 
 def _scarce_classes(examples: Sequence[Example]) -> list[str]:
     """Returns the classes that have fewer groups than there are splits, with their numbers."""
-    pairs = set(zip((example.label for example in examples), join_groups(examples), strict=True))
-    counts = collections.Counter(label for label, _ in pairs)
+    counts = groups_per_class(examples)
     return [f"{label}: {n}" for label, n in sorted(counts.items()) if n < len(SPLITS)]
+
+
+def groups_per_class(examples: Sequence[Example]) -> dict[str, int]:
+    """Returns in how many groups each class or tag occurs."""
+    grouped = zip(examples, join_groups(examples), strict=True)
+    pairs = {(label, group) for example, group in grouped for label in example.labels}
+    return collections.Counter(label for label, _ in pairs)
 
 
 def _check_given(examples: Sequence[Example]) -> None:

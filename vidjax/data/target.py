@@ -5,8 +5,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from ml_collections import ConfigDict
+
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import layouts, survey, twins
+from vidjax.data import labels, layouts, survey, twins
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing, find_class, normalize_label
 from vidjax.data.formats import records
 from vidjax.data.groups import with_groups
@@ -16,14 +18,21 @@ from vidjax.video import clips, companions, find_media
 log = logging.getLogger(__name__)
 
 
-def listed(name: str, classes: list[str], group_pattern: str, pictures: str = "") -> list[Example]:
-    """Returns the files at a path, labelled if its folders or its table name the run's classes.
+def listed(
+    name: str, classes: list[str], task: str, data: ConfigDict, pictures: str = ""
+) -> list[Example]:
+    """Returns the files at a path, labelled if it has a table, or folders of the run's classes.
 
     `pictures` is as `data.pictures`.
     """
     path = layouts.existing(name)
+
+    def read() -> Listing:
+        found = layouts.discover(path, layouts.Options(task=task, scoring=True, pictures=pictures))
+        return labels.for_task(labels.renamed(found, task, data.rename, data.drop), task)
+
     if records.is_records(path):
-        return _labelled(layouts.discover(path), classes)
+        return _labelled(read(), classes)
     media = find_media(path) if path.is_dir() else []
     has_table = path.is_file() or layouts.label_tables(path)
     if not (media or has_table):
@@ -31,20 +40,20 @@ def listed(name: str, classes: list[str], group_pattern: str, pictures: str = ""
     folders = {
         normalize_label(part) for file in media for part in file.relative_to(path).parts[:-1]
     }
-    if not (has_table or folders & set(map(normalize_label, classes))):
+    old_names = [labels.parse_rule(rule)[0] for rule in data.rename]
+    if not (has_table or folders & set(map(normalize_label, classes + old_names))):
         return _unlabelled(media if pictures == "stills" else clips.find_clips(path), path)
-    options = layouts.Options(scoring=True, pictures=pictures)
-    found = with_groups(layouts.discover(path, options), group_pattern, strict=False)
+    found = with_groups(read(), data.group_pattern, strict=False)
     labelled = [Path(example.path) for example in found.examples]
     ignored = [Path(file.path) for file in found.ignored]
     return _labelled(found, classes) + _unlabelled(ignored, path, beside=labelled)
 
 
 def _labelled(listing: Listing, classes: list[str]) -> list[Example]:
-    return [
-        dataclasses.replace(e, label=find_class(e.label, classes, e.path), split="target")
-        for e in listing.examples
-    ]
+    places = {label: example.path for example in listing.examples for label in example.labels}
+    spellings = {label: find_class(label, classes, path) for label, path in places.items()}
+    examples = labels.relabelled(listing, spellings).examples
+    return [dataclasses.replace(example, split="target") for example in examples]
 
 
 def _unlabelled(media: list[Path], root: Path, beside: Sequence[Path] = ()) -> list[Example]:
@@ -87,7 +96,7 @@ def _shared_with(dataset: Dataset, examples: list[Example]) -> dict[str, str]:
         if example.digest in own
     }
     # The target's labels are for scoring alone, and may not decide what is trained on.
-    others = [dataclasses.replace(e, label="") for e in examples if e.id not in reasons]
+    others = [e.without_target() for e in examples if e.id not in reasons]
     others.sort(key=lambda example: example.content)
     if others and dataset.near_duplicates:
         related, _ = twins.among(

@@ -18,6 +18,7 @@ from vidjax.data.descriptors import Descriptor, Descriptors
 from vidjax.data.examples import Example, natural
 from vidjax.data.groups import is_given
 from vidjax.data.neighbours import Clusters, Links
+from vidjax.data.strata import as_classes
 
 # The distances below hold at this value of data.near_duplicates, and grow in step with it.
 _USUAL_TOLERANCE = 10
@@ -62,6 +63,7 @@ def find(examples: Sequence[Example], descriptors: Descriptors, tolerance: int) 
     """Finds relatives among examples with unique ids. An empty label is an unknown one."""
     scale = tolerance / _USUAL_TOLERANCE
     count = len(examples)
+    examples = as_classes(examples)
     labelled = [bool(example.label) for example in examples]
     classes = np.where(labelled, _numbered(example.label for example in examples), -1)
     scenes, copies, motions = neighbours.link(descriptors, classes, scale * _LIKELY_SCENE)

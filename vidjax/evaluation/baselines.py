@@ -1,26 +1,31 @@
-"""What can be scored without a model. A model that does no better has shown nothing."""
+"""What can be answered without a model. A model that does no better has shown nothing."""
 
-import collections
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Int
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from vidjax.data.examples import Dataset, Example
 from vidjax.data.sampler import Sampler
 from vidjax.data.survey import thumbnail_sampler, thumbnails
+from vidjax.tasks.measures import Measure
 
 _AT_ONCE = 512
 
 
-def majority(train: Sequence[Example], test: Sequence[Example]) -> float:
-    """Returns the accuracy of always naming the commonest training class."""
-    ((label, _),) = collections.Counter(example.label for example in train).most_common(1)
-    return float(np.mean([example.label == label for example in test]))
+def scores(measure: Measure, dataset: Dataset, sampler: Sampler) -> dict[str, float]:
+    """Returns the test scores of one answer for all, and of copying the nearest training target."""
+    known, truth = (measure.truth(dataset.split(s), dataset.classes) for s in ("train", "test"))
+    answers = {
+        "majority": np.broadcast_to(known.mean(axis=0), truth.shape),
+        "nearest_thumbnail": known[_nearest_thumbnails(dataset, sampler)],
+    }
+    return {name: measure.score(truth, own) for name, own in answers.items()}
 
 
-def nearest_thumbnail(dataset: Dataset, sampler: Sampler) -> float:
-    """Returns the test accuracy of copying the label of the nearest training thumbnails."""
+def _nearest_thumbnails(dataset: Dataset, sampler: Sampler) -> Int[np.ndarray, " test"]:
+    """Returns, for each test example, the place of the training example that looks most like it."""
     train, test = dataset.split("train"), dataset.split("test")
     sampler = thumbnail_sampler(dataset, sampler)
 
@@ -35,6 +40,4 @@ def nearest_thumbnail(dataset: Dataset, sampler: Sampler) -> float:
             place, distance = pairwise_distances_argmin_min(queries, pixels(train, known))
             nearest[rows] = np.where(distance < least[rows], known + place, nearest[rows])
             least[rows] = np.minimum(distance, least[rows])
-    return float(
-        np.mean([train[n].label == example.label for n, example in zip(nearest, test, strict=True)])
-    )
+    return nearest

@@ -14,6 +14,7 @@ from vidjax.evaluation import outcomes, pages
 from vidjax.evaluation.outcomes import Key, Outcomes
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.run import Run
+from vidjax.tasks import measures
 
 MAX_RUNS = 20
 _PAGE, _DISAGREEMENTS = "comparison.html", "disagreements.csv"
@@ -24,7 +25,7 @@ def compare(
 ) -> dict[str, Any]:
     """Compares finished runs on the test examples that they share, from their stored predictions.
 
-    Returns each run's accuracy, the gap of each pair with a paired 95% interval over groups, in
+    Returns each run's score, the gap of each pair with a paired 95% interval over groups, in
     all and by class, and the examples on which the runs disagree.
 
     Args:
@@ -39,7 +40,10 @@ def compare(
         return _compare(folders) | {"files": {}}
     with outputs.claim(out, "compare", [_PAGE, _DISAGREEMENTS], overwrite=overwrite) as writer:
         found = _compare(folders)
-        page = pages.render("comparison.html", name="Comparison of runs", found=found)
+        measure = measures.of([found["measure"]])
+        page = pages.render(
+            "comparison.html", name="Comparison of runs", found=found, measure=measure
+        )
         columns = ["id", "path", "group", "label"]
         rows = [[*map(one.get, columns), *one["predicted"]] for one in found["disagreements"]]
         header = [*columns, *(f"predicted by {name}" for name in folders)]
@@ -64,6 +68,8 @@ def _by_name(folders: Sequence[RunFolder]) -> dict[str, RunFolder]:
 
 
 def _compare(folders: Mapping[str, RunFolder]) -> dict[str, Any]:
+    measure = _shared_measure(folders)
+    classes = {name: folder.read_manifest()["classes"] for name, folder in folders.items()}
     tested = {name: outcomes.read(folder, "test") for name, folder in folders.items()}
     first, *others = tested.values()
     keys = [key for key in first if all(key in other for other in others)]
@@ -77,11 +83,12 @@ def _compare(folders: Mapping[str, RunFolder]) -> dict[str, Any]:
     if any(len(own) > len(keys) for own in tested.values()):
         notes.append(
             f"The test splits differ: {', '.join(sizes)}. Only the {len(keys)} examples that all "
-            "have, with the same label, are compared, so the accuracies may not be the runs' own."
+            "have, with the same label, are compared, so the scores may not be the runs' own."
         )
     shared = {name: _only(own, keys) for name, own in tested.items()}
     groups = dict(zip(keys, outcomes.groups_of(*shared.values()), strict=True))
     return {
+        "measure": measure.key,
         "count": len(keys),
         "groups": len(set(groups.values())),
         "runs": [
@@ -94,11 +101,23 @@ def _compare(folders: Mapping[str, RunFolder]) -> dict[str, Any]:
             for name, own in shared.items()
         ],
         "gaps": [
-            _gap(name, other, shared, groups) for other, name in itertools.combinations(shared, 2)
+            _gap(name, other, shared, classes, groups)
+            for other, name in itertools.combinations(shared, 2)
         ],
         "disagreements": _disagreements(list(shared.values())),
         "qualifications": notes + _qualifications(folders, shared),
     }
+
+
+def _shared_measure(folders: Mapping[str, RunFolder]) -> measures.Measure:
+    each = {name: outcomes.measure_of(folder) for name, folder in folders.items()}
+    first, *others = set(each.values())
+    if others:
+        scores = [f"{name} is scored by its {measure.title}" for name, measure in each.items()]
+        raise UserError(
+            f"These runs have different tasks, so no score compares them.{bullets(scores)}"
+        )
+    return first
 
 
 def _only(own: Outcomes, keys: Sequence[Key]) -> Outcomes:
@@ -106,30 +125,38 @@ def _only(own: Outcomes, keys: Sequence[Key]) -> Outcomes:
 
 
 def _gap(
-    name: str, other: str, runs: Mapping[str, Outcomes], groups: Mapping[Key, str]
+    name: str,
+    other: str,
+    runs: Mapping[str, Outcomes],
+    classes: Mapping[str, Sequence[str]],
+    groups: Mapping[Key, str],
 ) -> dict[str, Any]:
-    def on(keys: Sequence[Key]) -> dict[str, Any]:
-        own_groups = [groups[key] for key in keys]
-        return outcomes.gap(_only(runs[name], keys), runs[other], own_groups) | {"count": len(keys)}
+    def between(own: Outcomes, others: Outcomes) -> dict[str, Any]:
+        return outcomes.gap(own, others, [groups[key] for key in own])
 
-    overall = on(list(groups))
+    overall = between(runs[name], runs[other]) | {"count": len(groups)}
     low, high = overall["interval"]
     better = name if low > 0 else other if high < 0 else None
-    spellings = {key.label: outcome.example.label for key, outcome in runs[other].items()}
-    classes = {
-        spellings[label]: on([key for key in groups if key.label == label])
-        for label in sorted(spellings, key=natural)
+    own_parts, other_parts = (outcomes.by_class(runs[run], classes[run]) for run in (name, other))
+    own_parts = {normalize_label(label): part for label, part in own_parts.items()}
+    by_class = {
+        label: between(own_parts[normalize_label(label)], other_parts[label])
+        | {"count": sum(label in outcome.example.labels for outcome in runs[other].values())}
+        for label in sorted(other_parts, key=lambda label: natural(normalize_label(label)))
     }
-    return {"run": name, "other": other, **overall, "better": better, "classes": classes}
+    return {"run": name, "other": other, **overall, "better": better, "classes": by_class}
 
 
 def _disagreements(runs: Sequence[Outcomes]) -> list[dict[str, Any]]:
     found = []
     for key, outcome in runs[0].items():
-        predicted = [run[key].predicted for run in runs]
-        if len(set(map(normalize_label, predicted))) > 1:
-            fields = {f: getattr(outcome.example, f) for f in ("id", "path", "group", "label")}
-            found.append(fields | {"predicted": predicted})
+        example, measure, rows = outcome.example, outcome.measure, [run[key].row for run in runs]
+        if measure.disagree(rows):
+            place = {field: getattr(example, field) for field in ("id", "path", "group")}
+            label = example.value if example.is_plain_number else example.label
+            found.append(
+                place | {"label": label, "predicted": list(map(measure.stored_label, rows))}
+            )
     return found
 
 

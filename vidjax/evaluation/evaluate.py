@@ -22,6 +22,8 @@ def evaluate(
     out: str | Path | None = None,
     *,
     checkpoint: int | str = "best",
+    rename: Sequence[str] = (),
+    drop: Sequence[str] = (),
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Returns a run's scores, in the form of a split in metrics.json.
@@ -31,9 +33,16 @@ def evaluate(
         data: Other labelled data, as a path or as examples. By default, the run's test split.
         out: A CSV file for every prediction; or for the curve, which may also be a PNG.
         checkpoint: "best", an epoch that `train.keep_every` kept, or "all" for a curve over them.
+        rename: Rules such as "jog=run" for the classes of `data`, after the run's own data.rename.
+        drop: Classes of `data` to leave out.
         overwrite: Replace a file at `out` that vidjax did not write, or that has changed since.
     """
     check_type("out", out, str, os.PathLike, type(None))
+    check_type("rename", rename, list, tuple)
+    check_type("drop", drop, list, tuple)
+    if data is None and (rename or drop):
+        raise UserError("--rename and --drop act on the classes of --data, so give that too.")
+    other = None if data is None else held_out.OtherData(data, rename, drop)
     ensembles = load_ensembles(run)
     is_curve = checkpoint == "all"
     if checkpoint != "best" and (len(ensembles) > 1 or len(ensembles[0].runs) > 1):
@@ -46,12 +55,12 @@ def evaluate(
 
     with _claim(out, ensembles, data, is_curve, overwrite) as files:
         if is_curve:
-            return _score_all_epochs(ensembles[0], data, files)
+            return _score_all_epochs(ensembles[0], other, files)
         if checkpoint != "best":
             ensembles = [Ensemble([loading.at_epoch(ensembles[0].runs[0], int(checkpoint))])]
         documents = []
         for number, ensemble in enumerate(ensembles):
-            dataset = held_out.to_score(ensemble.runs, data, known_classes)
+            dataset = held_out.to_score(ensemble.runs, other, known_classes)
             documents.append(_score(ensemble, dataset, files[number] if files else None))
         return side_by_side(ensembles, documents)
 
@@ -65,7 +74,9 @@ def _score(ensemble: Ensemble, dataset: Dataset, table: Path | None) -> dict[str
     return scores | {"left_out": list(map(dataclasses.asdict, dataset.dropped))}
 
 
-def _score_all_epochs(ensemble: Ensemble, data: Any, files: Sequence[Path]) -> dict[str, Any]:
+def _score_all_epochs(
+    ensemble: Ensemble, data: held_out.OtherData | None, files: Sequence[Path]
+) -> dict[str, Any]:
     (run,) = ensemble.runs
     epochs = run.folder.checkpoints.epochs()
     if not epochs:

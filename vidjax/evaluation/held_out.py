@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from vidjax.base import plugins
 from vidjax.base.errors import UserError, bullets
 from vidjax.config.loading import from_plain
-from vidjax.data import given, layouts, recordings, splits, survey, unseen
+from vidjax.data import given, labels, layouts, recordings, splits, survey, unseen
 from vidjax.data.builder import VideoBuilder, load_builder
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing, normalize_label
 from vidjax.runs.run import Run
@@ -19,9 +19,16 @@ from vidjax.runs.run import Run
 log = logging.getLogger(__name__)
 
 
-def to_score(
-    runs: Sequence[Run], data: str | Path | Sequence[Example] | None, known_classes: Sequence[str]
-) -> Dataset:
+@dataclasses.dataclass(frozen=True)
+class OtherData:
+    """Labelled data that is not a run's own, and what to make of its classes."""
+
+    source: str | Path | Sequence[Example]
+    rename: Sequence[str] = ()
+    drop: Sequence[str] = ()
+
+
+def to_score(runs: Sequence[Run], data: OtherData | None, known_classes: Sequence[str]) -> Dataset:
     """Returns a data set whose test split none of the runs has learnt from.
 
     Its `dropped` names what was left out. `known_classes` are all that the data may have.
@@ -90,11 +97,21 @@ def _generated_again(
     return again
 
 
-def _listing(run: Run, data: str | Path | Sequence[Example]) -> Listing:
-    if not isinstance(data, str | os.PathLike):
-        return Listing(given.checked(data))
-    path = layouts.existing(os.path.expanduser(data))
+def _listing(run: Run, data: OtherData) -> Listing:
+    """Reads the data as the run read its own. The rules for this data come after the run's."""
+    task = run.task.measure.kind
+    return labels.renamed(
+        _as_in_training(run, data.source), task, data.rename, data.drop, strict=True
+    )
+
+
+def _as_in_training(run: Run, source: str | Path | Sequence[Example]) -> Listing:
     builder, keys = _builder_of(run)
+    keys.task = run.task.measure.kind
+    if not isinstance(source, str | os.PathLike):
+        found = labels.renamed(Listing(given.checked(source)), keys.task, keys.rename, keys.drop)
+        return labels.for_task(found, keys.task)
+    path = layouts.existing(os.path.expanduser(source))
     if builder is not None:
         return builder.listing_to_score(path, keys)
     try:
@@ -115,16 +132,16 @@ def _readable(
     if unknown:
         raise UserError(
             f"The data has classes that the run does not know:{bullets(unknown)}\n"
-            f"The run's classes are:{bullets(known_classes)}"
+            f"The run's classes are:{bullets(known_classes)}\n"
+            "Match them with --rename OLD=NEW, or leave them out with --drop."
         )
     spellings = {normalize_label(name): name for name in run.classes}
-    renamed = [
-        dataclasses.replace(example, label=spellings[normalize_label(example.label)])
-        for example in listing.examples
-        if normalize_label(example.label) in spellings
-    ]
-    if not renamed:
+    names = {
+        c: spellings[normalize_label(c)] for c in listing.classes if normalize_label(c) in spellings
+    }
+    if listing.classes and not names:
         raise UserError(f"The data has none of the classes of {run.path}.")
+    renamed = labels.relabelled(listing, names).examples
     readable, unreadable = survey.survey(renamed, run.sampler)
     readable, copies = splits.drop_leaks(readable)
     return readable, unreadable + copies + listing.ignored

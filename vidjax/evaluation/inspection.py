@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
 from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.data import checking, groups, recordings, splits, survey
+from vidjax.data import checking, groups, recordings, splits, strata, survey
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing
 from vidjax.data.qualifications import are_independent, qualifications
 from vidjax.data.sampler import Sampler
@@ -38,9 +38,6 @@ def inspect(data: ConfigDict, listing: Listing, size: int, sheet: Path) -> dict[
     except UserError as error:
         dataset = Dataset(listing.classes, readable, unreadable, listing.ignored)
         problem = str(error)
-    counts: dict[str, dict[str, int]] = {name: collections.Counter() for name in listing.classes}
-    for example in dataset.examples:
-        counts[example.label][example.split or "unsplit"] += 1
     copies = collections.defaultdict(list)
     for example in readable:
         copies[example.content].append(example.name)
@@ -55,7 +52,9 @@ def inspect(data: ConfigDict, listing: Listing, size: int, sheet: Path) -> dict[
         "groups_are_independent": are_independent(dataset, dataset.examples),
         "groups_used": groups.describe(dataset.examples, listing.grouped_by),
         "qualifications": [] if problem else qualifications(dataset, dataset.split("test")),
-        "classes": counts,
+        "task": listing.task,
+        "classes": _class_counts(dataset),
+        "numbers": _number_ranges(dataset),
         "split_problem": problem,
         "durations": {
             statistic.__name__: float(statistic(durations))
@@ -73,6 +72,26 @@ def inspect(data: ConfigDict, listing: Listing, size: int, sheet: Path) -> dict[
         "dropped": list(map(dataclasses.asdict, dataset.dropped)),
         "contact_sheet": str(sheet),
         "contact_sheet_rows": [example.id for example in shown],
+    }
+
+
+def _class_counts(dataset: Dataset) -> dict[str, dict[str, int]]:
+    counts: dict[str, dict[str, int]] = {name: collections.Counter() for name in dataset.classes}
+    for example in dataset.examples:
+        for label in example.labels:
+            counts[label][example.split or "unsplit"] += 1
+    return counts
+
+
+def _number_ranges(dataset: Dataset) -> dict[str, dict[str, float]]:
+    """Returns, by split, how many examples have a number, and its least, median and greatest."""
+    values = collections.defaultdict(list)
+    for example in dataset.examples:
+        if example.value is not None:
+            values[example.split or "unsplit"].append(example.value)
+    return {
+        split: {"count": len(own), "min": min(own), "median": np.median(own), "max": max(own)}
+        for split, own in values.items()
     }
 
 
@@ -115,7 +134,7 @@ def _is_short(example: Example, clip: Clip, sampler: Sampler) -> bool:
 def _one_class_after_another(examples: Sequence[Example]) -> list[Example]:
     counts: collections.Counter[str] = collections.Counter()
     places_in_class = []
-    for example in examples:
+    for example in strata.as_classes(examples):
         places_in_class.append(counts[example.label])
         counts[example.label] += 1
     return [examples[place] for place in np.argsort(places_in_class, kind="stable")]
@@ -136,7 +155,7 @@ def _draw_sheet(examples: Sequence[Example], sampler: Sampler, size: int, path: 
         axes.imshow(np.concatenate(strip, axis=1))
         axes.set(xlim=(-0.5, longest * size - 0.5))
         axes.set_axis_off()
-        title = f"{number}. {example.label}"
+        title = f"{number}. {example.caption}"
         if columns == 1:
             title += f": {example.id}"
         axes.set_title(title[: 130 // columns], loc="left", fontsize=9, parse_math=False)

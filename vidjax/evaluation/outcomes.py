@@ -1,66 +1,76 @@
-"""What finished runs got right, from their stored predictions, and scores that pair or pool it."""
+"""What finished runs answered, from their stored predictions, and scores that pair or pool it."""
 
 import collections
 import csv
 import dataclasses
-import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from vidjax.base.errors import UserError
 from vidjax.data.examples import Example, normalize_label
 from vidjax.data.splits import join_groups
 from vidjax.runs.folder import RunFolder
-from vidjax.tasks import metrics
+from vidjax.tasks import measures
+from vidjax.tasks.measures import Measure
+
+_ROUNDING = 12  # decimals of a gap, beyond which a difference of two floats is noise
 
 
 class Key(NamedTuple):
     """Names an example in any run, wherever its file lies and whatever it is called."""
 
     content: str
-    label: str
+    target: str | float
     copy: int  # counts identical files
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
     example: Example
-    correct: float  # 0 or 1; or for several runs, the share that were right
-    predicted: str = ""  # by a single run
+    measure: Measure
+    truth: Float[np.ndarray, " columns"]
+    answers: Float[np.ndarray, "runs columns"]
+    row: Mapping[str, str]  # in the first run's table, without its probabilities
 
 
 Outcomes = Mapping[Key, Outcome]
 
 
-def read(folder: RunFolder, split: str) -> dict[Key, Outcome]:
-    """Returns a finished run's outcomes on its "test" or "validation" split."""
+def measure_of(folder: RunFolder) -> Measure:
+    """Returns what a finished run is scored by. That needs none of its plugins."""
     folder.read_manifest()
     if not folder.metrics.exists():
         raise UserError(f"{folder.path} is not finished. Repeat its command to finish it.")
-    dataset = folder.read_dataset()
+    return measures.of(folder.read(folder.metrics)["test"])
+
+
+def read(folder: RunFolder, split: str) -> dict[Key, Outcome]:
+    """Returns a finished run's outcomes on its "test" or "validation" split."""
+    measure, dataset = measure_of(folder), folder.read_dataset()
     examples = dataset.split(split)
     table = folder.predictions if split == "test" else folder.validation
-    # Text that a spreadsheet would run is stored behind a quote.
-    classes = {f"'{name}": name for name in dataset.classes} | {n: n for n in dataset.classes}
     try:
         with table.open(newline="", encoding="utf-8-sig") as file:
-            rows = list(csv.DictReader(file))
-        # By id, since a user may have sorted the table.
-        guesses = {row["id"]: classes[row["predicted"]] for row in rows}
+            by_id = {row["id"]: row for row in csv.DictReader(file)}  # A user may have sorted it.
+        # Text that a spreadsheet would run is stored behind a quote.
         ids = [_as_stored(example.id) for example in examples]
-        predicted = [guesses.get(name) or guesses[f"'{name}"] for name in ids]
+        rows = [by_id.get(name) or by_id[f"'{name}"] for name in ids]
+        answers = np.array([[measure.stored_answer(row, dataset.classes)] for row in rows])
     except FileNotFoundError as error:
         raise UserError(f"{folder.path} lacks its {table.name}.") from error
-    except (KeyError, ValueError, csv.Error) as error:
+    except (KeyError, ValueError, TypeError, AttributeError, csv.Error) as error:
         raise UserError(f"{table} is damaged: it is not the run's {split} split.") from error
 
-    copies: collections.Counter[tuple[str, str]] = collections.Counter()
-    found = {}
-    for example, guess in zip(examples, predicted, strict=True):
-        name = example.content, normalize_label(example.label)
-        found[Key(*name, copies[name])] = Outcome(example, float(guess == example.label), guess)
+    copies: collections.Counter[tuple[str, str | float]] = collections.Counter()
+    truth, found = measure.truth(examples, dataset.classes), {}
+    for n, example in enumerate(examples):
+        target = example.target if example.is_plain_number else normalize_label(example.label)
+        name = example.content, target
+        row = {column: cell for column, cell in rows[n].items() if not str(column).startswith("p(")}
+        found[Key(*name, copies[name])] = Outcome(example, measure, truth[n], answers[n], row)
         copies[name] += 1
     return found
 
@@ -71,13 +81,16 @@ def _as_stored(text: str) -> str:
 
 
 def pooled(runs: Sequence[Outcomes]) -> dict[Key, Outcome]:
-    """Returns every example that any run scored, with the mean of the runs that did."""
+    """Returns every example that any of some runs with the same classes scored, with all answers.
+
+    The answers stay apart, since their mean would be an ensemble's, and score better than any run.
+    """
     each = collections.defaultdict(list)
     for run in runs:
         for key, outcome in run.items():
             each[key].append(outcome)
     return {
-        key: Outcome(own[0].example, statistics.fmean(outcome.correct for outcome in own))
+        key: dataclasses.replace(own[0], answers=np.concatenate([one.answers for one in own]))
         for key, own in each.items()
     }
 
@@ -89,19 +102,55 @@ def groups_of(*runs: Outcomes) -> list[str]:
 
 
 def score(outcomes: Outcomes, groups: Sequence[str] | None = None) -> dict[str, Any]:
-    """Returns the accuracy, with a 95% interval over groups."""
-    groups = groups or groups_of(outcomes)
-    correct = np.array([outcome.correct for outcome in outcomes.values()])
+    """Returns the leading score, with a 95% interval over groups."""
+    own = list(outcomes.values())
+    measure = own[0].measure
+    members, sizes = _numbered(groups or groups_of(outcomes))
+    value, interval = measures.bootstrap(
+        _statistic(own, members), sizes, measure.bounds, measure.draws
+    )
     return {
-        "accuracy": float(correct.mean()),
-        "accuracy_interval": metrics.mean_interval(correct, groups),
-        "count": len(correct),
-        "groups": len(set(groups)),
+        measure.key: value,
+        f"{measure.key}_interval": interval,
+        "count": len(own),
+        "groups": len(sizes),
     }
 
 
 def gap(outcomes: Outcomes, other: Outcomes, groups: Sequence[str] | None = None) -> dict[str, Any]:
-    """Returns one accuracy minus the other, with a paired 95% interval over groups."""
-    gaps = np.array([outcome.correct - other[key].correct for key, outcome in outcomes.items()])
-    interval = metrics.mean_interval(gaps, groups or groups_of(outcomes, other), (-1, 1))
-    return {"mean": float(gaps.mean()), "interval": interval}
+    """Returns one score minus the other, with a paired 95% interval over groups."""
+    own = list(outcomes.values())
+    members, sizes = _numbered(groups or groups_of(outcomes, other))
+    first, second = _statistic(own, members), _statistic([other[key] for key in outcomes], members)
+    value, interval = measures.bootstrap(
+        lambda weights: first(weights) - second(weights), sizes, (-1, 1), own[0].measure.draws
+    )
+    return {"mean": round(value, _ROUNDING), "interval": interval}
+
+
+def by_class(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, Outcomes]:
+    """Returns, for each class or tag that occurs, the part of the outcomes that scores it alone."""
+    own = list(outcomes.values())
+    parts = own[0].measure.parts(np.array([outcome.truth for outcome in own]))
+    return {
+        classes[number]: {
+            key: dataclasses.replace(one, truth=one.truth[columns], answers=one.answers[:, columns])
+            for (key, one), is_chosen in zip(outcomes.items(), rows, strict=True)
+            if is_chosen
+        }
+        for number, (rows, columns) in parts.items()
+    }
+
+
+def _numbered(groups: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the number of each example's group, and the groups' sizes."""
+    return np.unique(groups, return_inverse=True, return_counts=True)[1:]
+
+
+def _statistic(outcomes: Sequence[Outcome], members: measures.Members) -> measures.Statistic:
+    """An example counts once, however many runs answered it."""
+    runs = np.array([len(outcome.answers) for outcome in outcomes])
+    truth = np.repeat([outcome.truth for outcome in outcomes], runs, axis=0)
+    answers = np.concatenate([outcome.answers for outcome in outcomes])
+    shares = np.repeat(1 / runs, runs)
+    return outcomes[0].measure.statistic(truth, answers, members.repeat(runs), shares)

@@ -16,6 +16,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from vidjax.base import storage
+from vidjax.tasks import measures
 from vidjax.video import fonts
 
 _TEMPLATES = jinja2.Environment(
@@ -26,6 +27,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["percent"] = "{:.1%}".format
+_TEMPLATES.filters["answer"] = measures.answer_text
 
 
 def render(template: str, **values: Any) -> str:

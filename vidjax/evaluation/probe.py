@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 from scipy.special import xlogy
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import average_precision_score
 from sklearn.model_selection import GroupKFold
 from sklearn.neural_network import MLPClassifier
 
@@ -22,6 +22,8 @@ from vidjax.data.examples import Dataset, Example
 from vidjax.features.extractor import Extractor
 from vidjax.features.store import FeatureStore
 from vidjax.runs.run import Run
+from vidjax.tasks import Task
+from vidjax.tasks.scale import Scale
 
 Vectors = Float[np.ndarray, "examples features"]
 Targets = Float[np.ndarray, "examples outputs"]
@@ -70,7 +72,9 @@ def fit(kind: str, features: Vectors, targets: Targets, penalty: float) -> Probe
 
 def _fit_estimator(kind: str, features: Vectors, targets: Targets, penalty: float) -> Any:
     if kind == "number":
-        return Ridge(penalty).fit(features, targets[:, 0])
+        scale = Scale.of(targets[:, 0])  # On the numbers themselves, an outlier would rule the fit.
+        options = {"func": scale.position, "inverse_func": scale.value, "check_inverse": False}
+        return TransformedTargetRegressor(Ridge(penalty), **options).fit(features, targets[:, 0])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The limit bounds the cost.
         warnings.filterwarnings("ignore", "The number of unique classes")
@@ -98,7 +102,7 @@ def choose_penalty(
 
 def _loss(kind: str, predicted: Targets, targets: Targets) -> float:
     if kind == "number":
-        return float(np.mean(np.square(predicted - targets)))
+        return float(np.mean(np.abs(predicted - targets)))
     predicted = np.clip(predicted, 1e-6, 1 - 1e-6)
     likelihoods = xlogy(targets, predicted)
     if kind == "tags":
@@ -122,58 +126,38 @@ def out_of_fold(
     return predicted
 
 
-def score(kind: str, predicted: Targets, targets: Targets) -> float:
-    """Returns the accuracy, the mean average precision or the mean absolute error."""
-    if kind == "number":
-        return float(np.mean(np.abs(predicted - targets)))
-    if kind == "tags":
-        present = np.flatnonzero(targets.any(axis=0))
-        precisions = [average_precision_score(targets[:, n], predicted[:, n]) for n in present]
-        return float(np.mean(precisions)) if precisions else 0.0
-    return float(np.mean(predicted.argmax(axis=1) == targets.argmax(axis=1)))
-
-
-def targets_of(kind: str, examples: Sequence[Example], classes: Sequence[str]) -> Targets:
-    if kind == "number":
-        return np.array([[example.value] for example in examples], np.float64)
-    columns = {name: number for number, name in enumerate(classes)}
-    targets = np.zeros((len(examples), len(classes)), np.float32)
-    for row, example in zip(targets, examples, strict=True):
-        names = (example.tags or ()) if kind == "tags" else (example.label,)
-        row[[columns[name] for name in names]] = 1
-    return targets
-
-
 @dataclasses.dataclass(frozen=True)
 class RunProbe:
     """The probe of a run's training split, with its penalty chosen on the validation split."""
 
     store: FeatureStore
     probe: Probe
-    classes: Sequence[str]
+    task: Task
 
     @classmethod
-    def of(cls, run: Run, dataset: Dataset, kind: str) -> "RunProbe | None":
+    def of(cls, run: Run, dataset: Dataset) -> "RunProbe | None":
         """Returns None for a run that has no pretrained features."""
         store = frozen_store(run)
         if store is None:
             return None
 
+        measure = run.task.measure
+
         def read(split: str, most: int) -> tuple[Vectors, Targets]:
             examples = dataset.split(split)
             examples = [examples[n] for n in _sample(len(examples), most)]
-            return averaged(store, examples), targets_of(kind, examples, run.classes)
+            return averaged(store, examples), measure.truth(examples, run.classes)
 
         train = read("train", MOST_EXAMPLES)
-        penalty = choose_penalty(kind, train, read("validation", _MOST_FOR_CHOICE))
-        return cls(store, fit(kind, *train, penalty), run.classes)
+        penalty = choose_penalty(measure.kind, train, read("validation", _MOST_FOR_CHOICE))
+        return cls(store, fit(measure.kind, *train, penalty), run.task)
 
     def predict(self, examples: Sequence[Example]) -> Targets:
         return self.probe.predict(averaged(self.store, examples))
 
     def score(self, examples: Sequence[Example]) -> float:
-        kind = self.probe.kind
-        return score(kind, self.predict(examples), targets_of(kind, examples, self.classes))
+        truth = self.task.measure.truth(examples, self.task.classes)
+        return self.task.measure.score(truth, self.predict(examples))
 
 
 def frozen_store(run: Run) -> FeatureStore | None:

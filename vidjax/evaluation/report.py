@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from vidjax.config.loading import flatten
 from vidjax.data import groups
 from vidjax.data.examples import Dataset, Example
-from vidjax.evaluation import pages
+from vidjax.evaluation import mislabelled, pages
 from vidjax.runs.run import Run
 from vidjax.tasks.base import Predictions
-from vidjax.tasks.metrics import label_numbers
 from vidjax.video import sample
 
 MISTAKES, PAIRS, FRAMES_SHOWN, PICTURE_SIZE = 12, 5, 4, 128
@@ -28,6 +27,7 @@ def render(
     history: History,
     dataset: Dataset,
     predictions: Predictions,
+    review: mislabelled.Review | None,
 ) -> str:
     """`predictions` are those of the test split."""
     manifest, test = run.folder.read_manifest(), dataset.split("test")
@@ -41,9 +41,11 @@ def render(
         classes=run.classes,
         groups_used=groups.describe(dataset.examples, dataset.grouped_by),
         curves=pages.figure_url(curves),
-        mistakes=_worst_mistakes(run, test, predictions["probabilities"]),
-        confused=_most_confused(np.array(results["test"]["confusion"]), run.classes),
-        reliability=pages.figure_url(_reliability(results["test"]["calibration"]["bins"])),
+        measure=run.task.measure,
+        selection_metric=run.task.selection_metric.replace("_", " "),
+        mistakes=_worst_mistakes(run, test, predictions),
+        suspects=review and [(s, _picture(run, s.example)) for s in review.disputed[:MISTAKES]],
+        **_on_classes(results["test"], run.classes),
         has_temperature="temperature" in run.calibration,
         task_figure=own_figure and pages.figure_url(own_figure),
         config={key: value for key, value in config.items() if not key.startswith("sweep.")},
@@ -60,10 +62,20 @@ def _curves(history: History, metric: str, best_epoch: int) -> Figure:
             values = [row[f"{split}_{measure}"] for row in history]
             axes.plot(epochs, values, label=split, marker="." if len(epochs) < 30 else "")
         axes.axvline(best_epoch, color="grey", linestyle=":", label="chosen epoch")
-        axes.set(xlabel="epoch", ylabel=measure)
+        axes.set(xlabel="epoch", ylabel=measure.replace("_", " "))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False)
     return figure
+
+
+def _on_classes(scores: Mapping[str, Any], classes: Sequence[str]) -> dict[str, Any]:
+    """Returns what the page shows of scores that have one class for each example."""
+    if "confusion" not in scores:
+        return {}
+    return {
+        "confused": _most_confused(np.array(scores["confusion"]), classes),
+        "reliability": pages.figure_url(_reliability(scores["calibration"]["bins"])),
+    }
 
 
 def _reliability(bins: Sequence[Mapping[str, float]]) -> Figure:
@@ -91,22 +103,20 @@ def _most_confused(
 
 
 def _worst_mistakes(
-    run: Run, test: Sequence[Example], probabilities: Float[np.ndarray, "examples classes"]
+    run: Run, test: Sequence[Example], predictions: Predictions
 ) -> list[dict[str, Any]]:
-    """Returns the wrong answers that gave the true class least, each with some of its frames."""
-    truth, guess = label_numbers(test, run.classes), probabilities.argmax(axis=1)
-    of_truth = probabilities[np.arange(len(test)), truth]
-    mistakes = []
-    for n in [n for n in np.argsort(of_truth, kind="stable") if guess[n] != truth[n]][:MISTAKES]:
-        frames = run.sampler.read_example(test[n], PICTURE_SIZE).frames
-        shown = np.unique(sample.evenly(len(frames), FRAMES_SHOWN))
-        mistakes.append(
-            {
-                "example": test[n],
-                "predicted": run.classes[guess[n]],
-                "confidence": probabilities[n].max(),
-                "of_truth": of_truth[n],
-                "picture": pages.picture_url(np.concatenate(frames[shown], axis=1)),
-            }
-        )
-    return mistakes
+    """Returns the wrong answers that are furthest from the truth, each with some of its frames."""
+    task = run.task
+    truth, answers = task.measure.truth(test, run.classes), task.measure.answers(predictions)
+    worst_first = np.argsort(-task.measure.doubts(truth, answers), kind="stable")
+    wrong = worst_first[~task.are_right(predictions, test)[worst_first]]
+    return [
+        {"example": test[n], "picture": _picture(run, test[n]), **task.describe(predictions, n)}
+        for n in wrong[:MISTAKES]
+    ]
+
+
+def _picture(run: Run, example: Example) -> str:
+    frames = run.sampler.read_example(example, PICTURE_SIZE).frames
+    shown = np.unique(sample.evenly(len(frames), FRAMES_SHOWN))
+    return pages.picture_url(np.concatenate(frames[shown], axis=1))

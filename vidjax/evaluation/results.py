@@ -9,8 +9,8 @@ from vidjax.base import storage
 from vidjax.data import unseen
 from vidjax.data.examples import Dataset, Example
 from vidjax.data.qualifications import are_independent, qualifications
-from vidjax.evaluation import baselines, report
-from vidjax.evaluation.probe import RunProbe
+from vidjax.evaluation import baselines, mislabelled, report
+from vidjax.evaluation.probe import RunProbe, averaged
 from vidjax.runs.loading import load_run
 from vidjax.runs.run import Run
 from vidjax.tasks.base import Predictions, Task
@@ -20,7 +20,7 @@ def write_results(
     run: Run, dataset: Dataset, history: Sequence[Mapping[str, float]], best_epoch: int
 ) -> None:
     """Writes the tables and the report, and last of all metrics.json."""
-    folder, train, test = run.folder, dataset.split("train"), dataset.split("test")
+    folder, train = run.folder, dataset.split("train")
     results: dict[str, Any] = {}
     for split, table in [("validation", folder.validation), ("test", folder.predictions)]:
         examples = dataset.split(split)
@@ -28,12 +28,14 @@ def write_results(
         results[split] = qualified_metrics(run.task, predictions, examples, dataset)
         write_predictions(table, run.task, examples, predictions)
     results |= _score_other_domain(run, dataset)
+    probe = RunProbe.of(run, dataset)
+    review = _review_labels(run, dataset, probe)
     results |= {
         "baselines": {
-            "majority": baselines.majority(train, test),
-            "nearest_thumbnail": baselines.nearest_thumbnail(dataset, run.sampler),
-            **_probe_scores(run, dataset),
+            **baselines.scores(run.task.measure, dataset, run.sampler),
+            **_probe_scores(run, dataset, probe),
         },
+        "mislabelled": review and {"count": len(review.disputed), "probe_score": review.score},
         "best_epoch": best_epoch,
         "temperature": float(run.calibration.get("temperature", 1)),
         "leaky": dataset.leaky,
@@ -42,7 +44,8 @@ def write_results(
     for kind, files in [("unreadable", dataset.unreadable), ("dropped", dataset.dropped)]:
         results[kind] = {"count": len(files), "files": list(map(dataclasses.asdict, files))}
     unseen.save_descriptors(folder.descriptors, dataset)
-    storage.write_text(folder.report, report.render(run, results, history, dataset, predictions))
+    page = report.render(run, results, history, dataset, predictions, review)
+    storage.write_text(folder.report, page)
     storage.write_json(folder.metrics, results)
 
 
@@ -73,12 +76,22 @@ def _score_other_domain(run: Run, dataset: Dataset) -> dict[str, Any]:
 
 def _scored_target(run: Run, dataset: Dataset) -> list[Example]:
     tuned_on = run.spec.weights.held_out_from("test")
-    return [e for e in dataset.target if e.label and not e.fingerprints & tuned_on]
+    return [e for e in dataset.target if e.is_labelled and not e.fingerprints & tuned_on]
 
 
-def _probe_scores(run: Run, dataset: Dataset) -> dict[str, float | None]:
+def _review_labels(run: Run, dataset: Dataset, probe: RunProbe | None) -> mislabelled.Review | None:
+    """Writes mislabelled.csv, if there are pretrained features and no builder made the labels."""
+    if probe is None or dataset.generated:
+        return None
+    train = dataset.split("train")
+    review = mislabelled.review(run.task.measure, train, run.classes, averaged(probe.store, train))
+    if review is not None:
+        mislabelled.write(run.folder.mislabelled, review)
+    return review
+
+
+def _probe_scores(run: Run, dataset: Dataset, probe: RunProbe | None) -> dict[str, float | None]:
     """A run without pretrained features has no probe, and so scores of None."""
-    probe = RunProbe.of(run, dataset, "class")
     splits = {
         "linear_probe": dataset.split("test"),
         "linear_probe_target": _scored_target(run, dataset),
@@ -89,20 +102,10 @@ def _probe_scores(run: Run, dataset: Dataset) -> dict[str, float | None]:
 def write_predictions(
     path: Path, task: Task, examples: Sequence[Example], predictions: Predictions
 ) -> None:
-    probabilities = predictions["probabilities"]
-    predicted = [task.classes[number] for number in probabilities.argmax(axis=1)]
     columns: dict[str, Sequence[Any]] = {
-        name: [getattr(example, name) for example in examples]
-        for name in ("id", "path", "group", "label")
+        name: [getattr(example, name) for example in examples] for name in ("id", "path", "group")
     }
-    columns["predicted"] = predicted
-    columns["correct"] = [
-        int(guess == example.label) if example.label else ""
-        for guess, example in zip(predicted, examples, strict=True)
-    ]
-    for number, name in enumerate(task.classes):
-        columns[f"p({name})"] = list(probabilities[:, number])
-    columns |= task.columns(predictions, examples)
+    columns |= task.table(predictions, examples)
     if any(example.is_stretch for example in examples):
         columns |= {side: [getattr(e, side) for e in examples] for side in ("start", "end")}
     storage.write_csv(path, [list(columns), *zip(*columns.values(), strict=True)])

@@ -54,6 +54,10 @@ class Architecture:
             backbone = weights_lib.sized(backbone_name, backbone, keys.get("weights", "imagenet"))
         return cls(dict(keys), backbone.configured(keys), head)
 
+    @property
+    def needs_exclusive_outputs(self) -> bool:
+        return _class_of(self.head).needs_exclusive_outputs
+
     def check(self) -> None:
         """Raises for settings that the parts do not accept."""
         self.head_settings(features=1, classes=1, num_frames=1)

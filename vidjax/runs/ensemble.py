@@ -14,7 +14,7 @@ from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data.examples import Example, normalize_label
 from vidjax.runs.loading import load_run
 from vidjax.runs.run import Run
-from vidjax.tasks import Classification, Task
+from vidjax.tasks import Task
 from vidjax.tasks.base import Predictions
 
 Probabilities = Float[np.ndarray, "... classes"]
@@ -23,7 +23,7 @@ Runs = Run | str | Path | Sequence[Run | str | Path]
 
 @dataclasses.dataclass(frozen=True)
 class Ensemble:
-    """Runs with the same classes, which have the first one's order and spelling."""
+    """Runs with the same classes or tags, which have the first one's order and spelling."""
 
     runs: Sequence[Run]
 
@@ -33,10 +33,13 @@ class Ensemble:
 
     @property
     def task(self) -> Task:
-        """What else a task predicts is calibrated for one run, so an average has classes alone."""
-        if len(self.runs) == 1:
-            return self.runs[0].task
-        return Classification(self.classes, Classification.Settings())
+        return self.runs[0].task if len(self.runs) == 1 else self._averaged[0]
+
+    @property
+    def _averaged(self) -> tuple[Task, tuple[str, ...]]:
+        averaged = self.runs[0].task.averaged()
+        assert averaged is not None  # Other runs stand alone.
+        return averaged
 
     def average(self, each: Iterable[Probabilities]) -> Probabilities:
         """Returns the mean of the runs' probabilities, given in their own orders of classes."""
@@ -50,7 +53,7 @@ class Ensemble:
     def join(self, each: Sequence[Predictions]) -> Predictions:
         if len(each) == 1:
             return each[0]
-        return {"probabilities": self.average(one["probabilities"] for one in each)}
+        return {name: self.average(one[name] for one in each) for name in self._averaged[1]}
 
     def score(self, examples: Sequence[Example]) -> Predictions:
         return self.join([run.score(examples) for run in self.runs])
@@ -60,7 +63,8 @@ def load_ensembles(runs: Runs) -> list[Ensemble]:
     """Opens one run or several, each a Run or its path."""
     alike = collections.defaultdict(list)
     for run in map(load_run, runs if isinstance(runs, list | tuple) else [runs]):  # type: ignore[arg-type]
-        alike[frozenset(map(normalize_label, run.classes))].append(run)
+        question = run.task.measure, frozenset(map(normalize_label, run.classes))
+        alike[question if run.task.averaged() else run].append(run)
     if not alike:
         raise UserError("Name at least one run.")
     return list(map(Ensemble, alike.values()))

@@ -32,6 +32,7 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.predictions = self.path / "predictions.csv"
         self.validation = self.path / "validation.csv"
+        self.mislabelled = self.path / "mislabelled.csv"
         self.target = self.path / "target.csv"
         self.unadapted = self.path / "unadapted"
         self.report = self.path / "report.html"

@@ -23,7 +23,7 @@ class TaskSpec:
 
     def build(self, classes: list[str]) -> Task:
         kind = look_up(TASKS, self.name, "task")
-        return kind(classes, settings.fill(kind.Settings, self.settings, "train"), **self.data)
+        return kind.of(classes, settings.fill(kind.Settings, self.settings, "train"), **self.data)
 
     @property
     def plugins(self) -> dict[str, str]:

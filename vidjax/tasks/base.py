@@ -2,15 +2,17 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Bool, Float, Shaped
 
 from vidjax.data.examples import Dataset, Example
 from vidjax.models.heads.base import Logits, Outputs
+from vidjax.tasks import measures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,13 +31,29 @@ class Task(abc.ABC):
     class Settings:
         """A task's own subclass adds fields, and each is a key `train.NAME`."""
 
+    measure: measures.Measure = measures.ACCURACY  # leads `metrics`, and ranks runs and baselines
     selection_metric: ClassVar[str] = "accuracy"  # names what `score` gives, in the history
     needs_calibration: ClassVar[bool] = False  # whether it cannot predict without
     labels_windows: ClassVar[bool] = True  # whether its answer makes sense for any part of a video
+    has_exclusive_outputs: ClassVar[bool] = True  # whether a softmax over them would make sense
 
     def __init__(self, classes: Sequence[str], settings: Any):
         self.classes = list(classes)
         self.settings = settings
+
+    @classmethod
+    def of(cls, classes: Sequence[str], settings: Any, **facts: Any) -> "Task":
+        """`facts` are what the data's builder says of its targets, and what `facts_of` found."""
+        return cls(classes, settings, **facts)
+
+    @classmethod
+    def unused_settings(cls, facts: Mapping[str, Any]) -> list[str]:
+        """Returns the fields of its `Settings` that have no effect on such data."""
+        return []
+
+    def facts_of(self, train: Sequence[Example]) -> dict[str, Any]:
+        """Returns arguments of its constructor that follow from the training split."""
+        return {}
 
     @property
     def num_outputs(self) -> int:
@@ -84,8 +102,31 @@ class Task(abc.ABC):
         return {"probabilities": np.asarray(self.probabilities(outputs.logits))}
 
     def log_probabilities(self, logits: Logits) -> Float[Array, "clips classes"]:
-        """Returns the classes' logits, up to a constant. `explain` follows their gradient."""
+        """Returns the classes' logits, up to a constant."""
         return jnp.log(self.probabilities(logits) + jnp.finfo(jnp.float32).tiny)
+
+    @property
+    def explainable(self) -> list[str]:
+        """Returns the names that `explain` can find the evidence for."""
+        return self.classes
+
+    def to_explain(self, prediction: Mapping[str, Any]) -> str:
+        """Returns the one of them that best stands for what `describe` gave."""
+        return max(prediction["probabilities"], key=prediction["probabilities"].get)
+
+    def evidence(self, logits: Logits, name: str) -> PerClip:
+        """Returns the log odds of a class. `explain` follows their gradient."""
+        is_chosen, classes = np.array(self.classes) == name, self.log_probabilities(logits)
+        return classes[:, is_chosen.argmax()] - jax.nn.logsumexp(classes[:, ~is_chosen], axis=1)
+
+    def averaged(self) -> "tuple[Task, tuple[str, ...]] | None":
+        """Returns the task of a mean over several runs, and the predictions to take the mean of.
+
+        What else a task predicts is calibrated for one run. With None, runs are never averaged.
+        """
+        from vidjax.tasks.classification import Classification  # Late, as it builds on this class.
+
+        return Classification(self.classes, Classification.Settings()), ("probabilities",)
 
     def metrics(self, predictions: Predictions, examples: Sequence[Example]) -> dict[str, Any]:
         """Returns one split's part of metrics.json."""
@@ -93,12 +134,35 @@ class Task(abc.ABC):
 
         return metrics.of_classes(examples, predictions["probabilities"], self.classes)
 
+    def label(self, predictions: Predictions, row: int) -> str:
+        """Returns one clip's answer as text."""
+        return self.classes[predictions["probabilities"][row].argmax()]
+
+    def are_right(
+        self, predictions: Predictions, examples: Sequence[Example]
+    ) -> Bool[np.ndarray, " clips"]:
+        return np.array([self.label(predictions, n) == e.label for n, e in enumerate(examples)])
+
     def describe(self, predictions: Predictions, row: int) -> dict[str, Any]:
         """Returns one clip's prediction, as `predict` gives it."""
         probabilities = predictions["probabilities"][row]
         return {
-            "label": self.classes[probabilities.argmax()],
+            "label": self.label(predictions, row),
             "probabilities": dict(zip(self.classes, probabilities.tolist(), strict=True)),
+        }
+
+    def table(
+        self, predictions: Predictions, examples: Sequence[Example]
+    ) -> dict[str, Sequence[Any]]:
+        """Returns the columns of predictions.csv that hold the truth and the answers."""
+        verdicts = zip(examples, self.are_right(predictions, examples), strict=True)
+        probabilities = zip(self.classes, predictions["probabilities"].T, strict=True)
+        return {
+            "label": [example.label for example in examples],
+            "predicted": [self.label(predictions, row) for row in range(len(examples))],
+            "correct": [int(right) if example.is_labelled else "" for example, right in verdicts],
+            **{f"p({name})": list(column) for name, column in probabilities},
+            **self.columns(predictions, examples),
         }
 
     def columns(

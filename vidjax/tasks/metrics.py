@@ -1,6 +1,6 @@
 """Scores, with intervals that respect groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,7 @@ from sklearn import metrics
 
 from vidjax.data.examples import Example
 from vidjax.data.splits import join_groups
-
-_DRAWS = 4000
+from vidjax.tasks import measures
 
 
 def label_numbers(
@@ -25,19 +24,10 @@ def mean_interval(
     groups: Sequence[str],
     bounds: tuple[float, float] = (0, 1),
 ) -> list[float]:
-    """Returns a 95% interval for the mean, from a Bayesian bootstrap over whole groups.
-
-    The prior adds a group of average size at each of the `bounds`, with half a group's weight, so
-    that a perfect score does not seem certain. For groups of one, this is the Jeffreys interval.
-    """
+    """Returns a 95% interval for the mean of values within `bounds`, resampling whole groups."""
     _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    sums = np.append(np.bincount(members, values), np.multiply(bounds, sizes.mean()))
-    weights = np.append(np.ones(len(sizes)), [0.5, 0.5])
-    sizes = np.append(sizes, [sizes.mean()] * 2)
-    random = np.random.RandomState(0)
-    draws = (random.standard_gamma(weights) for _ in range(_DRAWS))
-    low, high = np.quantile([draw @ sums / (draw @ sizes) for draw in draws], [0.025, 0.975])
-    return [float(min(low, values.mean())), float(max(high, values.mean()))]
+    mean = measures.mean_statistic(values, members, np.ones(len(values)))
+    return measures.bootstrap(mean, sizes, bounds, measures.ACCURACY.draws)[1]
 
 
 def calibration(
@@ -92,4 +82,52 @@ def of_classes(
             for n, label in enumerate(classes)
         },
         "confusion": metrics.confusion_matrix(truth, guess, labels=numbers).tolist(),
+    }
+
+
+def of_measure(
+    measure: measures.Measure,
+    examples: Sequence[Example],
+    predictions: Mapping[str, np.ndarray],
+    classes: Sequence[str],
+) -> dict[str, Any]:
+    """Returns the least that a split has in metrics.json: its leading score, and its size."""
+    groups, truth = join_groups(examples), measure.truth(examples, classes)
+    scores = measure.with_interval(truth, measure.answers(predictions), groups)
+    return scores | {"count": len(examples), "groups": len(set(groups))}
+
+
+def of_tags(
+    examples: Sequence[Example],
+    probabilities: Float[np.ndarray, "examples tags"],
+    thresholds: Float[np.ndarray, " tags"],
+    tags: Sequence[str],
+) -> dict[str, Any]:
+    """Returns one split's part of metrics.json."""
+    measure = measures.MEAN_AVERAGE_PRECISION
+    truth, guess = measure.truth(examples, tags) > 0, probabilities >= thresholds
+
+    def at_threshold(columns: int | slice) -> dict[str, float]:
+        *scores, _ = metrics.precision_recall_fscore_support(
+            truth[:, columns].ravel(), guess[:, columns].ravel(), average="binary", zero_division=0
+        )
+        return dict(zip(("precision", "recall", "f1"), map(float, scores), strict=True))
+
+    each = {}
+    for n, tag in enumerate(tags):
+        count = int(truth[:, n].sum())
+        ranking = measure.score(truth[:, [n]], probabilities[:, [n]]) if count else None
+        facts = {"threshold": float(thresholds[n]), "count": count}
+        each[tag] = {"average_precision": ranking} | at_threshold(n) | facts
+    # As for classes, a tag that neither occurs nor is predicted stays out of the macro means.
+    present = [each[tags[n]] for n in np.flatnonzero((truth | guess).any(axis=0))]
+    return {
+        **of_measure(measure, examples, {"probabilities": probabilities}, tags),
+        "exact_match": float(np.mean((truth == guess).all(axis=1))),
+        **{
+            f"macro_{name}": sum(scores[name] for scores in present) / max(len(present), 1)
+            for name in ("precision", "recall", "f1")
+        },
+        "micro_f1": at_threshold(slice(None))["f1"],
+        "classes": each,
     }

@@ -1,130 +1,165 @@
-"""The task of estimating a number, with an interval and a measure of doubt."""
+"""The task of estimating a number, with an interval."""
 
+import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
+from scipy import special
 
 from vidjax.base.errors import UserError
 from vidjax.data.examples import Dataset, Example
 from vidjax.models.heads.base import Logits, Outputs
-from vidjax.tasks.base import Calibration, PerClip, Predictions, Targets
+from vidjax.tasks import measures
+from vidjax.tasks.base import Calibration, PerClip, Predictions, Targets, Task
 from vidjax.tasks.classification import Classification
-from vidjax.tasks.temperature import softmax
+from vidjax.tasks.scale import Numbers, Scale
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Numbers = Float[np.ndarray, " clips"]
-
-BINS_PER_CLASS = 8
 COVERAGE = 0.9  # of the intervals
-FAMILIAR = 0.99  # the share of validation clips that count as like the training data
-_SHRINKAGE = 0.001
-_MOST_TRAINING_CLIPS = 3000  # for the covariance of their summaries
+DIRECTIONS = ("lower", "higher")  # than the middle of the training examples
+_DEVIATION = math.sqrt(1 / 12)  # of positions that are spread evenly from 0 to 1
 
 
-class Number(Classification):
-    """The classes, in their order, are equal bands of the number's logarithm from `low` to `high`.
+class Number(Task):
+    """The one output is the number's standardised position among those of the training split.
 
-    The model scores several bins within each class, which gives a whole distribution.
+    So the unit, the skew and the outliers of the numbers do not matter to training. Predictions
+    have an `estimate`, its interval from `low` to `high`, and `probabilities` of no class.
     """
 
+    Settings = Classification.Settings  # They count only where there are bands.
+
+    measure: measures.Measure = measures.RANK_CORRELATION
+    selection_metric = "explained_variance"
     needs_calibration = True
-    labels_windows = False  # The number is read from the start of a clip.
+    has_exclusive_outputs = False
 
     def __init__(
         self,
         classes: Sequence[str],
         settings: Classification.Settings,
-        name: str = "",
+        name: str = "value",
         unit: str = "",
-        low: float = 0,
-        high: float = 0,
+        quantiles: Sequence[float] = (0, 1),
     ):
         super().__init__(classes, settings)
-        if not 0 < low < high:
+        self.name, self.unit, self.scale = name, unit, Scale(quantiles)
+
+    @classmethod
+    def of(cls, classes: Sequence[str], settings: Any, **facts: Any) -> Task:
+        """Where the data's builder gives a range, the classes are its bands."""
+        from vidjax.tasks.bands import Bands  # Late, since it builds on this class.
+
+        return (Bands if "low" in facts else cls)(classes, settings, **facts)
+
+    @classmethod
+    def unused_settings(cls, facts: Mapping[str, Any]) -> list[str]:
+        return [] if "low" in facts else [field.name for field in dataclasses.fields(cls.Settings)]
+
+    def facts_of(self, train: Sequence[Example]) -> dict[str, Any]:
+        values = values_of(train)
+        if not np.ptp(values):
             raise UserError(
-                "data.task=number needs data whose builder gives the range of its numbers, "
-                "as cloth_wild does."
+                f"Every training example has the number {values[0]:g}. They must differ."
             )
-        self.name, self.unit, self.low, self.high = name, unit, low, high
+        return {"quantiles": Scale.of(values).quantiles}
 
     @property
     def num_outputs(self) -> int:
-        return len(self.classes) * BINS_PER_CLASS
+        return 1
 
     def encode(self, example: Example) -> Float[np.ndarray, " outputs"]:
-        """Returns a bell around the right bin (Imani and White, 2018)."""
-        position = self._position(_values([example]))[0]
-        right_bin = int(np.clip(position * self.num_outputs, 0, self.num_outputs - 1))
-        distances = np.arange(self.num_outputs) - right_bin
-        return softmax(-0.5 * distances**2).astype(np.float32)
+        return np.float32((self.scale.position(values_of([example])) - 0.5) / _DEVIATION)
+
+    def loss(self, logits: Logits, targets: Targets) -> PerClip:
+        # A held-out number far beyond the training range must not choose the epoch by itself.
+        limit = 0.5 / _DEVIATION
+        return jnp.square(logits - jnp.clip(targets, -limit, limit))[:, 0]
 
     def score(self, logits: Logits, targets: Targets) -> PerClip:
-        right_class = targets.argmax(axis=1) // BINS_PER_CLASS
-        return self.log_probabilities(logits).argmax(axis=1) == right_class
+        return 1 - self.loss(logits, targets)
 
-    def log_probabilities(self, logits: Logits) -> Float[Array, "clips classes"]:
-        return jax.nn.logsumexp(logits.reshape(len(logits), -1, BINS_PER_CLASS), axis=2)
+    def probabilities(self, logits: Logits) -> Float[Array, "clips classes"]:
+        return logits[:, :0]
+
+    @property
+    def explainable(self) -> list[str]:
+        return list(DIRECTIONS)
+
+    def to_explain(self, prediction: Mapping[str, Any]) -> str:
+        return DIRECTIONS[bool(self.scale.position(prediction["estimate"]["value"]) > 0.5)]
+
+    def evidence(self, logits: Logits, name: str) -> PerClip:
+        return logits[:, 0] if DIRECTIONS.index(name) else -logits[:, 0]
 
     def calibrate(
         self, outputs_of: Callable[[Sequence[Example]], Outputs], dataset: Dataset
     ) -> Calibration:
-        """Fits split conformal intervals, and a Mahalanobis distance from the training data."""
-        from sklearn.covariance import ShrunkCovariance
-
-        train, validation = dataset.split("train"), dataset.split("validation")
-        held_out = outputs_of(validation)
-        mean, deviation = _moments(softmax(np.asarray(held_out.logits)))
-        errors = np.abs(self._position(_values(validation)) - mean) / deviation
-
-        familiar = outputs_of(train[:: math.ceil(len(train) / _MOST_TRAINING_CLIPS)]).summary
-        gaussian = ShrunkCovariance(store_precision=False, shrinkage=_SHRINKAGE)
-        gaussian.fit(np.asarray(familiar, np.float64))
-        variances, axes = np.linalg.eigh(gaussian.covariance_)
-        whitening = axes / np.sqrt(variances + 1e-12)
-        distances = np.linalg.norm((held_out.summary - gaussian.location_) @ whitening, axis=1)
-        limit = _conformal_quantile(distances, FAMILIAR) + 1e-6
-        return {
-            "conformal_quantile": np.array(_conformal_quantile(errors, COVERAGE)),
-            "centre": gaussian.location_,
-            "whitening": np.ascontiguousarray(whitening / limit),
-        }
+        """Fits split conformal intervals, which have one width in positions."""
+        validation = dataset.split("validation")
+        truth = self.scale.position(values_of(validation))
+        errors = np.abs(truth - self._positions(outputs_of(validation)))
+        half_width = conformal_quantile(errors, COVERAGE)
+        if len(errors) / (len(errors) + 1) < COVERAGE:
+            # Even the largest error cannot promise the coverage. Student's t can, for normal ones.
+            multiple = special.stdtrit(len(errors), (1 + COVERAGE) / 2)
+            half_width = max(half_width, multiple * np.sqrt(np.mean(errors**2)))
+        return {"conformal_quantile": np.array(half_width)}
 
     def predict(self, outputs: Outputs, calibration: Calibration) -> Predictions:
-        bins = softmax(np.asarray(outputs.logits))
-        mean, deviation = _moments(bins)
-        half_width = calibration["conformal_quantile"] * deviation
-        whitened = (outputs.summary - calibration["centre"]) @ calibration["whitening"]
+        positions, half_width = self._positions(outputs), calibration["conformal_quantile"]
+        # A number that was never negative in training, such as a count, has no negative interval.
+        floor = 0 if self.scale.quantiles[0] >= 0 else -np.inf
         return {
-            "probabilities": np.float32(bins.reshape(len(bins), -1, BINS_PER_CLASS).sum(axis=2)),
-            "estimate": self._value(mean),
-            "low": self._value(np.maximum(mean - half_width, 0)),
-            "high": self._value(np.minimum(mean + half_width, 1)),
-            "novelty": np.linalg.norm(whitened, axis=1),  # above 1 unlike the training data
+            "probabilities": np.zeros((len(positions), 0), np.float32),
+            "estimate": self.scale.value(positions),
+            "low": np.maximum(self.scale.value(positions - half_width), floor),
+            "high": self.scale.value(positions + half_width),
         }
+
+    def _positions(self, outputs: Outputs) -> Numbers:
+        """Returns the estimates' positions, within the range of the training split."""
+        ends = self.scale.position(np.take(self.scale.quantiles, [0, -1]))
+        return np.clip(0.5 + _DEVIATION * np.float64(outputs.logits)[:, 0], *ends)
+
+    def averaged(self) -> tuple[Task, tuple[str, ...]] | None:
+        """Nothing says that two runs estimate the same thing, and an interval holds for its run."""
+        return None
 
     def metrics(self, predictions: Predictions, examples: Sequence[Example]) -> dict[str, Any]:
-        from scipy.stats import spearmanr
+        from vidjax.tasks import metrics  # Late: scikit-learn would delay every prediction.
 
-        scores = super().metrics(predictions, examples)
-        if any(example.value is None for example in examples):
-            return scores
-        truth, estimate = _values(examples), predictions["estimate"]
-        low, high = predictions["low"], predictions["high"]
-        varies = np.ptp(estimate) > 0 and np.ptp(truth) > 0
-        scores["estimate"] = {
-            "rank_correlation": float(spearmanr(truth, estimate)[0]) if varies else 0.0,
-            "median_error_factor": float(np.exp(np.median(np.abs(np.log(estimate / truth))))),
-            "coverage": float(np.mean((low <= truth) & (truth <= high))),
-            "median_interval_factor": float(np.median(high / low)),
-            "unfamiliar": float(np.mean(predictions["novelty"] > 1)),
+        scores = metrics.of_measure(self.measure, examples, predictions, self.classes)
+        return scores | {"estimate": self.estimate_metrics(predictions, examples)}
+
+    def estimate_metrics(
+        self, predictions: Predictions, examples: Sequence[Example]
+    ) -> dict[str, float]:
+        from sklearn.metrics import r2_score
+
+        truth, estimate = values_of(examples), predictions["estimate"]
+        return {
+            "rank_correlation": measures.RANK_CORRELATION.score(truth[:, None], estimate[:, None]),
+            "coverage": float(np.mean(_is_inside(predictions, truth))),
+            "mean_absolute_error": float(np.mean(np.abs(estimate - truth))),
+            "r2": float(r2_score(truth, estimate)) if np.ptp(truth) else 0.0,
+            "median_interval_width": float(np.median(predictions["high"] - predictions["low"])),
         }
-        return scores
+
+    def label(self, predictions: Predictions, row: int) -> str:
+        low, high = predictions["low"][row], predictions["high"][row]
+        return f"{rounded(predictions['estimate'][row], high - low)} {self.unit}".strip()
+
+    def are_right(
+        self, predictions: Predictions, examples: Sequence[Example]
+    ) -> Bool[np.ndarray, " clips"]:
+        return _is_inside(predictions, values_of(examples))
 
     def describe(self, predictions: Predictions, row: int) -> dict[str, Any]:
         estimate = {
@@ -132,59 +167,51 @@ class Number(Classification):
             "unit": self.unit,
             "value": float(predictions["estimate"][row]),
             "interval": [float(predictions[side][row]) for side in ("low", "high")],
-            "novelty": float(predictions["novelty"][row]),
         }
-        return super().describe(predictions, row) | {"estimate": estimate}
+        return {"label": self.label(predictions, row), "probabilities": {}, "estimate": estimate}
 
-    def columns(
+    def table(
         self, predictions: Predictions, examples: Sequence[Example]
     ) -> dict[str, Sequence[Any]]:
-        columns: dict[str, Sequence[Any]] = {self.name: [example.value for example in examples]}
-        for name in ("estimate", "low", "high", "novelty"):
-            columns[name] = predictions[name].tolist()
-        return columns
+        columns: dict[str, Sequence[Any]] = {"label": [example.value for example in examples]}
+        return columns | {name: predictions[name].tolist() for name in ("estimate", "low", "high")}
 
     def plot(self, predictions: Predictions, examples: Sequence[Example]) -> "Figure":
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(5.5, 5), layout="constrained")
         axes = figure.subplots()
-        truth, estimate = _values(examples), predictions["estimate"]
-        missed = (truth < predictions["low"]) | (truth > predictions["high"])
-        for chosen, label in [(~missed, "inside its interval"), (missed, "outside")]:
-            axes.loglog(truth[chosen], estimate[chosen], ".", markersize=4, label=label)
-        edges = self._value(np.linspace(0, 1, len(self.classes) + 1))
-        axes.plot(edges, edges, color="grey", linewidth=0.8)
+        truth, estimate = values_of(examples), predictions["estimate"]
+        inside = _is_inside(predictions, truth)
+        for chosen, label in [(inside, "inside its interval"), (~inside, "outside")]:
+            axes.plot(truth[chosen], estimate[chosen], ".", markersize=5, label=label)
+        ends = [min(truth.min(), estimate.min()), max(truth.max(), estimate.max())]
+        axes.plot(ends, ends, color="grey", linewidth=0.8)
+        if 0 < 100 * ends[0] < ends[1] and 5 * np.median(truth) < ends[1]:
+            axes.set(xscale="log", yscale="log")
         for axis, title in [(axes.xaxis, "true"), (axes.yaxis, "estimated")]:
-            axis.set_ticks(edges, [f"{edge:.4g}" for edge in edges])
-            axis.set_label_text(f"{title} {self.name}, {self.unit}", parse_math=False)
-        axes.minorticks_off()
+            axis.set_label_text(f"{title} {self.name}, {self.unit}".strip(", "), parse_math=False)
         axes.grid(alpha=0.4)
         axes.legend(loc="lower right")
         return figure
 
-    def _position(self, values: Numbers) -> Numbers:
-        """Returns where values lie on the logarithmic scale, from 0 to 1."""
-        return np.log(values / self.low) / np.log(self.high / self.low)
 
-    def _value(self, positions: Numbers) -> Numbers:
-        return self.low * (self.high / self.low) ** positions
-
-
-def _values(examples: Sequence[Example]) -> Numbers:
+def values_of(examples: Sequence[Example]) -> Numbers:
     return np.array([example.value for example in examples], np.float64)
 
 
-def _moments(bins: Float[np.ndarray, "clips bins"]) -> tuple[Numbers, Numbers]:
-    """Returns the mean and the standard deviation of each distribution over 0 to 1."""
-    width = 1 / bins.shape[1]
-    middles = (np.arange(bins.shape[1]) + 0.5) * width
-    mean = bins @ middles
-    variance = (bins * (middles - mean[:, None]) ** 2).sum(axis=1) + width**2 / 12
-    return mean, np.sqrt(variance)
+def _is_inside(predictions: Predictions, truth: Numbers) -> Bool[np.ndarray, " clips"]:
+    return (predictions["low"] <= truth) & (truth <= predictions["high"])
 
 
-def _conformal_quantile(scores: Numbers, share: float) -> float:
+def rounded(value: float, width: float) -> str:
+    """Returns a number with four digits, or with more if its interval is too narrow for those."""
+    ratio = abs(value) / width if width else 0
+    digits = max(4, math.ceil(math.log10(ratio + 1)) + 2)
+    return f"{float(f'{value:.{digits}g}'):.12g}"
+
+
+def conformal_quantile(scores: Numbers, share: float) -> float:
     """Returns the limit that a new score stays within with at least that probability.
 
     With too few scores to promise it, that is the largest of them.

@@ -105,6 +105,8 @@ def make_plan(
 
     unused = _unused_by_training(defaults | values, architecture, task_name)
     unused |= builder.unused_keys(data, listing)
+    for name in TASKS[task_name].unused_settings(listing.task_settings):
+        unused[f"train.{name}"] = "it counts only for data that has classes"
     recipe = _with_absolute_paths(base_values | configs.recipe_values(values["recipe"]))
     unused |= _undeclared(values, {*base_values, *defaults}, recipe)
     expected = declared | _given(base_values) | defaults
@@ -120,7 +122,13 @@ def make_plan(
     facts = listing.task_settings if task_name == listing.task else {}
     task_spec = TaskSpec(task_name, facts, loading.to_plain(settled.train))
     settings.fill(TASKS[task_name].Settings, task_spec.settings, "train")
-    return Plan(settled, builder, listing, architecture, task_spec, unused, ignored)
+    plan = Plan(settled, builder, listing, architecture, task_spec, unused, ignored)
+    if architecture.needs_exclusive_outputs and not plan.task.has_exclusive_outputs:
+        raise UserError(
+            f"The {values['model.head']} head chooses one class for a clip, so it cannot serve "
+            f"data.task={task_name}. Choose another model.head."
+        )
+    return plan
 
 
 def _given(values: Values) -> Values:

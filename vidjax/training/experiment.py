@@ -63,6 +63,7 @@ def train(
             return load_run(folder.path)
         setup = setup.resuming(folder)
         dataset = _split(setup, inputs, folder, split_like)
+        setup = setup.for_split(dataset)
         _begin(setup, inputs, dataset, folder)
         sampler = Sampler.of(folder.read_manifest()["preprocessing"])
         store = _cache_features(setup, dataset, sampler, announce=not has_announced)
@@ -137,7 +138,7 @@ def _train_without_adaptation(
     setup: Setup, dataset: Dataset, folder: RunFolder, examples: Sequence[Example] | None
 ) -> None:
     """Where the other domain has labels, its score is compared with that of a plain run."""
-    if not any(example.label for example in dataset.target):
+    if not any(example.is_labelled for example in dataset.target):
         return
     values = loading.flatten(setup.config)
     del values["adapt.target_path"], values["adapt.weight"]

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from vidjax.base.errors import UserError, bullets
 from vidjax.data import target
 from vidjax.data.augment import Augmentation
-from vidjax.data.examples import Example
+from vidjax.data.examples import Dataset, Example
 from vidjax.data.sampler import Sampler
 from vidjax.models import arrays, precision
 from vidjax.models.spec import ModelSpec
@@ -56,8 +56,8 @@ class Setup:
         if config.adapt.target_path:
             has_only_stills = all(example.is_still for example in plan.listing.examples)
             pictures = "stills" if has_only_stills else config.data.pictures
-            path, pattern = config.adapt.target_path, config.data.group_pattern
-            unlabelled = target.listed(path, classes, pattern, pictures)
+            path, kind = config.adapt.target_path, task.measure.kind
+            unlabelled = target.listed(path, classes, kind, config.data, pictures)
         interpolation = plan.architecture.abstract_backbone.interpolation
         sampler = dataclasses.replace(Sampler.of(config.data), interpolation=interpolation)
         if parent is not None:
@@ -76,6 +76,13 @@ class Setup:
         if dtype == self.spec.dtype:
             return self
         return dataclasses.replace(self, spec=dataclasses.replace(self.spec, precision=dtype))
+
+    def for_split(self, dataset: Dataset) -> "Setup":
+        """Returns this setup with what its task takes from the training split."""
+        facts = {**self.plan.task_spec.data, **self.task.facts_of(dataset.split("train"))}
+        task_spec = dataclasses.replace(self.plan.task_spec, data=facts)
+        plan = dataclasses.replace(self.plan, task_spec=task_spec)
+        return dataclasses.replace(self, plan=plan, task=plan.task)
 
     def inherited_arrays(self) -> arrays.Arrays:
         """Returns what the model takes from its parent: the head, or to continue it, everything."""

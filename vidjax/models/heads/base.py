@@ -47,6 +47,8 @@ class Head(nnx.Module):
     trains_on_frames: ClassVar[bool] = False
     # Whether `pretrain` or `fit` read the features, which fine-tuning would change under them.
     needs_fixed_features: ClassVar[bool] = False
+    # Whether it takes its outputs for rival classes, which tags and a number are not.
+    needs_exclusive_outputs: ClassVar[bool] = False
 
     def __init__(self, settings: Settings, rngs: nnx.Rngs):
         raise NotImplementedError

@@ -45,6 +45,7 @@ class FrameByFrame(MeanPooling):
     """Classifies each frame alone, and averages the probabilities."""
 
     trains_on_frames = True
+    needs_exclusive_outputs = True
 
     def outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Outputs:
         log_probabilities = nnx.log_softmax(self.classify(dropout(x, self.rate, rngs)))

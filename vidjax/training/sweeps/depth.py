@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from vidjax.base import storage
 from vidjax.base.errors import UserError
+from vidjax.tasks import measures
 from vidjax.training.sweeps.plan import Checker, Trial
 
 KEY = "model.finetune_from"
@@ -25,7 +26,7 @@ class Level:
 
     stage: str  # the first that trains; "" for none
     trials: list[Trial]
-    accuracy: float | None  # their mean on validation, once all are finished
+    score: float | None  # their mean on validation, once all are finished
 
 
 def searches(trials: Sequence[Trial], mode: str, workdir: Path) -> dict[str, list[Level]]:
@@ -55,13 +56,13 @@ def fully_tuned(trials: Sequence[Trial], check: Checker) -> list[dict[str, Any]]
 def _levels(trials: list[Trial], mode: str, workdir: Path) -> Iterator[Level]:
     level = _level(trials, "", None, workdir)
     yield level
-    if level.accuracy is None:
+    if level.score is None:
         return
     stages = storage.read_json(workdir / level.trials[0].name / "run.json")["weights"]["stages"]
     for stage in reversed(stages):
         before, level = level, _level(trials, stage, level if mode == "continue" else None, workdir)
         yield level
-        if level.accuracy is None or level.accuracy <= (before.accuracy or 0):
+        if level.score is None or level.score <= (before.score or 0):
             return
 
 
@@ -82,34 +83,34 @@ def _level(plain: list[Trial], stage: str, start: Level | None, workdir: Path) -
     results = [workdir / trial.name / "metrics.json" for trial in trials]
     if not all(map(Path.exists, results)):
         return Level(stage, trials, None)
-    accuracies = [storage.read_json(file)["validation"]["accuracy"] for file in results]
-    return Level(stage, trials, statistics.fmean(accuracies))
+    splits = [storage.read_json(file)["validation"] for file in results]
+    return Level(stage, trials, statistics.fmean(s[measures.of(s).key] for s in splits))
 
 
 def summary(found: dict[str, list[Level]]) -> list[dict[str, Any]]:
-    """Returns each setting's validation accuracy by depth, and the stage to fine-tune from."""
+    """Returns each setting's validation score by depth, and the stage to fine-tune from."""
     curves = []
     for setting, levels in found.items():
-        scores = {level.stage: level.accuracy for level in levels if level.accuracy is not None}
+        scores = {level.stage: level.score for level in levels if level.score is not None}
         if scores:
             best = max(scores, key=scores.__getitem__)
             curves.append({"setting": json.loads(setting), "accuracies": scores, "best": best})
     return curves
 
 
-def plot(curves: Sequence[dict[str, Any]]) -> Figure:
+def plot(curves: Sequence[dict[str, Any]], measure: measures.Measure) -> Figure:
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
     for curve in curves:
         name = ", ".join(str(value)[-40:] for value in curve["setting"].values()) or "base"
         axes.plot(list(curve["accuracies"].values()), "o-", label=name.replace("$", r"\$"))
-        for depth, (stage, accuracy) in enumerate(curve["accuracies"].items()):
+        for depth, (stage, score) in enumerate(curve["accuracies"].items()):
             weight = "bold" if stage == curve["best"] else "normal"
             style: Any = {"textcoords": "offset points", "ha": "center", "weight": weight}
-            axes.annotate(stage or "frozen", (depth, accuracy), (0, 7), **style)
-    axes.set(xlabel="stages fine-tuned", ylabel="validation accuracy")
+            axes.annotate(stage or "frozen", (depth, score), (0, 7), **style)
+    axes.set(xlabel="stages fine-tuned", ylabel=f"validation {measure.title}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    measure.format_axis(axes.yaxis)
     axes.margins(0.08, 0.15)
     axes.legend(frameon=False)
     return figure

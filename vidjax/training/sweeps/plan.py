@@ -16,6 +16,7 @@ from vidjax.config import loading
 from vidjax.data import folds
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Listing
+from vidjax.tasks.measures import Measure
 from vidjax.training import checking, configs
 
 MAX_TRIALS = 10_000
@@ -61,6 +62,16 @@ class Checker:
             ignored |= plan.ignored
             in_use |= loading.flatten(plan.config).keys() - plan.unused.keys()
         checking.refuse({key: reason for key, reason in ignored.items() if key not in in_use})
+
+    def measure(self, trials: Iterable[Trial]) -> Measure:
+        """Returns the score that ranks the trials."""
+        first, *others = dict.fromkeys(self(trial.config).task.measure for trial in trials)
+        if others:
+            raise UserError(
+                f"Some trials are scored by {first.title} and others by {others[0].title}, so they "
+                "cannot be ranked. Make a sweep for each task."
+            )
+        return first
 
     def _listing(self, builder: type[VideoBuilder], data: ConfigDict) -> Listing:
         key = cache.key(loading.to_plain(data) | {"fold": 0})

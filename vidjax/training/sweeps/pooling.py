@@ -15,6 +15,7 @@ from typing import Any
 from vidjax.data.qualifications import qualifications
 from vidjax.evaluation import outcomes
 from vidjax.runs.folder import RunFolder
+from vidjax.tasks.measures import Measure
 from vidjax.training.sweeps import depth
 from vidjax.training.sweeps.plan import Trial, setting_name
 
@@ -28,7 +29,7 @@ class Fold:
 
     folder: RunFolder  # of one of them
     test: outcomes.Outcomes
-    merit: tuple[float, float]  # validation accuracy, and for ties the negated validation loss
+    merit: tuple[float, float]  # the validation score, and for ties the negated validation loss
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,9 +80,10 @@ def _finished_folds(workdir: Path, trials: Sequence[Trial], rows: Rows) -> dict[
     for number, names in sorted(by_fold.items()):
         folders = [RunFolder(workdir / name) for name in names]
         test = outcomes.pooled([outcomes.read(folder, "test") for folder in folders])
-        accuracy = statistics.fmean(rows[name]["validation_accuracy"] for name in names)
+        key = outcomes.measure_of(folders[0]).key
+        score = statistics.fmean(rows[name][f"validation_{key}"] for name in names)
         loss = statistics.fmean(rows[name]["validation_loss"] for name in names)
-        folds[number] = Fold(folders[0], test, (accuracy, -loss))
+        folds[number] = Fold(folders[0], test, (score, -loss))
     return folds
 
 
@@ -130,20 +132,20 @@ def _qualifications(folds: Sequence[Fold]) -> list[str]:
     return qualifications(whole, tested)
 
 
-def table(pooled: Sequence[Mapping[str, Any]]) -> list[list[object]]:
+def table(pooled: Sequence[Mapping[str, Any]], measure: Measure) -> list[list[object]]:
     """Returns the rows of pooled.csv."""
 
     def row(name: str, score: Mapping[str, Any]) -> list[object]:
-        low, high = score["accuracy_interval"]
+        low, high = score[f"{measure.key}_interval"]
         gap = score.get("gap")
         gap_cells = [gap["mean"], *gap["interval"]] if gap else [None] * 3
-        return [name, score["accuracy"], low, high, score["count"], score["groups"], *gap_cells]
+        return [name, score[measure.key], low, high, score["count"], score["groups"], *gap_cells]
 
     rows: list[list[object]] = [
-        ["setting", "accuracy", "low", "high", "count", "groups", "gap", "gap_low", "gap_high"]
+        ["setting", measure.key, "low", "high", "count", "groups", "gap", "gap_low", "gap_high"]
     ]
     for one in pooled:
         if len(one["settings"]) > 1:
             rows.append(row("chosen in each fold", one))
-        rows += [row(s["name"], s) for s in one["settings"] if "accuracy" in s]
+        rows += [row(s["name"], s) for s in one["settings"] if measure.key in s]
     return rows

@@ -46,6 +46,7 @@ def sweep(
         raise UserError(f"sweep.depth chooses {depth.KEY}, so it cannot also be set.")
     if request and config.sweep.trials_per_device > 1:
         checking.refuse({"sweep.trials_per_device": "it counts only without sweep.slurm"})
+    measure = check.measure(planned)
     deepest = depth.fully_tuned(planned, check) if config.sweep.depth else []
     check.refuse_ignored([*(trial.config for trial in planned), *deepest])
 
@@ -85,7 +86,7 @@ def sweep(
             trials, searches = plan_now()
             _check_plan(workdir, trials, check)
         errors = {t.name: _failure(workdir, t) for t in trials if not _is_finished(workdir, t)}
-        return report.write(results, trials, errors, depth.summary(searches))
+        return report.write(results, trials, errors, depth.summary(searches), measure)
 
 
 def _log(workdir: Path, name: str) -> Path:

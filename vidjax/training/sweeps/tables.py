@@ -1,4 +1,4 @@
-"""The table for a paper: test accuracy by setting, as mean and spread over seeds and folds."""
+"""The table for a paper: the test score by setting, as mean and spread over seeds and folds."""
 
 import collections
 import dataclasses
@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vidjax.base import outputs, storage
+from vidjax.tasks.measures import ACCURACY, Measure
 from vidjax.training.sweeps.plan import Trial, setting_name, value_name
 
 FILES = ("table.csv", "table.md", "table.tex")
@@ -28,26 +29,27 @@ _LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 @dataclasses.dataclass
 class Cell:
-    percents: list[float] = dataclasses.field(default_factory=list)  # of the finished trials
+    decimals: int = 2
+    scores: list[float] = dataclasses.field(default_factory=list)  # of the finished trials
     planned: int = 0
 
     @property
     def mean(self) -> float | None:
-        return round(statistics.fmean(self.percents), 2) if self.percents else None
+        return round(statistics.fmean(self.scores), self.decimals) if self.scores else None
 
     @property
     def deviation(self) -> float | None:
-        return round(statistics.stdev(self.percents), 2) if len(self.percents) > 1 else None
+        return round(statistics.stdev(self.scores), self.decimals) if len(self.scores) > 1 else None
 
     def text(self, usual_count: int) -> str:
         """A cell with fewer trials than usual says so, as in "95.00 ± 1.00 (n=2)"."""
         if self.mean is None:
             return _MISSING
-        text = f"{self.mean:.2f}"
+        text = f"{self.mean:.{self.decimals}f}"
         if self.deviation is not None:
-            text += f" ± {self.deviation:.2f}"
-        if len(self.percents) != usual_count:
-            text += f" (n={len(self.percents)})"
+            text += f" ± {self.deviation:.{self.decimals}f}"
+        if len(self.scores) != usual_count:
+            text += f" (n={len(self.scores)})"
         return text
 
 
@@ -56,6 +58,7 @@ class Table:
     title: str  # what all its cells share, such as "scene=freefall"
     corner: str  # what its rows are
     cells: Mapping[tuple[str, str], Cell]  # by row and column
+    measure: Measure
 
     @property
     def rows(self) -> list[str]:
@@ -74,9 +77,11 @@ class Table:
 
     @property
     def caption(self) -> str:
-        text = (
-            f"Test accuracy in percent ({self.title})" if self.title else "Test accuracy in percent"
-        )
+        text = f"Test {self.measure.title}"
+        if self.measure.is_share:
+            text += " in percent"
+        if self.title:
+            text += f" ({self.title})"
         if self.usual_count > 1:
             text += f", as the mean ± standard deviation of {self.usual_count} trials"
         return f"{text}."
@@ -91,10 +96,13 @@ class Table:
 
 
 def write(
-    writer: outputs.Writer, trials: Sequence[Trial], accuracies: Mapping[str, float]
+    writer: outputs.Writer,
+    trials: Sequence[Trial],
+    scores: Mapping[str, float],
+    measure: Measure = ACCURACY,
 ) -> list[Path]:
-    """`accuracies` has those of the finished trials, by name."""
-    tables = arrange(trials, accuracies)
+    """`scores` has those of the finished trials, by name."""
+    tables = arrange(trials, scores, measure)
     csv_name, markdown_name, latex_name = FILES
     return [
         writer.write(csv_name, storage.write_csv, as_csv(tables)),
@@ -103,7 +111,9 @@ def write(
     ]
 
 
-def arrange(trials: Sequence[Trial], accuracies: Mapping[str, float]) -> list[Table]:
+def arrange(
+    trials: Sequence[Trial], scores: Mapping[str, float], measure: Measure = ACCURACY
+) -> list[Table]:
     """The first swept key makes the columns, the second the rows, and the rest a table each.
 
     The keys of the data count last, since scores on other data belong in another table. Settings
@@ -114,21 +124,22 @@ def arrange(trials: Sequence[Trial], accuracies: Mapping[str, float]) -> list[Ta
     grid_size = math.prod(len(set(values)) for values in zip(*points, strict=True))
     is_grid = len(keys) > 1 and grid_size < 2 * len(points)
 
+    factor, decimals = (100, 2) if measure.is_share else (1, 3)
     cells: dict[str, dict[tuple[str, str], Cell]] = collections.defaultdict(dict)
     for trial in trials:
-        title, row, column = "", setting_name(trial.setting), "accuracy"
+        title, row, column = "", setting_name(trial.setting), measure.title
         if is_grid:
             column, row = (value_name(trial.setting[key]) for key in keys[:2])
             rest = {key: trial.setting[key] for key in keys[2:]}
             title = setting_name(rest) if rest else ""
-        cell = cells[title].setdefault((row, column), Cell())
+        cell = cells[title].setdefault((row, column), Cell(decimals))
         cell.planned += 1
-        if trial.name in accuracies:
-            cell.percents.append(100 * accuracies[trial.name])
+        if trial.name in scores:
+            cell.scores.append(factor * scores[trial.name])
     corner = "setting"
     if is_grid:
         corner = " / ".join(key.rpartition(".")[2] for key in (keys[1], keys[0]))
-    return [Table(title, corner, own) for title, own in cells.items()]
+    return [Table(title, corner, own, measure) for title, own in cells.items()]
 
 
 def as_csv(tables: Sequence[Table]) -> list[list[object]]:
@@ -139,7 +150,7 @@ def as_csv(tables: Sequence[Table]) -> list[list[object]]:
     for table in tables:
         for row in table.rows:
             cells = [table.cell(row, column) for column in columns]
-            numbers = [x for cell in cells for x in (cell.mean, cell.deviation, len(cell.percents))]
+            numbers = [x for cell in cells for x in (cell.mean, cell.deviation, len(cell.scores))]
             lines.append([table.title, row, *numbers])
     return lines if tables[0].title else [line[1:] for line in lines]
 

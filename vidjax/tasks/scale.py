@@ -1,0 +1,38 @@
+"""A scale on which numbers of any size and skew are spread evenly."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+from scipy.interpolate import make_interp_spline
+
+Numbers = Float[np.ndarray, " clips"]
+
+_KNOTS = 11
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    """Puts evenly spaced quantiles at positions from 0 to 1, and is linear between and beyond."""
+
+    quantiles: Sequence[float]
+
+    @classmethod
+    def of(cls, values: Numbers, trimmed: float = 0) -> Self:
+        """`trimmed` is the share of the values, at each end, that lies beyond the scale."""
+        return cls(np.quantile(values, np.linspace(trimmed, 1 - trimmed, _KNOTS)).tolist())
+
+    def position(self, values: Numbers) -> Numbers:
+        return make_interp_spline(*self._knots(), k=1)(values)
+
+    def value(self, positions: Numbers) -> Numbers:
+        return make_interp_spline(*reversed(self._knots()), k=1)(positions)
+
+    def _knots(self) -> tuple[Numbers, Numbers]:
+        """Equal quantiles, as of a count that is mostly 0, share the mean of their positions."""
+        values, ties = np.unique(self.quantiles, return_inverse=True)
+        if len(values) == 1:
+            return values[0] + np.array([0, abs(values[0]) or 1]), np.array([0.5, 1])
+        return values, np.bincount(ties, np.linspace(0, 1, len(ties))) / np.bincount(ties)
