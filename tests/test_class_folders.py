@@ -14,6 +14,7 @@ from PIL import Image
 
 import vidjax
 from vidjax.base.errors import UserError
+from vidjax.config import base
 from vidjax.data import layouts, target
 from vidjax.data.sampler import Sampler
 from vidjax.video import clips
@@ -238,8 +239,9 @@ def test_what_a_table_leaves_out_counts_folders_and_single_frames_alike(tmp_path
 
 def test_the_frames_of_another_domain_are_clips_too(tmp_path):
     fill(tmp_path, "x y")
-    assert [example.id for example in target.listed(str(tmp_path), ["a"], "")] == ["x", "y"]
-    assert len(target.listed(str(tmp_path), ["a"], "", "stills")) == 6
+    arguments = str(tmp_path), ["a"], "class", base.default().data
+    assert [example.id for example in target.listed(*arguments)] == ["x", "y"]
+    assert len(target.listed(*arguments, "stills")) == 6
 
 
 def test_predict_takes_a_folder_of_frames_for_one_clip(trained, tmp_path, cli):

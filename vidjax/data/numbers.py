@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from vidjax.base.errors import UserError
 
 _WITH_UNIT = re.compile(
-    r"(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<number>[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?)"
-    r" ?(?P<unit>(?:[^\d\s.,:;+-]\S*)?)"
+    r"(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<number>[-+]?[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?)"
+    r" ?(?P<unit>(?:[^\d\s.,:;+/-][^\d\s]*[23]?)?)"
 )
 _PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 
@@ -17,7 +17,7 @@ def is_number(text: str) -> bool:
     """Returns whether a text is a number in any of the usual ways of writing one."""
     match = _match(text)
     marks = [(".", ","), (",", ".")]
-    return match is not None and any(math.isfinite(_parse(match["number"], *m)) for m in marks)
+    return match is not None and any(math.isfinite(_parse(_digits(match), *m)) for m in marks)
 
 
 def read(cells: Mapping[str, str]) -> tuple[dict[str, float], str]:
@@ -26,14 +26,15 @@ def read(cells: Mapping[str, str]) -> tuple[dict[str, float], str]:
     `cells` has the distinct texts of a column, each with where it stands. The column as a whole
     decides between decimal points and decimal commas.
     """
-    digits, units = {}, {}
+    digits: dict[str, str] = {}
+    units: dict[str, str] = {}  # each with a text that has it
     for text, where in cells.items():
         match = _match(text)
         if not (match and is_number(text)):
             raise UserError(
                 f"{where}: the label {text!r} is not a number, which data.task=number needs."
             )
-        digits[text] = match["sign"] + match["number"]
+        digits[text] = _digits(match)
         units.setdefault(match["currency"] + match["unit"], text)
     if len(units) > 1:
         first, second, *_ = units.values()
@@ -49,6 +50,10 @@ def read(cells: Mapping[str, str]) -> tuple[dict[str, float], str]:
 def _match(text: str) -> re.Match[str] | None:
     plain = " ".join(text.translate(_PLAIN_SIGNS).split()).lstrip("'")
     return _WITH_UNIT.fullmatch(re.sub(r"^\((.+)\)$", r"-\1", plain))  # Accountants write (5).
+
+
+def _digits(match: re.Match[str]) -> str:
+    return match["sign"] + match["number"]
 
 
 def _parse(text: str, decimal: str, thousands: str) -> float:

@@ -130,24 +130,27 @@ def hold_out(
     in `holdout_order`, if their examples are in it. Every class keeps at least one example.
     """
     numbers: dict[str, int] = {}
-    members, group_strata = collections.defaultdict(list), collections.defaultdict(list)
-    for place, (group, own) in enumerate(
-        zip(join_groups(examples), strata.of(examples), strict=True)
-    ):
+    members = collections.defaultdict(list)
+    group_strata: dict[str, list[int]] = collections.defaultdict(list)
+    in_strata = strata.of(examples)
+    for place, group in enumerate(join_groups(examples)):
         members[group].append(place)
-        group_strata[group] += [numbers.setdefault(name, len(numbers)) for name in own]
+        group_strata[group] += [numbers.setdefault(name, len(numbers)) for name in in_strata[place]]
 
     def rank(group: str) -> tuple[float, str]:
         earliest = min(holdout_order.get(examples[place].id, -1) for place in members[group])
         return earliest, cache.key(seed, group)
 
     total = np.bincount(np.concatenate(list(group_strata.values())))
-    # Tags overlap, so the common ones would decide for the rare ones unless each counts alike.
-    overlap = total.sum() > len(examples)
-    weights = 1 / total if overlap else 1
     target, taken = np.maximum(fraction * total, 1), np.zeros_like(total)
     chosen: set[int] = set()
     order = sorted(members, key=rank)
+    overlap, weights = total.sum() > len(examples), np.ones(len(total))
+    if overlap:
+        # As in iterative stratification (Sechidis et al., 2011), the rarest tags are served first.
+        # The common ones come along with them, and are easy to make up later.
+        order.sort(key=lambda group: total[group_strata[group]].min())
+        weights = 1 / total
     smallest_first = sorted(order, key=lambda group: len(members[group]))
 
     def misfit(counts: np.ndarray) -> float:
@@ -163,7 +166,9 @@ def hold_out(
                 missing = taken[own_strata] == 0
                 wanted = missing.all() or (overlap and fits and missing.any())
             else:
-                wanted = misfit(after) < misfit(taken)
+                rarest = min(own_strata, key=total.__getitem__)
+                serves_rarest = after[rarest] - target[rarest] < target[rarest] - taken[rarest]
+                wanted = misfit(after) < misfit(taken) and (serves_rarest or not overlap)
             if wanted and (after < total).all():
                 taken = after
                 chosen.update(members[group])

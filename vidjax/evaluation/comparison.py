@@ -134,7 +134,7 @@ def _gap(
     def between(own: Outcomes, others: Outcomes) -> dict[str, Any]:
         return outcomes.gap(own, others, [groups[key] for key in own])
 
-    overall = between(runs[name], runs[other]) | {"count": len(groups)}
+    overall = between(runs[name], runs[other])
     low, high = overall["interval"]
     better = name if low > 0 else other if high < 0 else None
     own_parts, other_parts = (outcomes.by_class(runs[run], classes[run]) for run in (name, other))
@@ -144,7 +144,14 @@ def _gap(
         | {"count": sum(label in outcome.example.labels for outcome in runs[other].values())}
         for label in sorted(other_parts, key=lambda label: natural(normalize_label(label)))
     }
-    return {"run": name, "other": other, **overall, "better": better, "classes": by_class}
+    return {
+        "run": name,
+        "other": other,
+        **overall,
+        "count": len(groups),
+        "better": better,
+        "classes": by_class,
+    }
 
 
 def _disagreements(runs: Sequence[Outcomes]) -> list[dict[str, Any]]:

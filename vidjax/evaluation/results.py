@@ -96,7 +96,11 @@ def _probe_scores(run: Run, dataset: Dataset, probe: RunProbe | None) -> dict[st
         "linear_probe": dataset.split("test"),
         "linear_probe_target": _scored_target(run, dataset),
     }
-    return {name: probe and probe.score(examples) for name, examples in splits.items() if examples}
+    return {
+        name: probe.score(examples) if probe else None
+        for name, examples in splits.items()
+        if examples
+    }
 
 
 def write_predictions(

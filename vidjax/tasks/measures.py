@@ -132,13 +132,13 @@ class Accuracy(Measure):
         return mean_statistic(~self.disputes(truth, answers), members, shares)
 
     def doubts(self, truth: Answers, answers: Answers) -> Float[np.ndarray, " examples"]:
-        return 1 - np.sum(truth * answers, axis=1, dtype=np.float64)
+        return 1 - answers[truth > 0].astype(np.float64)
 
     def disputes(self, truth: Answers, answers: Answers) -> Bool[np.ndarray, " examples"]:
         return truth.argmax(axis=1) != answers.argmax(axis=1)
 
     def caption(self, answer: Float[np.ndarray, " columns"], classes: Sequence[str]) -> str:
-        return f"{classes[answer.argmax()]} ({answer.max():.0%})"
+        return f"{classes[int(answer.argmax())]} ({answer.max():.0%})"
 
     def parts(self, truth: Answers) -> dict[int, tuple[np.ndarray, slice]]:
         return {int(n): (truth[:, n] > 0, slice(None)) for n in np.flatnonzero(truth.any(axis=0))}
@@ -168,7 +168,7 @@ class MeanAveragePrecision(Measure):
             )
             return added, hits
 
-        tags = list(map(by_threshold, np.flatnonzero(truth.any(axis=0))))
+        tags = list(map(by_threshold, np.flatnonzero(truth.any(axis=0)).tolist()))
 
         def statistic(weights: GroupWeights) -> Float[np.ndarray, " draws"]:
             total = np.zeros(weights.shape[1])

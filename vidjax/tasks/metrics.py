@@ -113,14 +113,14 @@ def of_tags(
         )
         return dict(zip(("precision", "recall", "f1"), map(float, scores), strict=True))
 
-    each = {}
+    each: dict[str, dict[str, Any]] = {}
     for n, tag in enumerate(tags):
         count = int(truth[:, n].sum())
         ranking = measure.score(truth[:, [n]], probabilities[:, [n]]) if count else None
         facts = {"threshold": float(thresholds[n]), "count": count}
         each[tag] = {"average_precision": ranking} | at_threshold(n) | facts
     # As for classes, a tag that neither occurs nor is predicted stays out of the macro means.
-    present = [each[tags[n]] for n in np.flatnonzero((truth | guess).any(axis=0))]
+    present = [each[tags[n]] for n in np.flatnonzero((truth | guess).any(axis=0)).tolist()]
     return {
         **of_measure(measure, examples, {"probabilities": probabilities}, tags),
         "exact_match": float(np.mean((truth == guess).all(axis=1))),

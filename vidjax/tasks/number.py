@@ -75,7 +75,8 @@ class Number(Task):
         return 1
 
     def encode(self, example: Example) -> Float[np.ndarray, " outputs"]:
-        return np.float32((self.scale.position(values_of([example])) - 0.5) / _DEVIATION)
+        position = self.scale.position(values_of([example]))
+        return ((position - 0.5) / _DEVIATION).astype(np.float32)
 
     def loss(self, logits: Logits, targets: Targets) -> PerClip:
         # A held-out number far beyond the training range must not choose the epoch by itself.
@@ -126,7 +127,7 @@ class Number(Task):
     def _positions(self, outputs: Outputs) -> Numbers:
         """Returns the estimates' positions, within the range of the training split."""
         ends = self.scale.position(np.take(self.scale.quantiles, [0, -1]))
-        return np.clip(0.5 + _DEVIATION * np.float64(outputs.logits)[:, 0], *ends)
+        return np.clip(0.5 + _DEVIATION * np.asarray(outputs.logits, np.float64)[:, 0], *ends)
 
     def averaged(self) -> tuple[Task, tuple[str, ...]] | None:
         """Nothing says that two runs estimate the same thing, and an interval holds for its run."""

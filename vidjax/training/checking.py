@@ -59,6 +59,8 @@ class Plan:
         """Describes, by key, what makes the config.json of a run another experiment."""
         there = _with_absolute_paths(loading.flatten(loading.from_plain(stored)))
         there = _defaults(there, self.architecture, self.task_spec.name) | _given(there)
+        if self.config.data.task == "class":  # which is what a run that named none was given
+            there["data.task"] = there["data.task"] or "class"
         return {
             key: f"{key}: {there.get(key)!r} there, {value!r} here"
             for key, value in sorted(loading.flatten(self.config).items())
