@@ -13,7 +13,7 @@ from vidjax.base.errors import UserError
 from vidjax.data import layouts
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Listing
-from vidjax.data.formats import label_table, matches
+from vidjax.data.formats import matches
 
 # In the order in which the paper's tables number them.
 SCENES = ("bowling", "batting", "boundary", "close-up", "crowd")
@@ -42,7 +42,7 @@ def _listing(path: Path, data: ConfigDict, scoring: bool) -> Listing:
     found = layouts.discover(path, layouts.Options.of(data, scoring))
     if data.only_scenes and not all(map(_scene, found.classes)):
         # The tables are read again only to name the line that is wrong.
-        for table in [label_table.read(path)] if path.is_file() else layouts.label_tables(path):
+        for table in layouts.label_tables(path):
             for row in table.rows:
                 check(row.label, table.where(row))
         for example in found.examples:

@@ -5,7 +5,6 @@ from ml_collections import ConfigDict
 from vidjax.data import layouts
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Listing
-from vidjax.data.formats import ucf101
 
 
 class Builder(VideoBuilder):
@@ -18,4 +17,4 @@ class Builder(VideoBuilder):
 
     @classmethod
     def has_official_lists(cls, data: ConfigDict) -> bool:
-        return ucf101.find_lists(layouts.existing(data.path)) is not None
+        return layouts.has_official_splits(layouts.existing(data.path))

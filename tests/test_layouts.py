@@ -231,10 +231,10 @@ def workbook(text):
         ("Mappe1.csv", f"file,label\n{LABELLED}".encode("cp1252"), "not UTF-8"),
         ("Book1.xlsx", workbook(LABELLED), "is a workbook"),
         ("clips.csv", f"file,outcome\n{LABELLED}".encode(), "no label column"),
-        ("clips.csv", b"id,label\nclip0,a\nclip1,b\nclip2,a\n", "nor a header with a path"),
+        ("clips.csv", b"id,label\ntake0,a\ntake1,b\ntake2,a\n", "take0 does not exist"),
+        ("info.yaml", json.dumps(dict.fromkeys(DAYS, "a")).encode(), "does not read labels from"),
+        ("annotations/all.csv", LABELLED.encode("cp1252"), "not UTF-8"),
         ("data.txt", LABELLED.encode(), "reads as a label table"),
-        ("info.json", json.dumps(dict.fromkeys(DAYS, "a")).encode(), "does not read labels from"),
-        ("annotations/all.csv", LABELLED.encode(), "seems to hold labels"),
         (
             "list.txt",
             "\n".join(f"{n} {len(n) + i}" for i, n in enumerate(DAYS)).encode(),

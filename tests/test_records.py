@@ -183,7 +183,7 @@ def stretches_and_stills(folder):
 def check_stretches_and_stills(folder):
     listing = layouts.discover(folder)
     assert (listing.classes, len(listing.examples)) == (["a", "b"], 15)
-    by_id = {example.id: example for example in listing.examples}
+    by_id = {example.id.partition(" ")[0]: example for example in listing.examples}
     stretch, still = by_id["val.mp4@2-3"], by_id["test.jpg"]
     assert (stretch.label, stretch.group, stretch.split) == ("a", "1", "validation")
     assert media.numbers(Sampler(5).read_example(stretch, 32).frames) == [30, 31, 32, 33, 34]
@@ -205,7 +205,7 @@ def test_stretches_share_one_copy_of_their_recording(
     sizes = [len(record["video"]) for source in sources.values() for record in source]
     assert sum(sizes) == sum(len(files[name]) for name in files if name != "labels.csv")
     assert max(sizes) <= record_bytes
-    (record,) = (r for r in sources["validation"] if r["id"] == b"val.mp4@2-3")
+    (record,) = (r for r in sources["validation"] if r["id"].startswith(b"val.mp4@2-3"))
     numbers = range(record["first_part"], record["first_part"] + record["num_parts"])
     assert b"".join(sources["recordings"][n]["video"] for n in numbers) == files["val.mp4"]
     assert (record["start"], record["end"], math.isnan(record["value"])) == (2, 3, True)

@@ -86,9 +86,10 @@ def test_one_person_is_one_group_across_the_tables_of_the_splits(tmp_path):
         layouts.discover(tmp_path)
 
 
-def test_every_column_that_was_not_used_is_named(tmp_path, caplog):
-    listed(tmp_path, camera=str, tag=str, blank=lambda row: "", subject=str, **{"": str})
-    assert "labels.csv: columns not used: camera, tag, column 7." in caplog.text
+def test_every_column_that_was_not_used_is_named(tmp_path):
+    found = listed(tmp_path, camera=str, tag=str, blank=lambda row: "", subject=str, **{"": str})
+    names = ["the column camera", "the column tag", "column 7"]
+    assert found.unused == [f"{name} of labels.csv" for name in names]
 
 
 def stretches(folder, rows):
@@ -101,10 +102,10 @@ def stretches(folder, rows):
 def test_start_and_end_make_stretches_with_ids_of_their_own(tmp_path):
     rows = "a.mp4,red,0,4\na.mp4,blue,0:04,10.4\na.mp4,red,0.0,4.0\nb.mp4,x,,\nb.mp4,y,9,end\n"
     assert stretches(tmp_path, rows) == [
-        ("a.mp4@0-4", 0, 4),
-        ("a.mp4@4-10.4", 4, 10.4),
+        ("a.mp4@0-4 (labels.csv, line 2)", 0, 4),
+        ("a.mp4@4-10.4 (labels.csv, line 3)", 4, 10.4),
         ("b.mp4", 0, None),
-        ("b.mp4@9-end", 9, None),
+        ("b.mp4@9-end (labels.csv, line 6)", 9, None),
     ]
 
 
@@ -131,5 +132,5 @@ def test_real_falls_are_stretches_of_four_people(real_data):
     listing = layouts.discover(real_data / "falls")
     assert len({example.id for example in listing.examples}) == len(listing.examples) == 48
     assert {example.group for example in listing.examples} == set("1234")
-    (fall,) = (e for e in listing.examples if e.id == "videos/Fall/s1_15.mp4@1.8-6")
+    (fall,) = (e for e in listing.examples if e.id.startswith("videos/Fall/s1_15.mp4@1.8-6 "))
     assert (fall.label, fall.start, fall.end) == ("Falling (SW)", 1.8, 6)

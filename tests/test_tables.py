@@ -8,16 +8,19 @@ from hypothesis import strategies as st
 from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.examples import normalize_label
-from vidjax.data.formats import label_table
+from vidjax.data.formats import class_numbers, readers
+from vidjax.data.formats.options import Options
 
 EXPECTED = [("a/one 1.mp4", "0.50"), ("a/two.MOV", "01"), ("b/猫.jpg", "NA")]
 ROWS = "a/one 1.mp4,0.50\na/two.MOV,01\nb/猫.jpg,NA\n"
 
 
-def read(tmp_path, content):
+def read(tmp_path, content, **options):
     path = tmp_path / "labels.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return label_table.read(path).rows
+    (table,) = readers.read(path, Options(**options))
+    class_numbers.name([table])
+    return table.rows
 
 
 @pytest.mark.parametrize(
@@ -46,13 +49,12 @@ def test_tables_as_people_save_them(tmp_path, content):
     [
         ("path,label\na.mp4,Cat\nb.mp4,cat\n", "'Cat' and 'cat'"),
         ("path,label\na.mp4,cat \nb.mp4,cat\n", "'cat' and 'cat '"),
-        ("path,label\na.mp4,\n", "line 2: the label is empty"),
+        ("path,label\na.mp4,\nb.mp4,x\n", "line 2: the label is empty"),
         ("path,label\na,b.mp4,cat\n", "line 2: 3 cells under 2"),
         ('path,label\na.mp4,"cat\nb.mp4,dog\n', "line 2: a quote opens"),
         ("path,label,split\na.mp4,cat,train\nb.mp4,cat,tset\n", "line 3: the split is 'tset'"),
         ("path,label,Label\na.mp4,cat,dog\n", "two label columns"),
         ("path,label\n", "no rows"),
-        ("a.mp4,cat,train\n", "Add a header"),
         ("a.mp4 3 7\n", "Add a header"),
         ("a.mp4 0.5 2 walk\n", "Add a header"),
         ("a.mp4 walk train\nb.mp4 run test\n", "Add a header"),
@@ -60,9 +62,7 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("a.mp4,cat\npath,label\nz.mp4,cat\n", "line 1: this row is above the header"),
         ("label,path\n#cat,a.mp4\ncat,b.mp4\n", "line 2: '#cat' could be a value"),
         ("file,subject\na.mp4,ann\n", "no label column among file, subject"),
-        ("path,label\na.mp4,\"['x', 'y']\"\n", "line 2: the label .* is a list"),
         ("path,label,start\na.mp4,x,2\n", "'start' gives only one side"),
-        ("path,label,start_frame,end_frame\na.mp4,x,0,9\n", "'start_frame' counts frames"),
         ("path,label,start,end\na.mp4,x,4,4\n", "line 2: the segment ends at 4 s, not after"),
         ("path,label,start,end\na.mp4,x,0,1:75\n", "'1:75' is not a time"),
         ("path,label,start,end\na.mp4,x,0,00:00:01:12\n", "is not a time"),
@@ -107,7 +107,7 @@ def test_any_written_table_reads_back_as_typed(
     writer.writerows(
         {"Path": f"x{w}.mp4", "LABEL": w, "split": "Val", "group": w, "notes": w} for w in labels
     )
-    rows = read(tmp_path_factory.getbasetemp(), text.getvalue().encode(encoding))
+    rows = read(tmp_path_factory.getbasetemp(), text.getvalue().encode(encoding), task="class")
     assert [(r.path, r.label, r.split) for r in rows] == [
         (f"x{w}.mp4", w, "validation") for w in labels
     ]

@@ -7,7 +7,8 @@ from pathlib import Path
 from vidjax.base.errors import UserError
 from vidjax.cloth import grid
 from vidjax.data.examples import Example, LeftOut, Listing, normalize_label
-from vidjax.data.formats import label_table, listed, table_search
+from vidjax.data.formats import listed, readers, table_search, wording
+from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.split_names import split_named
 
 
@@ -23,10 +24,11 @@ def listing(root: Path, media: Sequence[Path]) -> Listing:
     own_table = root / "videos.csv"
     if own_table.exists():
         # The simulator's table also records each video's parameters, for people to read.
-        tables = [dataclasses.replace(label_table.read(own_table), unused_columns=())]
+        table = dataclasses.replace(readers.read(own_table)[0], unused_columns=())
+        tables = [listed.locate(table, Finder())]
     else:
-        tables = table_search.tables_in(root, media)
-    in_tables = listed.listing(tables) if tables else Listing([])
+        tables = table_search.search(root, list(map(str, media))).tables
+    in_tables = listed.listing(tables, root) if tables else Listing([])
     rows_of: dict[str, list[Example]] = {}
     for row in in_tables.examples:
         rows_of.setdefault(row.path, []).append(row)
@@ -47,11 +49,15 @@ def listing(root: Path, media: Sequence[Path]) -> Listing:
         for row in rows_of.get(str(file), [Example(name, str(file), label)]):
             if normalize_label(row.label) not in known:
                 raise UserError(
-                    f"{tables[0].path} labels {name} as {row.label!r}, but its name says "
+                    f"{tables[0].table.path} labels {name} as {row.label!r}, but its name says "
                     f"{label!r}. To use the table's labels, give its path to the folder config."
                 )
             split, parameters = row.split or folder_split, {"stiffness": stiffness}
             examples.append(
                 dataclasses.replace(row, label=label, split=split, parameters=parameters)
             )
-    return Listing(examples, tuple(grid.CLASSES.values()), ignored, grouped_by=in_tables.grouped_by)
+    found = Listing(
+        examples, tuple(grid.CLASSES.values()), ignored, grouped_by=in_tables.grouped_by
+    )
+    reading = wording.sentence(found, "the stiffness in each file's name")
+    return dataclasses.replace(found, reading=reading, unused=in_tables.unused)

@@ -1,20 +1,30 @@
 """Recognising how a user's data is laid out, and handing it to the reader for that format."""
 
+import contextlib
 import dataclasses
-import logging
+import filecmp
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from vidjax.base.errors import UserError
 from vidjax.base.registry import Lazy, Registry
-from vidjax.data import sheets
 from vidjax.data.examples import Example, LeftOut, Listing
-from vidjax.data.formats import class_folders, label_table, listed, records, table_search, ucf101
+from vidjax.data.formats import (
+    ambiguity,
+    class_folders,
+    listed,
+    readers,
+    records,
+    split_lists,
+    table_search,
+    ucf101,
+    wording,
+)
 from vidjax.data.formats.options import DEFAULT, Options
+from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import Table
 from vidjax.video import clips, find_clips, is_media
-
-log = logging.getLogger(__name__)
 
 # Readers of labels in file names. Each gets a folder and its media, and may decline with None.
 FILE_NAMES: Registry[Callable[[Path, Sequence[Path]], Listing | None]] = Registry(
@@ -37,12 +47,10 @@ def _without_dots(path: Path) -> Path:
 
 
 def discover(path: Path, options: Options = DEFAULT) -> Listing:
-    """Lists a label table, records, or a folder in any layout that docs/data.md describes."""
+    """Lists a label file, records, or a folder in any layout that docs/data.md describes."""
     path = _without_dots(path)
     if path.is_file():
-        if is_media(path):
-            raise UserError(f"{path} is one video or still. Give a folder of them, or a table.")
-        return listed.listing([label_table.read(path)], options.scoring)
+        return _from_file(path, options)
     if records.is_records(path):
         return records.listing(path)
     lists = ucf101.find_lists(path)
@@ -52,62 +60,131 @@ def discover(path: Path, options: Options = DEFAULT) -> Listing:
     if not media:
         records.refuse_records_without_index(path)
     for recognize in FILE_NAMES.values():
-        found = recognize(path, media)
-        if found is not None:
-            return found
-    tables = table_search.tables_in(path, media)
-    if tables:
-        return _from_tables(path, media, tables, options.scoring)
-    table_search.refuse_nested_tables(path, media)
-    found = class_folders.only_listing(path, media, options)
-    if not found.examples:
-        raise UserError(
-            f"{path} has no videos or stills in class folders (such as {path / 'cats' / 'a.mp4'}), "
-            "and no table of paths and labels."
-        )
-    return found
+        recognized = recognize(path, media)
+        if recognized is not None:
+            return recognized
+    paths = list(map(str, media))
+    del media  # A million Path objects would take more memory than the whole listing.
+    files = table_search.search(path, paths, options)
+    read = _from_tables if files.tables else _from_folders
+    return split_lists.applied(read(path, paths, files, options), files.split_lists, path)
+
+
+def has_official_splits(path: Path) -> bool:
+    """Returns whether the data comes with several splits, among which `data.split` picks."""
+    return ucf101.find_lists(path) is not None or table_search.has_official_splits(path)
 
 
 def segments_of(table: Path, videos: Sequence[Path], options: Options = DEFAULT) -> list[Example]:
-    """Returns what a table says of these videos. Its rows for other videos are passed over.
+    """Returns what a label file says of these videos. Its rows for other videos are passed over.
 
-    Each example's path is one of `videos`, as given. For one video, no path column is needed.
+    Each example's path is one of `videos`, as given. For one video, the file need not name it.
     """
-    sheet = sheets.read_sheet(table, label_table.COLUMNS, ["path"] if len(videos) == 1 else [])
-    if "path" in sheet.places:
-        names = sheet.column(sheet.places["path"])
-    else:
-        names = [videos[0].name] * len(sheet.rows)
-    rows = label_table.tidied(label_table.from_sheet(sheet, names)).rows
-    return [
-        Example(f"{row.path}, line {row.line}", str(video), row.label, start=start, end=end)
-        for video in videos
-        for row in rows
-        if Path(row.path).name in (video.name, video.stem)
-        for start, end in [row.span]
-    ]
+    if not table.is_file():
+        raise UserError(f"{table} is not a file.")
+    options = dataclasses.replace(options, scoring=True)
+    finder = Finder(videos=videos)
+    located = []
+    for whole in readers.read(table, options, finder):
+        found = finder.files(whole)
+        given = {file: _among(file, videos) for file in set(found) if file}
+        own = [(n, str(given[file])) for n, file in enumerate(found) if file and given[file]]
+        if own:
+            numbers, files = zip(*own, strict=True)
+            located.append(listed.Located(listed.only(whole, numbers), list(files)))
+    if not located:
+        return []
+    table_search.check_complementary(located, options)
+    return listed.listing(located, _without_dots(table).parent, options).examples
 
 
-def label_tables(folder: Path) -> list[Table]:
-    """Returns the label tables at the top of a folder."""
-    return table_search.tables_in(folder, find_clips(folder))
+def _among(file: str, videos: Sequence[Path]) -> Path | None:
+    """Returns the video that is this file, or a copy of it."""
+    for video in videos:
+        with contextlib.suppress(FileNotFoundError):
+            is_copy = video.name == os.path.basename(file) and video.is_file()
+            if video.samefile(file) or (is_copy and filecmp.cmp(video, file, shallow=False)):
+                return video
+    return None
 
 
-def _from_tables(root: Path, media: list[Path], tables: list[Table], scoring: bool) -> Listing:
-    found = listed.listing(tables, scoring)
-    unlisted = list(map(str, clips.not_among(media, (e.path for e in found.examples))))
-    # Class numbers start at 0 or 1. Other numbers in a list are mostly counts of frames.
-    has_counts = all(label.isdecimal() and int(label) > 1 for label in found.classes)
-    if unlisted or has_counts:
-        folders = class_folders.listing(root, media).classes
-        if len(folders) > 1 and (unlisted or folders != found.classes):
-            fault = (
-                f"leaves out {unlisted[0]}" if unlisted else "has numbers that may be no classes"
-            )
-            raise UserError(
-                f"{root} has both class folders and {tables[0].path.name}, which {fault}. "
-                "To use the table, give its path. To use the folders, move the table away."
-            )
-    log.info("Labels come from %s.", " and ".join(table.path.name for table in tables))
-    ignored = [LeftOut(file, "is in no table") for file in unlisted]
+def label_tables(path: Path) -> list[Table]:
+    """Returns the tables in a label file, or those that label the videos in a folder."""
+    if path.is_file():
+        return readers.read(path)
+    return [one.table for one in table_search.search(path, list(map(str, find_clips(path)))).tables]
+
+
+def _from_file(path: Path, options: Options) -> Listing:
+    if is_media(path):
+        raise UserError(f"{path} is one video or still. Give a folder of them, or a table.")
+    finder = Finder()
+    located = [listed.locate(table, finder) for table in readers.read(path, options, finder)]
+    table_search.check_complementary(located, options)
+    return listed.listing(located, path.parent, options)
+
+
+def _from_folders(
+    root: Path, paths: list[str], files: table_search.Found, options: Options
+) -> Listing:
+    if options.columns and not (files.files or options.scoring):
+        raise UserError(f"data.columns would have no effect: {root} has no table.")
+    found = class_folders.only_listing(root, list(map(Path, paths)), options)
+    if not found.examples:
+        raise UserError(
+            f"{root} has no videos or stills in class folders (such as {root / 'cats' / 'a.mp4'}), "
+            "and no table of paths and labels."
+        )
+    return dataclasses.replace(
+        found, unused=[*wording.unused_files(files.files, root), *found.unused]
+    )
+
+
+def _from_tables(
+    root: Path, paths: list[str], files: table_search.Found, options: Options
+) -> Listing:
+    found = listed.listing(files.tables, root, options, files.files)
+    used = {example.path for example in found.examples}
+    unlisted = clips.not_among([Path(path) for path in paths if path not in used], used)
+    # A table may have its own reason for leaving a clip out, and know it only by its name.
+    reasons = {entry.path: entry.reason for entry in found.ignored}
+    unexplained = [clip for clip in unlisted if clip.name not in reasons]
+    if len(files.tables) == 1:
+        _refuse_rival_folders(root, paths, files.tables[0].table, found, unexplained, options)
+    names = {clip.name for clip in unlisted}
+    ignored = [entry for entry in found.ignored if entry.path not in names]
+    ignored += [LeftOut(str(clip), reasons.get(clip.name, "is in no table")) for clip in unlisted]
     return dataclasses.replace(found, ignored=ignored)
+
+
+def _refuse_rival_folders(
+    root: Path,
+    paths: list[str],
+    table: Table,
+    found: Listing,
+    unlisted: list[Path],
+    options: Options,
+) -> None:
+    """Raises where a plain table lies among class folders that could as well give the labels."""
+    if table.is_one_of_many or table.is_partial or any(e.is_stretch for e in found.examples):
+        return
+    # Class numbers start at 0 or 1. Other numbers in a list may count or measure something.
+    classes = found.classes
+    has_counts = all(label.isdecimal() and int(label) > 1 for label in classes)
+    has_counts = has_counts and not (options.task or options.columns)
+    if not (unlisted or has_counts):
+        return
+    folders = class_folders.listing(root, list(map(Path, paths))).classes
+    if len(folders) > 1 and (unlisted or folders != classes):
+        fault = f"leaves out {unlisted[0]}" if unlisted else "has numbers that may be no classes"
+        settings = {"the table gives the classes": f"data.path={table.path}"}
+        if not unlisted:
+            settings["the numbers are to be estimated"] = "data.task=number"
+        if not unlisted and table.has_class_numbers:
+            settings["the folders give the classes"] = "data.columns=path,-"
+        raise ambiguity.AmbiguousError.of(
+            f"{root} has both class folders and {table.path.name}, which {fault}. To use the "
+            "folders alone, move the table away.",
+            f"{table.rows[0].path}, {'; '.join(table.rows[0].labels)}",
+            settings,
+        )

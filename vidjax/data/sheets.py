@@ -2,16 +2,18 @@
 
 import csv
 import dataclasses
-import io
+import functools
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import webencodings
 
 from vidjax.base.errors import UserError
+from vidjax.data import workbooks
 from vidjax.data.examples import composed
 from vidjax.video import is_media
 
@@ -21,14 +23,19 @@ Record = tuple[int, dict[str, str]]  # a row's line, and its cells by kind
 Line = tuple[int, list[str]]  # a row's line, and all of its cells
 
 MAX_BYTES = 1 << 30
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+WORKBOOK_SUFFIXES = (*workbooks.SUFFIXES, ".numbers")
 # Copy and paste leaves these characters, which nobody can see.
-INVISIBLE = str.maketrans("\N{NO-BREAK SPACE}", " ", "\0\N{ZERO WIDTH SPACE}")
+INVISIBLE = str.maketrans("\N{NO-BREAK SPACE}", " ", "\0\N{ZERO WIDTH SPACE}\ufeff")
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 50
+_SAMPLE_ROWS = 50
+_ROWS_AT_ONCE = 10_000
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 # These start like a comment, but are values: a numbered name, and spreadsheets' errors.
 _HASH_VALUE = re.compile(r"#(\d|N/A$|[A-Z/0]+[!?]$)")
+
+csv.field_size_limit(MAX_BYTES)  # One cell of an annotation tool's export may hold a whole track.
 
 
 class NotATableError(UserError):
@@ -40,59 +47,148 @@ class NotTextError(NotATableError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Sheet:
-    """A table's header, and the rows below it without comments. Each row has a cell a column."""
+class Origin:
+    """Where rows come from, for messages."""
 
     path: Path
-    separator: str
-    names: list[str]  # of the columns, as typed
-    places: dict[str, int]  # of the columns that were asked for, by kind
-    rows: list[Line]
+    worksheet: str = ""  # only in a workbook that has several
+    unit: str = "line"  # what the rows' numbers count
 
-    @property
-    def keys(self) -> list[str]:
-        return [column_key(name) for name in self.names]
+    def __str__(self) -> str:
+        return f"{self.path}, sheet {self.worksheet}" if self.worksheet else str(self.path)
 
     def where(self, line: int) -> str:
-        return f"{self.path}, line {line}"
+        return f"{self}, {self.unit} {line}"
 
-    def find(self, aliases: Sequence[str], kind: str) -> int | None:
+
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """A table's header, and the rows below it without comments. It is stored by column."""
+
+    origin: Origin
+    separator: str
+    names: list[str]  # of the columns, as typed
+    keys: list[str]  # what they mean: the `column_key` of each name, unless the user says otherwise
+    places: dict[str, int]  # of the columns that were asked for, by kind
+    lines: list[int]  # of the rows
+    cells: list[list[str]]  # of each column
+
+    @classmethod
+    def of(
+        cls, origin: Origin, names: Sequence[str], rows: Iterable[Line], separator: str = ""
+    ) -> Self:
+        """Returns the sheet of some rows, each with at least a cell for every name."""
+        lines: list[int] = []
+        columns: list[list[str]] = [[] for _ in names]
+        remaining = iter(rows)
+        while batch := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
+            lines += [line for line, _ in batch]
+            # A label or a split is repeated in many rows, and is stored once for all of them.
+            shared: dict[str, str] = {}
+            for place, column in enumerate(columns):
+                column += [shared.setdefault(row[place], row[place]) for _, row in batch]
+        return cls(origin, separator, list(names), list(map(column_key, names)), {}, lines, columns)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def path(self) -> Path:
+        return self.origin.path
+
+    def where(self, line: int) -> str:
+        return self.origin.where(line)
+
+    def name(self, place: int) -> str:
+        return self.names[place].strip() or f"column {place + 1}"
+
+    def find(self, aliases: Iterable[str], kind: str) -> int | None:
         """Returns the place of the column that has the first of these names that is present."""
-        keys = self.keys
-        for alias in aliases:
-            if keys.count(alias) > 1:
-                raise UserError(f"{self.path}: there are two {kind} columns.")
-            if alias in keys:
-                return keys.index(alias)
-        return None
+        present = set(self.keys)
+        alias = next((alias for alias in aliases if alias in present), None)
+        if alias is not None and self.keys.count(alias) > 1:
+            raise UserError(f"{self.origin}: there are two {kind} columns.")
+        return None if alias is None else self.keys.index(alias)
 
     def typed(self, place: int) -> list[str]:
         """Returns a column's cells as they were typed."""
-        for line, cells in self.rows:
-            if "\n" in cells[place].strip():
-                raise UserError(
-                    f"{self.where(line)}: a quote opens here and does not close on this line."
-                )
-        return [cells[place] for _, cells in self.rows]
+        for line, cell in zip(self.lines, self.cells[place], strict=True):
+            if "\n" in cell and "\n" in cell.strip():
+                raise _open_quote(self.where(line))
+        return self.cells[place]
 
     def column(self, place: int) -> list[str]:
-        return [cleaned(cell) for cell in self.typed(place)]
+        return list(map(cleaned, self.typed(place)))
+
+    def sample(self, place: int) -> list[str]:
+        """Returns some of a column's cells that are not empty, from all parts of it."""
+        step = len(self) // _SAMPLE_ROWS + 1
+        return list(filter(None, map(cleaned, self.cells[place][::step])))
+
+    def shown_row(self, number: int = 0) -> str:
+        """Returns a row for a message."""
+        cells = ((self.name(place), column[number]) for place, column in enumerate(self.cells))
+        return ", ".join(f"{name}={cell.strip()}" for name, cell in cells if cell.strip())
+
+    def only(self, numbers: Sequence[int]) -> Self:
+        """Returns a sheet of the rows with these numbers, which may repeat."""
+        lines = [self.lines[number] for number in numbers]
+        cells = [[column[number] for number in numbers] for column in self.cells]
+        return dataclasses.replace(self, lines=lines, cells=cells)
+
+    def is_filled(self, place: int) -> bool:
+        return any(map(str.strip, self.cells[place]))
 
     def names_except(self, used: Collection[int]) -> list[str]:
         """Returns a name for each other column that holds anything."""
-        return [
-            name.strip() or f"column {place + 1}"
-            for place, name in enumerate(self.names)
-            if place not in used and any(cells[place].strip() for _, cells in self.rows)
-        ]
+        others = (place for place in range(len(self.names)) if place not in used)
+        return [self.name(place) for place in others if self.is_filled(place)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """One way to cut a file into cells: a sheet of a workbook, or text at one separator."""
+
+    origin: Origin
+    separator: str
+    rows: Callable[[], Iterator[Line]]  # those that hold anything
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    """A row that may name the columns of the rows below it."""
+
+    grid: Grid
+    titles: list[Line]  # the rows above it
+    names: list[str]
+    keys: list[str]
+
+    def has(self, columns: Columns, optional: Collection[str] = ()) -> bool:
+        needed = (aliases for kind, aliases in columns.items() if kind not in optional)
+        return not any(map(set(self.keys).isdisjoint, needed))
+
+    def below(self) -> Iterator[Line]:
+        return itertools.islice(self.grid.rows(), len(self.titles) + 1, None)
+
+    def sheet(self, columns: Columns, optional: Collection[str] = ()) -> Sheet:
+        """Returns the table, with the places of those of these columns that it has."""
+        origin, separator = self.grid.origin, self.grid.separator
+        empty = Sheet(origin, separator, self.names, self.keys, {}, [], [])
+        found = {kind: empty.find(aliases, kind) for kind, aliases in columns.items()}
+        places = {kind: place for kind, place in found.items() if place is not None}
+        empty = dataclasses.replace(empty, places=places)
+        _check_titles(empty, self.titles)
+        needed = [kind for kind in places if kind not in optional]
+        sheet = Sheet.of(origin, self.names, _data_rows(empty, self.below(), needed), separator)
+        if not sheet:
+            raise UserError(f"{origin} has no rows below its header.")
+        _check_hashes(sheet)
+        return dataclasses.replace(sheet, keys=self.keys, places=places)
 
 
 def read_text(path: Path) -> str:
     """Returns a file as UTF-8, or as the UTF-16 that its byte order mark announces."""
-    if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        raise NotTextError(f'{path} is a workbook. Save its sheet as "CSV UTF-8".')
-    if path.stat().st_size > MAX_BYTES:
-        raise NotTextError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a table.")
+    _check_size(path)
     try:
         text: str = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
@@ -100,7 +196,53 @@ def read_text(path: Path) -> str:
         raise NotTextError(
             f'{path}, line {line}: not UTF-8 text. Save it as "CSV UTF-8".'
         ) from error
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _check_size(path: Path) -> None:
+    if path.stat().st_size > MAX_BYTES:
+        raise NotTextError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a table.")
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Yields the lines with their ends, without making a second copy of a long text."""
+    return (match[0] for match in _LINE.finditer(text))
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in WORKBOOK_SUFFIXES
+
+
+def text_grids(origin: Origin, text: str, separators: str = _SEPARATORS) -> list[Grid]:
+    return [Grid(origin, mark, functools.partial(_rows, origin, text, mark)) for mark in separators]
+
+
+def workbook_grids(path: Path) -> list[Grid]:
+    """Returns a grid for each sheet that holds anything."""
+    _check_size(path)
+    try:
+        worksheets = dict(workbooks.worksheets(path))
+    except workbooks.DamagedError as error:
+        raise NotTextError(
+            f'{path} is a workbook that cannot be read ({error}). Save its sheet as "CSV UTF-8".'
+        ) from error
+    filled = {
+        name: [(line, cells) for line, cells in enumerate(rows, 1) if any(map(str.strip, cells))]
+        for name, rows in worksheets.items()
+        if any(map(any, rows))
+    }
+    return [
+        Grid(Origin(path, name if len(filled) > 1 else "", "row"), "", rows.__iter__)
+        for name, rows in filled.items()
+    ]
+
+
+def headers(grids: Iterable[Grid]) -> Iterator[Header]:
+    """Yields each row that is near enough to the top to be the header."""
+    for grid in grids:
+        top = list(itertools.islice(grid.rows(), _MAX_TITLE_ROWS))
+        for number, (_, names) in enumerate(top):
+            yield Header(grid, top[:number], names, list(map(column_key, names)))
 
 
 def read(path: Path, columns: Columns, optional: Collection[str] = ()) -> list[Record]:
@@ -109,7 +251,7 @@ def read(path: Path, columns: Columns, optional: Collection[str] = ()) -> list[R
     by_kind = {kind: sheet.column(place) for kind, place in sheet.places.items()}
     return [
         (line, {kind: cells[number] for kind, cells in by_kind.items()})
-        for number, (line, _) in enumerate(sheet.rows)
+        for number, line in enumerate(sheet.lines)
     ]
 
 
@@ -117,49 +259,29 @@ def read_sheet(path: Path, columns: Columns, optional: Collection[str] = ()) -> 
     """Returns the table in a file, which must have a header with these columns."""
     if not path.is_file():
         raise UserError(f"{path} is not a file.")
-    sheet = parse(path, read_text(path), columns, optional)
-    if sheet is None:
-        wanted = ",".join(kind for kind in columns if kind not in optional)
-        raise NotATableError(f"{path} needs a header that names its columns: {wanted}.")
-    return sheet
-
-
-def parse(path: Path, text: str, columns: Columns, optional: Collection[str] = ()) -> Sheet | None:
-    """Returns the table in a file's text, or None if no header has the columns that are needed."""
-    needed = {kind: set(aliases) for kind, aliases in columns.items() if kind not in optional}
-    for separator, titles, names, rest in headers(path, text):
-        keys = set(map(column_key, names))
-        if all(keys & aliases for aliases in needed.values()):
-            header = Sheet(path, separator, names, {}, [])
-            found = {kind: header.find(aliases, kind) for kind, aliases in columns.items()}
-            places = {kind: place for kind, place in found.items() if place is not None}
-            header = dataclasses.replace(header, places=places)
-            _check_titles(header, titles)
-            return dataclasses.replace(header, rows=_data_rows(header, rest, needed))
-    return None
-
-
-def headers(path: Path, text: str) -> Iterator[tuple[str, list[Line], list[str], Iterator[Line]]]:
-    """Yields each row that may be the header: its separator, the rows above, it, and the rest."""
-    for separator in _SEPARATORS:
-        rows = _rows(path, text, separator)
-        titles: list[Line] = []
-        for line, cells in itertools.islice(rows, _MAX_TITLE_ROWS):
-            yield separator, titles, cells, rows
-            titles.append((line, cells))
+    grids = workbook_grids(path) if is_workbook(path) else text_grids(Origin(path), read_text(path))
+    for header in headers(grids):
+        if header.has(columns, optional):
+            return header.sheet(columns, optional)
+    wanted = ",".join(kind for kind in columns if kind not in optional)
+    raise NotATableError(f"{path} needs a header that names its columns: {wanted}.")
 
 
 def column_key(name: str) -> str:
     """Returns a column's name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", composed(name).casefold())
 
 
 def cleaned(cell: str) -> str:
+    if cell.isascii() and "\0" not in cell:  # Most are, and stay shared between their rows.
+        return cell.strip()
     return composed(cell.translate(INVISIBLE).strip())
 
 
 def names_media(cell: str) -> bool:
-    return is_media(Path(cell.strip().replace("\\", "/")))
+    """Returns whether a cell is the path or the address of a video or a still."""
+    path = cell.strip().replace("\\", "/")
+    return is_media(path) or ("://" in path and is_media(path.partition("?")[0]))
 
 
 def is_hashed_file(name: str, folder: Path) -> bool:
@@ -168,17 +290,21 @@ def is_hashed_file(name: str, folder: Path) -> bool:
     return names_media(name) and (" " not in name or os.path.exists(folder / name))
 
 
-def _rows(path: Path, text: str, separator: str) -> Iterator[Line]:
+def _rows(origin: Origin, text: str, separator: str) -> Iterator[Line]:
     """Yields the rows that hold anything, each with the line on which it starts."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines_of(text), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            if any(map(str.strip, cells)):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise NotATableError(f"{path} is not a table: {error}.") from error
+        raise NotATableError(f"{origin} is not a table: {error}.") from error
+
+
+def _open_quote(where: str) -> UserError:
+    return UserError(f"{where}: a quote opens here and does not close on this line.")
 
 
 def _check_titles(header: Sheet, titles: Sequence[Line]) -> None:
@@ -191,24 +317,30 @@ def _check_titles(header: Sheet, titles: Sequence[Line]) -> None:
             raise UserError(f"{header.where(line)}: this row is above the header. Move it below.")
 
 
-def _data_rows(header: Sheet, rows: Iterator[Line], needed: Collection[str]) -> list[Line]:
-    width, keys = len(header.names), header.keys
-    data = []
+def _data_rows(header: Sheet, rows: Iterator[Line], needed: Collection[str]) -> Iterator[Line]:
+    width, keys = len(header.names), list(map(column_key, header.names))
+    probe = max(range(width), key=lambda place: len(keys[place]))
     for line, cells in rows:
-        is_header_again = all(column_key(c) == key for c, key in zip(cells, keys, strict=False))
         cells = cells + [""] * (width - len(cells))
-        if is_header_again or _is_comment(header, cells, needed):
+        # Tables that were joined end to end repeat their header. One cell rules most rows out.
+        if column_key(cells[probe]) == keys[probe] and list(map(column_key, cells[:width])) == keys:
             continue
-        if any(cell.strip() for cell in cells[width:]):
+        if "#" in cells[0] and _is_comment(header, cells, needed):
+            continue
+        if len(cells) > width and any(map(str.strip, cells[width:])):
             raise UserError(
                 f"{header.where(line)}: {len(cells)} cells under {width} column names. "
                 "Put quotes around text that contains the separator."
             )
-        data.append((line, cells))
-    if not data:
-        raise UserError(f"{header.path} has no rows below its header.")
-    _check_hashes(header, data)
-    return data
+        if header.separator and "\n" in "".join(cells) and _holds_rows(cells, header):
+            raise _open_quote(header.where(line))
+        yield line, cells
+
+
+def _holds_rows(cells: list[str], header: Sheet) -> bool:
+    """Returns whether a stray quote, perhaps in a note, has made later rows part of a cell."""
+    later = [line.split(header.separator) for cell in cells for line in cell.split("\n")[1:]]
+    return any(len(row) >= len(header.names) and any(map(names_media, row)) for row in later)
 
 
 def _is_comment(header: Sheet, cells: list[str], needed: Collection[str]) -> bool:
@@ -220,21 +352,20 @@ def _is_comment(header: Sheet, cells: list[str], needed: Collection[str]) -> boo
         return not is_hashed_file(first, header.path.parent)
     if any(map(names_media, others)):
         return False
-    is_complete = all(cells[header.places[kind]].strip() for kind in needed)
+    is_complete = any(others) and all(cells[header.places[kind]].strip() for kind in needed)
     has_number = any(re.match(r"\d", cell) for cell in others)
     is_prose = first.startswith("# ") and not has_number
     return "path" in needed or is_prose or not is_complete
 
 
-def _check_hashes(header: Sheet, rows: Sequence[Line]) -> None:
+def _check_hashes(sheet: Sheet) -> None:
     """Raises for `#cat,a.mp4` among rows of `cat`: it may be a comment, or another class."""
-    firsts = {cells[0].strip() for _, cells in rows}
-    for line, cells in rows:
-        first = cells[0].strip()
-        if not first.startswith("#") or names_media(first):
-            continue
+    rows = zip(sheet.lines, map(str.strip, sheet.cells[0]), strict=True)
+    hashed = [(line, first) for line, first in rows if first[:1] == "#" and not names_media(first)]
+    firsts = set(map(str.strip, sheet.cells[0])) if hashed else set()
+    for line, first in hashed:
         if first.startswith("# ") or first.lstrip("#") in firsts:
             raise UserError(
-                f"{header.where(line)}: {first!r} could be a value, or start a comment. "
+                f"{sheet.where(line)}: {first!r} could be a value, or start a comment. "
                 "Delete the row, or the #."
             )

@@ -40,6 +40,7 @@ class Footage:
         times = self._index.shown_times
         self.count = len(times)  # of packets, of which a few may hold no frame
         self.origin = float(times[0])
+        self.starts = times - self.origin  # of the frames
         # Adding one of these to a stamp of the file gives the seconds since the first frame.
         self.offsets = self._index.offsets - self.origin
         self.period = sample.end_time(times) - float(times[-1]) or 1 / container.FALLBACK_RATE

@@ -4,12 +4,15 @@ import collections
 import dataclasses
 import logging
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
-from scipy.cluster.hierarchy import DisjointSet
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from vidjax.base.errors import UserError, bullets
 from vidjax.data.examples import SPLITS
+from vidjax.data.formats import ambiguity
 from vidjax.data.sheets import Sheet
 
 log = logging.getLogger(__name__)
@@ -40,18 +43,24 @@ class Column:
 class Grouping:
     groups: list[str]  # one for each row; "" for none
     description: str  # for `Listing.grouped_by`
+    unused: list[str]  # the names of the columns that were passed over
 
 
-def read_columns(sheet: Sheet) -> tuple[list[Column], list[int]]:
-    """Returns the columns that may give groups, and their places."""
+def word_of(key: str) -> str:
+    """Returns the kind of group that a column's name stands for, or ""."""
+    match = _COLUMN.fullmatch(key)
+    return match[1] if match else ""
+
+
+def read_columns(sheet: Sheet, taken: Collection[int]) -> tuple[list[Column], list[int]]:
+    """Returns the other columns that may give groups, and their places."""
     columns, places = [], []
-    for place, key in enumerate(sheet.keys):
-        match = _COLUMN.fullmatch(key)
-        if match and place not in sheet.places.values():
-            values = [_normalized(cell, match[1]) for cell in sheet.column(place)]
-            if any(values):
-                columns.append(Column(match[1], sheet.names[place].strip(), values))
-                places.append(place)
+    for place, word in enumerate(map(word_of, sheet.keys)):
+        if word and place not in taken and sheet.is_filled(place):
+            cells = sheet.column(place)
+            values = {cell: _normalized(cell, word) for cell in set(cells)}
+            columns.append(Column(word, sheet.name(place), [values[cell] for cell in cells]))
+            places.append(place)
     return columns, places
 
 
@@ -114,22 +123,25 @@ def choose(
             log.warning("The column %s was not used for groups: %s.", column.name, obstacle)
         else:
             used.append(column)
+    unused = [column.name for column in columns if not any(column is other for other in used)]
     if not used:
-        return Grouping([""] * len(units), "")
+        return Grouping([""] * len(units), "", unused)
     names = " and ".join(column.name for column in used)
     description = f"the column {names}" if len(used) == 1 else f"the columns {names}"
-    return Grouping(_named(_components(used, units), used), description)
+    return Grouping(_named(_components(used, units), used), description, unused)
 
 
 def _components(columns: Sequence[Column], units: Sequence[Hashable]) -> list[Hashable]:
     """Returns for each row a token that it shares with all the rows that it is linked to."""
-    sets = DisjointSet(units)
-    for column in columns:
-        first_with: dict[str, Hashable] = {}
-        for unit, value in zip(units, column.values, strict=True):
-            if value:
-                sets.merge(first_with.setdefault(value, unit), unit)
-    return [sets[unit] for unit in units]
+    rows, linked = [], []
+    for values in [units, *(column.values for column in columns)]:
+        first_with: dict[Hashable, int] = {}
+        firsts = (row if v == "" else first_with.setdefault(v, row) for row, v in enumerate(values))
+        rows.append(np.arange(len(units)))
+        linked.append(np.fromiter(firsts, int, len(units)))
+    links = np.concatenate(rows), np.concatenate(linked)
+    graph = sparse.coo_array((np.ones(len(links[0]), bool), links), shape=(len(units),) * 2)
+    return list(csgraph.connected_components(graph, directed=False)[1].tolist())
 
 
 def _named(components: Sequence[Hashable], columns: Sequence[Column]) -> list[str]:
@@ -146,6 +158,8 @@ def _named(components: Sequence[Hashable], columns: Sequence[Column]) -> list[st
 
 
 def _torn(groups: Sequence[Hashable], splits: Sequence[str]) -> dict[Hashable, set[str]]:
+    if len(set(splits)) == 1:
+        return {}
     sides = collections.defaultdict(set)
     for group, split in zip(groups, splits, strict=True):
         if group != "":
@@ -177,7 +191,10 @@ def _obstacle_to_people(column: Column, splits: Sequence[str]) -> str:
     people = set(column.values) - {""}
     if len(people) == 1:
         return "it has only one value"
-    remedy = f"To let one {column.word} be in several splits, rename the column {column.name}."
+    remedy = (
+        f"To let one {column.word} be in several splits, rename the column {column.name}, or set "
+        f"{ambiguity.columns(('ignore', column.name))}."
+    )
     torn = _torn(column.values, splits)
     if torn:
         lines = [f"{person}: {' and '.join(sorted(sides))}" for person, sides in torn.items()]

@@ -1,95 +1,223 @@
-"""Reading a label table: CSV or TSV with a header, or else a list of `path label` lines."""
+"""A table with a header: a row for each clip or segment, in CSV, a workbook or JSON."""
 
 import dataclasses
-import re
-from pathlib import Path
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 
-from vidjax.base.errors import UserError
 from vidjax.data import sheets
-from vidjax.data.examples import check_labels
-from vidjax.data.formats import group_columns, label_list, split_names, times
-from vidjax.data.formats.rows import Row, Table
-
-SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list")
-UNSUPPORTED_SUFFIXES = (".json", ".jsonl", ".parquet", ".xml", ".yaml", ".yml")
-
-COLUMNS: sheets.Columns = {
-    "path": (
-        "path filepath videopath imagepath filename file videoname imagename video image clip name "
-        "videofile imagefile clipname clippath"
-    ).split(),
-    "label": (
-        "label class classname tag category labels labelname action activity behavior behaviour "
-        "gesture target classid labelid"
-    ).split(),
-}
-# A table that has only these beside its paths describes the files, and does not label them.
-_DESCRIPTIVE_COLUMNS = frozenset(
-    "text caption description note notes comment comments url source author credit license licence "
-    "duration length fps frames width height size bytes md5 sha1 sha256 checksum".split()
+from vidjax.data.formats import (
+    ambiguity,
+    class_numbers,
+    column_names,
+    group_columns,
+    label_columns,
+    split_names,
+    times,
 )
+from vidjax.data.formats.column_names import IDS, LABELS, PATHS
+from vidjax.data.formats.label_file import LabelFile
+from vidjax.data.formats.rows import NoLabelsError, Row, Table
+from vidjax.data.sheets import Header, Sheet
+from vidjax.video.files import is_still
+
+COLUMNS: sheets.Columns = {"path": PATHS, "label": LABELS}
+
+Clips = tuple[list[str], list[int]]  # what names each row's clip, and the columns that say so
+
+_NAMES_OF_CLIPS, _STARTS = {*PATHS, *IDS}, set(times.STARTS)
 
 
-class NoLabelsError(sheets.NotATableError):
-    """A table of files that plainly says nothing of classes, splits or groups."""
+def read(file: LabelFile) -> Table | None:
+    header = _header(file)
+    if header is None:
+        return None
+    # Columns that data.columns calls `label` may be several.
+    kinds = ["path"] if file.choice.gives("label") else ["path", "label"]
+    return from_sheet(file, header.sheet({kind: COLUMNS[kind] for kind in kinds}))
 
 
-def read(path: Path) -> Table:
-    """Returns a table's rows. Labels are text and stay as typed."""
-    if path.suffix.lower() in UNSUPPORTED_SUFFIXES:
-        raise sheets.NotATableError(
-            f"{path}: vidjax does not read labels from {path.suffix} files. Write them as CSV, "
-            "with the columns path and label."
+def _header(file: LabelFile) -> Header | None:
+    """Returns the row that names the columns, with the meanings that `data.columns` gives them."""
+    rows = [
+        h for h in file.headers if len(h.names) > 1 and not any(map(sheets.names_media, h.names))
+    ]
+    named = set(map(sheets.column_key, file.choice.column_names)) - {""}
+    found = None
+    if named:
+        found = next((h for h in rows if named <= set(h.keys)), None)
+    found = found or next((h for h in rows if _has(h, _NAMES_OF_CLIPS) and _has(h, LABELS)), None)
+    # Under weaker signs, a row that follows a video's name is a row of a list.
+    on_top = [h for h in rows if not any(sheets.names_media(c) for _, t in h.titles for c in t)]
+    found = found or next((h for h in on_top if _has(h, _STARTS) and _has(h, times.ENDS)), None)
+    found = found or next((h for h in on_top if _has(h, _STARTS) and _has(h, LABELS)), None)
+    above_files = [h for h in on_top if _is_above_files(h)]
+    found = found or next((h for h in above_files if _has(h, _NAMES_OF_CLIPS)), None)
+    found = found or next((h for h in on_top if _has(h, _NAMES_OF_CLIPS) and _is_full(h)), None)
+    found = found or next((h for h in above_files if _has(h, LABELS) or _is_full(h, 3)), None)
+    if found is None:
+        return None
+    check_named_columns(file, found.names)
+    if file.choice.in_order and file.options.scoring and _has(found, LABELS):
+        return found  # The order is that of the training data's list, which had no header.
+    return dataclasses.replace(found, keys=file.choice.keys(found.names))
+
+
+def _has(header: Header, keys: Collection[str]) -> bool:
+    return any(key in keys for key in header.keys)
+
+
+def _is_full(header: Header, least: int = 2) -> bool:
+    return sum(map(bool, header.keys)) >= least
+
+
+def _is_above_files(header: Header) -> bool:
+    first = next(header.below(), (0, []))[1]
+    return len(first) <= len(header.names) and any(map(sheets.names_media, first))
+
+
+def check_named_columns(file: LabelFile, names: Sequence[str]) -> None:
+    """Raises if `data.columns` names a column that the table does not have."""
+    keys = set(map(sheets.column_key, names))
+    for name in file.choice.column_names:
+        if name != "*" and sheets.column_key(name) not in keys and not file.options.scoring:
+            raise sheets.NotATableError(
+                f"data.columns names {name!r}, but {file.origin} has only: {', '.join(names)}."
+            )
+
+
+def from_sheet(
+    file: LabelFile, sheet: Sheet, kind: str = "a table", clips: Clips | None = None
+) -> Table:
+    """Returns the paths, labels, stretches, splits and groups in a sheet."""
+    paths, path_places = clips or _paths(file, sheet)
+    label_places = [p for p, key in enumerate(sheet.keys) if key in LABELS]
+    _, split_places = split_names.read_splits(sheet, [*path_places, *label_places])
+    labels = label_columns.read(file, sheet, [*path_places, *split_places])
+    labels = labels or _labels_of_folders(sheet, paths, bool(split_places))
+    if path_places:
+        class_numbers.refuse_list_of_classes(file, paths, labels.targets)
+    found = times.read(sheet, paths)
+    rows = [
+        Row(line, path, target, span=span)
+        if isinstance(target, str)
+        else Row(line, path, span=span, tags=target)
+        for line, path, target, span in zip(
+            sheet.lines, paths, labels.targets, found.spans, strict=True
         )
-    text = sheets.read_text(path)
-    sheet = sheets.parse(path, text, COLUMNS)
-    if sheet is None:
-        _refuse_header_without_labels(path, text)
-        table = Table(path, label_list.parse(path, text))
-    else:
-        table = from_sheet(sheet, sheet.column(sheet.places["path"]))
-    return tidied(table)
+    ]
+    source = f"clips from the column {sheet.name(path_places[0])}" if path_places else ""
+    table = Table(
+        sheet.origin,
+        rows,
+        kind,
+        [detail for detail in (source, labels.description) if detail],
+        found.clock,
+        _setting_for_unit(file, sheet, found.places),
+        is_one_of_many=not path_places,
+    )
+    return with_context(table, sheet, [*path_places, *labels.places, *found.places])
 
 
-def from_sheet(sheet: sheets.Sheet, paths: list[str]) -> Table:
-    """Returns the labels, stretches, splits and groups in a sheet, for the files at `paths`."""
-    labels = sheet.typed(sheet.places["label"])
-    spans, span_places = times.read_spans(sheet)
-    splits, split_places = split_names.read_splits(sheet)
-    columns, group_places = group_columns.read_columns(sheet)
-    lines = [line for line, _ in sheet.rows]
-    rows = [Row(*cells) for cells in zip(lines, paths, labels, splits, spans, strict=True)]
-    used = {*sheet.places.values(), *span_places, *split_places, *group_places}
-    return Table(sheet.path, rows, columns, sheet.names_except(used))
+def with_context(table: Table, sheet: Sheet, used: Collection[int]) -> Table:
+    """Adds the splits and groups that a sheet's other columns give. It has the table's rows."""
+    splits, split_places = split_names.read_splits(sheet, used)
+    for row, split in zip(table.rows, splits, strict=True):
+        row.split = row.split or split
+    columns, group_places = group_columns.read_columns(sheet, used)
+    return dataclasses.replace(
+        table,
+        group_columns=[*table.group_columns, *columns],
+        unused_columns=[
+            *table.unused_columns,
+            *sheet.names_except({*used, *split_places, *group_places}),
+        ],
+    )
 
 
-def tidied(table: Table) -> Table:
-    """Returns the table with clean paths and labels, or raises for a row that lacks either."""
-    visible = {row.label.translate(sheets.INVISIBLE) for row in table.rows}
-    check_labels(filter(str.strip, visible), table.path)
-    rows = []
-    for row in table.rows:
-        path, label = row.path.strip().replace("\\", "/"), sheets.cleaned(row.label)
-        if not path or not label:
-            raise UserError(f"{table.where(row)}: the {'label' if path else 'path'} is empty.")
-        if re.match(r"""[\[{]\s*["'{]""", label):
-            raise UserError(
-                f"{table.where(row)}: the label {label} is a list or an object. "
-                "Give each row the name of one class."
+def _paths(file: LabelFile, sheet: Sheet) -> Clips:
+    place = path_column(file, sheet)
+    if place is None:
+        is_timed = not _STARTS.isdisjoint(sheet.keys)
+        if not (is_timed or file.namesake):
+            raise sheets.NotATableError(
+                f"{sheet.origin} has no path column among {', '.join(sheet.names)}. Name the "
+                f"column of the videos `path`, or set {ambiguity.columns(('path', 'NAME'))}."
             )
-        rows.append(Row(row.line, path, label, row.split, row.span))
-    return dataclasses.replace(table, rows=rows)
+        return [file.own_video] * len(sheet), []
+    paths = sheet.column(place)
+    folder = sheet.find(column_names.FOLDERS, "folder")
+    if folder is None or any("/" in path or "\\" in path for path in sheet.sample(place)):
+        return paths, [place]
+    pairs = zip(sheet.column(folder), paths, strict=True)
+    return [f"{above}/{path}" if above and path else path for above, path in pairs], [place, folder]
 
 
-def _refuse_header_without_labels(path: Path, text: str) -> None:
-    """Keeps such a table from being read as a list, whose second column would be the label."""
-    for _, titles, names, _ in sheets.headers(path, text):
-        keys = set(map(sheets.column_key, names)) - {""}
-        others = keys.difference(COLUMNS["path"])
-        above = [cell for _, cells in titles for cell in cells]
-        if others and others != keys and not any(map(sheets.names_media, [*above, *names])):
-            error = NoLabelsError if others <= _DESCRIPTIVE_COLUMNS else sheets.NotATableError
-            raise error(
-                f"{path} has no label column among {', '.join(filter(None, names))}. "
-                "Name the column that holds each row's class `label`."
-            )
+def path_column(file: LabelFile, sheet: Sheet) -> int | None:
+    """Returns the column that names the clips: by its content if that tells, or by its name."""
+    places = range(len(sheet.keys))
+    named = [p for key in (*PATHS, *IDS) for p in places if sheet.keys[p] == key]
+    if file.choice.gives("path") and named:
+        return named[0]
+    samples = {place: sheet.sample(place) for place in places if sheet.keys[place]}
+    with_files = [
+        p for p, cells in samples.items() if 2 * sum(map(sheets.names_media, cells)) > len(cells)
+    ]
+    with_videos = [place for place in with_files if not any(map(is_still, samples[place]))]
+    is_timed = not _STARTS.isdisjoint(sheet.keys)
+    # A column `id` may only count the rows, and still find 1.mp4 and 2.mp4.
+    counters = [place for place in named if sheet.keys[place] == "id"]
+    ids = [place for place in named if place not in counters]
+    if is_timed and counters and file.namesake:
+        counters = []
+
+    def naming_clips(candidates: Sequence[int]) -> Iterator[int]:
+        return (p for p in candidates if file.names_clips(samples[p]))
+
+    by_name = [place for place in named if place in with_files]
+    if not by_name and len(with_videos) > 1:
+        raise ambiguity.AmbiguousError.of(
+            f"{sheet.origin} has several columns of videos.",
+            sheet.shown_row(),
+            {f"those in {n}": ambiguity.columns(("path", n)) for n in map(sheet.name, with_videos)},
+        )
+    last_resort = ids if is_timed else [*ids, *counters]
+    in_order = (
+        by_name,
+        with_videos,
+        naming_clips(ids),
+        with_files,
+        naming_clips(counters),
+        last_resort,
+    )
+    return next(itertools.chain(*in_order), None)
+
+
+def _labels_of_folders(
+    sheet: Sheet, paths: Sequence[str], has_splits: bool
+) -> label_columns.Labels:
+    """A table that only gives splits or groups leaves the classes to the folders in its paths."""
+    folders = [["", *path.replace("\\", "/").split("/")][-2] for path in paths]
+    problem = f"{sheet.origin} has no label column among {', '.join(filter(None, sheet.names))}."
+    has_groups = any(map(group_columns.word_of, sheet.keys))
+    if not _STARTS.isdisjoint(sheet.keys):
+        raise sheets.NotATableError(f"{problem} Name the column of each row's class `label`.")
+    if not (has_splits or has_groups):
+        raise NoLabelsError(problem, paths)
+    distinct = set(folders)
+    if len(distinct) < 2 or "" in distinct or all(map(split_names.split_named, distinct)):
+        raise sheets.NotATableError(f"{problem} Name the column of each row's class `label`.")
+    return label_columns.Labels(folders, [], "labels from the folders in its paths")
+
+
+def _setting_for_unit(file: LabelFile, sheet: Sheet, places: Sequence[int]) -> str:
+    if not places:
+        return ""
+    roles = "start_{unit}", "end_{unit}"
+    if file.choice.in_order or not any(sheet.names):
+        keys = [
+            dict(zip(("start", "end"), roles, strict=True)).get(k, k or "-") for k in sheet.keys
+        ]
+        return "data.columns=" + ",".join(keys)
+    names = [sheet.name(place).replace("{", "").replace("}", "") for place in places]
+    kept = [(role, name) for role, name in file.choice.by_name if role not in ("start", "end")]
+    return ambiguity.columns(*kept, *zip(roles, names, strict=True))

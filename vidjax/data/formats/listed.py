@@ -1,82 +1,201 @@
 """From label tables to examples."""
 
-import collections
+import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vidjax.base.errors import UserError
-from vidjax.data.examples import Example, Listing, check_labels, composed, normalize_label
-from vidjax.data.formats import group_columns, stretches
+from vidjax.data.examples import Example, LeftOut, Listing, check_labels, composed, normalize_label
+from vidjax.data.formats import ambiguity, class_numbers, group_columns, stretches, wording
+from vidjax.data.formats.options import DEFAULT, Options
 from vidjax.data.formats.paths import Finder
-from vidjax.data.formats.rows import Table
-from vidjax.data.formats.split_names import split_in_name, split_named
+from vidjax.data.formats.rows import Row, Table
+from vidjax.data.formats.split_names import split_named, split_of_table
 from vidjax.data.formats.times import WHOLE, Span
+from vidjax.data.labels import split_tags
 
 
-def listing(tables: Sequence[Table], scoring: bool = False) -> Listing:
-    """Returns the examples of one table, or of several whose names give their splits."""
-    finder = Finder()
-    files, names, spans, splits = [], [], [], []
-    for table in tables:
-        table.warn_of_unused_columns()
-        found = finder.files(table)
-        relative = [_relative(file, table.path.parent) for file in found]
-        own_spans = stretches.checked_spans(table, found)
-        files += found
-        names += relative
-        spans += own_spans
-        splits += _splits(table, relative, by_name=len(tables) > 1)
-    rows = [(table, row) for table in tables for row in table.rows]
-    labels = [row.label for _, row in rows]
-    check_labels(set(labels), tables[0].path.parent)
-    columns = group_columns.concatenated([(len(t.rows), t.group_columns) for t in tables])
-    grouping = group_columns.choose(columns, names, labels, splits, scoring)
+@dataclasses.dataclass(frozen=True)
+class Located:
+    """A table, with the clip of each row. One that is missing has its path as it was typed."""
 
-    labels_of: dict[tuple[str, Span], set[str]] = collections.defaultdict(set)
-    for (table, row), name, span in zip(rows, names, spans, strict=True):
-        known = labels_of[name, span]
-        if span == WHOLE and known - {row.label}:
-            raise UserError(
-                f"{table.where(row)}: {row.path} is labelled both {min(known)!r} and {row.label!r}."
+    table: Table
+    files: list[str]
+
+
+def locate(table: Table, finder: Finder) -> Located:
+    """Finds a table's clips. Where a copy of a data set may lack some, their rows are left out."""
+    found = finder.files(table)
+    home, rows = table.path.parent, table.rows
+    if rows and not any(found):
+        raise MissingClipsError(
+            f"{table.where(rows[0])}: {home / rows[0].path} does not exist, nor do the files in "
+            "other rows. Paths count from the table's folder, and no file below it has their names."
+        )
+    if table.is_partial and not all(found):
+        missing = dict.fromkeys(row.path for row, file in zip(rows, found, strict=True) if not file)
+        left_out = [
+            LeftOut(path, f"is in {table.path.name}, but was not found") for path in missing
+        ]
+        table = only(table, [number for number, file in enumerate(found) if file])
+        table = dataclasses.replace(table, left_out=[*table.left_out, *left_out])
+        return Located(table, [file for file in found if file])
+    pairs = zip(rows, found, strict=True)
+    return Located(table, [file or os.path.normpath(home / row.path) for row, file in pairs])
+
+
+class MissingClipsError(UserError):
+    """A table of which no clip was found."""
+
+
+def only(table: Table, numbers: Sequence[int]) -> Table:
+    """Returns a table of the rows with these numbers."""
+    columns = [
+        dataclasses.replace(column, values=[column.values[number] for number in numbers])
+        for column in table.group_columns
+    ]
+    rows = [table.rows[number] for number in numbers]
+    return dataclasses.replace(table, rows=rows, group_columns=columns)
+
+
+def listing(
+    located: Sequence[Located], root: Path, options: Options = DEFAULT, others: Sequence[Path] = ()
+) -> Listing:
+    """Returns the examples of one table, or of several that complete each other.
+
+    The examples' ids count from `root`. Those of `others` that were not read are named as unused.
+    """
+    tables = [one.table for one in located]
+    if not any(table.rows for table in tables):
+        raise UserError(f"{tables[0].origin} labels no clip.")
+    naming, class_list = ("", None) if options.task == "number" else class_numbers.name(tables)
+    has_tags = options.task == "tags" or any(row.tags is not None for t in tables for row in t.rows)
+    _check_labels(tables)
+    names = [_relative(file, root) for one in located for file in one.files]
+    _give_splits(tables, names)
+    timed = [stretches.checked_spans(one.table, one.files) for one in located]
+    grouping = group_columns.choose(
+        group_columns.concatenated([(len(table.rows), table.group_columns) for table in tables]),
+        names,
+        [row.label for table in tables for row in table.rows],
+        [row.split for table in tables for row in table.rows],
+        options.scoring,
+    )
+
+    examples = _Examples(has_tags)
+    named = zip(names, grouping.groups, strict=True)
+    for one, (spans, _) in zip(located, timed, strict=True):
+        source = dataclasses.replace(
+            one.table.origin, path=Path(_relative(str(one.table.path), root))
+        )
+        for row, file, span, (name, group) in zip(
+            one.table.rows, one.files, spans, named, strict=False
+        ):
+            example_id = (
+                name if span == WHOLE else f"{_stretch_name(name, span)} ({source.where(row.line)})"
             )
-        known.add(row.label)
+            tags = row.tags if row.tags is not None or not has_tags else split_tags(row.label)
+            example = Example(
+                example_id, file, row.label, group, row.split, start=span[0], end=span[1], tags=tags
+            )
+            examples.add(example, one.table, row)
+    read = {class_list, *(table.path for table in tables)}
+    unread = [file for file in others if file not in read]
+    details = [naming, *(words for _, words in timed)]
+    found = Listing(
+        examples.kept,
+        ignored=[entry for table in tables for entry in table.left_out],
+        task="tags" if has_tags else "class",
+        grouped_by=grouping.description,
+        unused=[
+            *wording.unused_columns(tables, root, grouping.unused),
+            *wording.unused_files(unread, root),
+        ],
+    )
+    return dataclasses.replace(found, reading=wording.of_tables(found, tables, root, details))
 
-    examples: dict[tuple[str, str], Example] = {}
-    for file, name, span, label, group, split in zip(
-        files, names, spans, labels, grouping.groups, splits, strict=True
-    ):
-        example_id = _stretch_name(name, span)
-        if len(labels_of[name, span]) > 1:
-            example_id += f" {label}"
-        example = Example(example_id, str(file), label, group, split, start=span[0], end=span[1])
-        examples.setdefault((example_id, split), example)
-    return Listing(list(examples.values()), grouped_by=grouping.description)
+
+class _Examples:
+    """Collects examples, without the rows that only repeat another."""
+
+    def __init__(self, has_tags: bool) -> None:
+        self.kept: list[Example] = []
+        self._merges = has_tags
+        self._whole: dict[str, int] = {}  # the place in `kept` of each whole clip, by its id
+        self._stretches: set[tuple[object, ...]] = set()
+        self._stretch_ids: set[str] = set()
+
+    def add(self, example: Example, table: Table, row: Row) -> None:
+        if example.is_stretch:
+            self._add_stretch(example)
+            return
+        place = self._whole.setdefault(example.id, len(self.kept))
+        earlier = self.kept[place] if place < len(self.kept) else None
+        if earlier is not None and earlier.label != example.label and not self._merges:
+            raise ambiguity.AmbiguousError.of(
+                f"{table.where(row)}: {row.path} is labelled both {earlier.label!r} and "
+                f"{example.label!r}. If one of them is a mistake, delete its row.",
+                f"{row.path}, {example.label}",
+                {"a clip has a row for each of its tags": "data.task=tags"},
+            )
+        if earlier is None or earlier.split != example.split:
+            self.kept.append(example)  # The check of the splits deals with one on two sides.
+        elif earlier.label != example.label:
+            self.kept[place] = dataclasses.replace(earlier, tags=earlier.labels + example.labels)
+
+    def _add_stretch(self, example: Example) -> None:
+        facts = example.path, example.start, example.end, example.label, example.split
+        if facts in self._stretches:
+            return
+        self._stretches.add(facts)
+        if example.id in self._stretch_ids:  # One line gives the same stretch several labels.
+            example = dataclasses.replace(example, id=f"{example.id} {example.label}")
+        self._stretch_ids.add(example.id)
+        self.kept.append(example)
 
 
-def _relative(file: Path, folder: Path) -> str:
-    return composed(os.path.relpath(file, folder))
+def _check_labels(tables: Sequence[Table]) -> None:
+    names = {label for table in tables for row in table.rows for label in row.labels}
+    # Something-Something's test answers have its templates without their brackets.
+    bracketed = {name.replace("[", "").replace("]", ""): name for name in names if "[" in name}
+    if names & bracketed.keys():
+        for table in tables:
+            for row in table.rows:
+                row.label = bracketed.get(row.label, row.label)
+    check_labels(names - {""}, tables[0].path.parent)
+
+
+def _relative(file: str, folder: Path) -> str:
+    inside = file.removeprefix(f"{folder}/")
+    return composed(inside if inside != file else os.path.relpath(file, folder))
 
 
 def _stretch_name(name: str, span: Span) -> str:
     start, end = span
-    if span == WHOLE:
-        return name
     return f"{name}@{start:.12g}-" + ("end" if end is None else f"{end:.12g}")
 
 
-def _splits(table: Table, names: Sequence[str], by_name: bool) -> list[str]:
-    """Returns the splits in the table's column, or else in its name, or else in its paths."""
-    if table.rows[0].split:
-        return [row.split for row in table.rows]
-    if by_name:
-        return [split_in_name(table.path)] * len(names)
-    classes = {normalize_label(row.label) for row in table.rows}
-    folders = [name.rpartition("/")[0] for name in names]
-    in_folder = {folder: _split_of_folder(folder, classes) for folder in set(folders)}
+def _give_splits(tables: Sequence[Table], names: Sequence[str]) -> None:
+    """A split comes from a table's column, or else from its name, or else from its paths."""
+    of_table = [split_of_table(table.origin) for table in tables]
+    if len(set(of_table)) > 1:
+        for table, split in zip(tables, of_table, strict=True):
+            if not any(row.split for row in table.rows):
+                for row in table.rows:
+                    row.split = split
+    if any(row.split for row in _rows(tables)):
+        return
+    classes = {normalize_label(label) for label in {row.label for row in _rows(tables)}}
+    folders = {name.rpartition("/")[0] for name in names}
+    in_folder = {folder: _split_of_folder(folder, classes) for folder in folders}
     if all(in_folder.values()) and len(set(in_folder.values())) > 1:
-        return [in_folder[folder] for folder in folders]
-    return [""] * len(names)
+        for row, name in zip(_rows(tables), names, strict=True):
+            row.split = in_folder[name.rpartition("/")[0]]
+
+
+def _rows(tables: Sequence[Table]) -> Iterator[Row]:
+    return (row for table in tables for row in table.rows)
 
 
 def _split_of_folder(folder: str, classes: set[str]) -> str:

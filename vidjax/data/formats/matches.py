@@ -15,7 +15,10 @@ from vidjax.base import cache, ownership, progress
 from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.examples import Example, Listing, check_labels, composed
-from vidjax.data.formats import group_columns, label_table, table_search, times
+from vidjax.data.formats import group_columns, label_table, readers, table_search, times
+from vidjax.data.formats.label_file import LabelFile
+from vidjax.data.formats.options import Options
+from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import Table
 from vidjax.data.formats.split_names import split_in_name
 from vidjax.video import decode, is_media, picture
@@ -68,15 +71,15 @@ def find_tables(path: Path) -> list[Table]:
 def _read(path: Path) -> Table:
     """Returns a table whose rows' paths name their video, or are the table's own name."""
     sheet = sheets.read_sheet(path, COLUMNS, optional=["video"])
-    if "video" in sheet.places:
-        videos = sheet.column(sheet.places["video"])
-    else:
-        videos = [path.stem] * len(sheet.rows)
+    named = [place for kind, place in sheet.places.items() if kind == "video"]
+    videos = sheet.column(named[0]) if named else [path.stem] * len(sheet)
     for side in ("start", "end"):
-        for (line, _), cell in zip(sheet.rows, sheet.column(sheet.places[side]), strict=True):
+        for line, cell in zip(sheet.lines, sheet.column(sheet.places[side]), strict=True):
             if not cell:
                 raise UserError(f"{sheet.where(line)}: the {side} is empty.")
-    return label_table.tidied(label_table.from_sheet(sheet, videos))
+    sheet.keys[sheet.places["label"]] = "label"
+    file = LabelFile(path, Options(task="class"), Finder())
+    return readers.tidied(label_table.from_sheet(file, sheet, clips=(videos, named)))
 
 
 def listing(tables: Sequence[Table], class_of: Namer, scoring: bool = False) -> Listing:
@@ -112,13 +115,13 @@ def _segments(tables: Sequence[Table], class_of: Namer) -> list[Segment]:
     videos_named = functools.cache(functools.partial(_videos_named, videos_in=videos_in))
     # A table called test_match.csv is named after its video, and not after a split.
     are_split_tables = len(tables) > 1 and all(
-        split_in_name(table.path) and table.rows[0].path != table.path.stem for table in tables
+        split_in_name(table.path.stem) and table.rows[0].path != table.path.stem for table in tables
     )
     first_name: dict[Path, Path] = {}  # of each video, which links may give several names
     segments = []
     for table in tables:
         table.warn_of_unused_columns()
-        table_split = split_in_name(table.path) if are_split_tables else ""
+        table_split = split_in_name(table.path.stem) if are_split_tables else ""
         for row in table.rows:
             wanted, where = table.path.parent / row.path, table.where(row)
             found = videos_named(wanted)

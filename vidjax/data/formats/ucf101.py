@@ -1,10 +1,11 @@
 """UCF101's videos with its official lists."""
 
+import dataclasses
 from pathlib import Path
 
 from vidjax.base.errors import UserError
 from vidjax.data.examples import Example, LeftOut, Listing
-from vidjax.data.formats import label_table
+from vidjax.data.formats import class_numbers, readers, wording
 from vidjax.video import find_media
 
 
@@ -22,18 +23,19 @@ def listing(root: Path, lists: Path, split: int) -> Listing:
     media = find_media(root)
     # A copy may be re-encoded, and unpacked ones differ in the case of "HandstandPushups".
     files = {file.stem.casefold(): file for file in reversed(media)}
-    examples = []
+    examples, tables = [], []
     for side in ("train", "test"):
         path = lists / f"{side}list{split:02d}.txt"
         if not path.is_file():
             raise UserError(f"{path} is missing.")
-        table = label_table.read(path)
+        (table,) = readers.read(path)
         if table.group_columns or any(row.split or any(row.span) for row in table.rows):
             raise UserError(
                 f"{path} has start, end, split or group columns, which UCF101's lists do not. "
                 "Give it another name, and use it as a label table."
             )
-        table.warn_of_unused_columns()
+        class_numbers.name([table])
+        tables.append(table)
         for row in table.rows:
             file = files.get(Path(row.path).stem.casefold())
             if file:
@@ -42,4 +44,6 @@ def listing(root: Path, lists: Path, split: int) -> Listing:
         raise UserError(f"None of the clips in the lists of {lists} lies below {root}.")
     unlisted = sorted(set(map(str, media)) - {example.path for example in examples})
     ignored = [LeftOut(file, "is in no official list, or is there twice") for file in unlisted]
-    return Listing(examples, ignored=ignored)
+    found = Listing(examples, ignored=ignored, unused=wording.unused_columns(tables, root, ()))
+    reading = wording.sentence(found, f"UCF101's official lists of split {split}")
+    return dataclasses.replace(found, reading=reading)

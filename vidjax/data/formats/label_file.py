@@ -1,0 +1,166 @@
+"""A file that may hold labels, as the readers get it."""
+
+import dataclasses
+import functools
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from vidjax.base.errors import UserError
+from vidjax.data import sheets
+from vidjax.data.formats import ambiguity
+from vidjax.data.formats.column_names import Choice
+from vidjax.data.formats.options import Options
+from vidjax.data.formats.paths import Finder, Search
+from vidjax.data.sheets import Header, Origin, Sheet
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".boris")
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".lst", ".list")
+
+# What people and tools add to a video's name, to name the file of its labels.
+_AFTER_VIDEO = re.compile(
+    r"[\W_]+(labels?|annotations?|segments?|events?|truth|gt)$", re.IGNORECASE
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelFile:
+    """Its content is read on first use, and once for all the readers."""
+
+    path: Path
+    options: Options
+    finder: Finder
+    worksheet: sheets.Grid | None = None  # Each sheet of a workbook is read on its own.
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @property
+    def origin(self) -> Origin:
+        if self.worksheet:
+            return self.worksheet.origin
+        return Origin(self.path, unit="entry" if self.suffix in (".json", ".boris") else "line")
+
+    @functools.cached_property
+    def choice(self) -> Choice:
+        return Choice.of(self.options.columns)
+
+    @functools.cached_property
+    def text(self) -> str:
+        if self.worksheet:
+            rows = dict(self.worksheet.rows())
+            return "\n".join("\t".join(rows.get(line, ())) for line in range(1, max(rows) + 1))
+        return sheets.read_text(self.path)
+
+    @functools.cached_property
+    def json(self) -> Any:
+        """Returns the document, or the list of documents in JSON Lines. None if it is no JSON."""
+        if self.suffix not in JSON_SUFFIXES:
+            return None
+        decoder, documents, place = json.JSONDecoder(), [], 0
+        filled = re.compile(r"\S")
+        try:
+            while start := filled.search(self.text, place):
+                document, place = decoder.raw_decode(self.text, start.start())
+                documents.append(document)
+        except (ValueError, RecursionError) as error:
+            raise sheets.NotTextError(f"{self.path} is not valid JSON: {error}.") from error
+        is_lines = self.suffix in (".jsonl", ".ndjson") or len(documents) != 1
+        return documents if is_lines else documents[0]
+
+    @functools.cached_property
+    def headers(self) -> list[Header]:
+        """Returns each row that may be a table's header."""
+        if self.worksheet:
+            return list(sheets.headers([self.worksheet]))
+        if self.suffix in JSON_SUFFIXES:
+            return []
+        return list(sheets.headers(sheets.text_grids(self.origin, self.text)))
+
+    def header(self, fits: Callable[[set[str]], object]) -> Header | None:
+        """Returns the first header whose columns, as `sheets.column_key` spells them, fit."""
+        return next((header for header in self.headers if fits(set(header.keys))), None)
+
+    def sheet_of(self, records: Iterable[tuple[int, Mapping[str, object]]]) -> Sheet:
+        """Returns numbered JSON objects as a table. A list or an object in one becomes its JSON."""
+        numbered = list(records)
+        names = list(dict.fromkeys(name for _, record in numbered for name in record))
+        rows = ((n, [cell_text(record.get(name)) for name in names]) for n, record in numbered)
+        return self.with_meanings(Sheet.of(self.origin, names, rows))
+
+    def with_meanings(self, sheet: Sheet) -> Sheet:
+        """Applies `data.columns`."""
+        return dataclasses.replace(sheet, keys=self.choice.keys(sheet.names))
+
+    def search(self, paths: Sequence[str]) -> Search:
+        """Returns a function from any of these paths or ids to the clips that it may mean."""
+        return self.finder.search(self.path.parent, paths)
+
+    def names_clips(self, paths: Sequence[str]) -> bool:
+        """Returns whether most of these paths or ids are those of clips that exist."""
+        return self.finder.has_most(self.path.parent, paths)
+
+    @functools.cached_property
+    def namesake(self) -> str | None:
+        """Returns the name of the video that this file, or its sheet, is named after."""
+        stem = self.path.stem
+        names = filter(None, [self.origin.worksheet, stem, _AFTER_VIDEO.sub("", stem)])
+        return next((name for name in names if self._names_video(name)), None)
+
+    def _names_video(self, name: str) -> bool:
+        # labels.csv does not belong to a folder of pictures that is called labels.
+        return any(map(sheets.names_media, self.search([name])(name)))
+
+    @functools.cached_property
+    def own_video(self) -> str:
+        """Returns the video, where the file names none: a namesake, or else the only one."""
+        folder = self.path.parent
+        name = self.namesake or (folder.name if self._names_video(folder.name) else None)
+        name = name or self.finder.only_video(folder)
+        if name is None:
+            raise sheets.NotATableError(
+                f"{self.origin} does not say which video it is about. Add a column `path`, or "
+                "give the file the video's name and put it beside the video."
+            )
+        return name
+
+    def pick(self, meaning: str, samples: Mapping[str, str], what: str) -> list[str]:
+        """Returns which of a file's tiers, fields or tracks to read, or raises if nothing says.
+
+        `samples` has for each of them one of its values, and `what` says what they are.
+        """
+        if self.choice.named(meaning):
+            try:
+                return self.choice.pick(meaning, list(samples), self.origin)
+            except UserError:
+                # Data to score gets the settings of the training data, which may not apply.
+                if not self.options.scoring:
+                    raise
+        if len(samples) < 2:
+            return list(samples)
+        settings = {
+            f"{name} (such as {sample})": ambiguity.columns((meaning, name))
+            for name, sample in samples.items()
+        }
+        settings["all of them"] = ambiguity.columns((meaning, "*"))
+        row = ", ".join(f"{name}={sample}" for name, sample in samples.items())
+        raise ambiguity.AmbiguousError.of(
+            f"{self.origin} has {len(samples)} {what}.", row, settings
+        )
+
+
+def cell_text(value: object) -> str:
+    """Returns a value from JSON as a table's cell would have it."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def is_records(document: object) -> bool:
+    """Returns whether a JSON value is a list of objects."""
+    return (
+        isinstance(document, list) and bool(document) and all(isinstance(d, dict) for d in document)
+    )

@@ -1,0 +1,1 @@
+"""Readers for what annotation tools save and export."""
