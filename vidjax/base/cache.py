@@ -72,7 +72,7 @@ def digest_of(paths: Sequence[str | Path], open_content: Callable[[], BinaryIO])
         if re.fullmatch(_DIGEST, remembered):  # Otherwise it is damaged, and is made again.
             return remembered
     with open_content() as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     if settled:
         storage.write_text(memo, digest)
     return digest
