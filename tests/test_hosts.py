@@ -26,6 +26,7 @@ def kinds_of_training(data, target, home):
         "frozen": {},
         "continued": dict(train__continue_from=home / "frozen", train__epochs=3),
         "adapted": dict(adapt__target_path=target),
+        "aligned": dict(adapt__target_path=target, adapt__method="mmd"),
         "tuned": tuned | dict(train__sharding="fsdp", train__batch_size=7),
         "scratch": scratch | dict(model__weights="imagenet", model__width=2, model__depth=1),
     }

@@ -11,7 +11,8 @@ from media import document, train_command
 
 import vidjax
 from vidjax.models import weights
-from vidjax.training.adaptation import BANDWIDTHS, squared_mmd
+from vidjax.runs import migrate
+from vidjax.training.adaptation import BANDWIDTHS, method_for, squared_mmd
 from vidjax.training.sweeps import depth, plan
 
 
@@ -46,8 +47,10 @@ def dusk(tmp_path_factory):
     return folder
 
 
-def test_adaptation_helps_and_never_reads_the_targets_labels(colours, dusk, cli, tmp_path):
+@pytest.mark.parametrize("method", ["pseudo_labels", "mmd"])
+def test_adaptation_helps_and_never_reads_the_targets_labels(method, colours, dusk, cli, tmp_path):
     keys = dict(model__head="fc", train__epochs=12, model__dropout=0.1, train__learning_rate=0.01)
+    keys |= dict(adapt__method=method)
     _, run, _ = cli(*train_command(colours, tmp_path / "run", adapt__target_path=dusk, **keys))
     assert run["target"].keys() == run["target_unadapted"].keys() == run["test"].keys()
     assert run["target"]["count"] == 18
@@ -65,12 +68,24 @@ def test_adaptation_helps_and_never_reads_the_targets_labels(colours, dusk, cli,
     assert len(media.table(tmp_path / "blind/target.csv")) == 18
 
 
-def test_without_the_mmd_a_fine_tuned_run_is_its_unadapted_twin(colours, dusk, cli, tmp_path):
+@pytest.mark.parametrize("method", ["pseudo_labels", "mmd"])
+def test_at_no_weight_a_fine_tuned_run_is_its_unadapted_twin(method, colours, dusk, cli, tmp_path):
     keys = dict(model__finetune_from="only", train__epochs=2, train__batch_size=16, adapt__weight=0)
-    cli(*train_command(colours, tmp_path, adapt__target_path=dusk, **keys))
+    cli(*train_command(colours, tmp_path, adapt__target_path=dusk, adapt__method=method, **keys))
     np.testing.assert_allclose(
         media.losses(tmp_path), media.losses(tmp_path / "unadapted"), atol=1e-5
     )
+
+
+def test_a_stored_adaptation_keeps_the_mmd_and_other_tasks_take_it():
+    stored = {"adapt": {"target_path": "/phone", "weight": 3.0}}
+    assert migrate.run_config(stored)["adapt"]["method"] == "mmd"
+    assert vidjax.load_config("sports_vgg13_mmd").adapt.method == "mmd"
+    assert [method_for("auto", task) for task in ("class", "number")] == ["pseudo_labels", "mmd"]
+    with pytest.raises(vidjax.UserError, match=r"cannot serve data\.task=number"):
+        method_for("pseudo_labels", "number")
+    with pytest.raises(vidjax.UserError, match=r"adapt\.method"):
+        method_for("coral", "class")
 
 
 def test_an_empty_target_and_an_unknown_class_are_named(colours, cli, tmp_path):

@@ -64,7 +64,7 @@ def default(builder: str = "folder") -> ConfigDict:
         keep_every=0,
         continue_from=_path(""),
     )
-    config.adapt = dict(target_path=_path(""), weight=3.0)
+    config.adapt = dict(target_path=_path(""), method="auto", weight=3.0)
     config.test = dict(clips=1, crops=1, calibrate=True)
     config.sweep = dict(grid=(), random=(), samples=0, seeds=(), depth="", slurm="")
     config.sweep.update(devices_per_trial=1, trials_per_device=1)

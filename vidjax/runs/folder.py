@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ class RunFolder:
         self.validation = self.path / "validation.csv"
         self.mislabelled = self.path / "mislabelled.csv"
         self.target = self.path / "target.csv"
+        self.pseudo_labels = self.path / "pseudo_labels.json"
         self.unadapted = self.path / "unadapted"
         self.report = self.path / "report.html"
         self.metrics = self.path / "metrics.json"  # written last: a run that has it is finished
@@ -115,6 +116,16 @@ class RunFolder:
         for name in ("unreadable", "dropped"):
             fields[name] = [LeftOut(**file) for file in fields[name]]
         return Dataset(**fields)
+
+    def read_pseudo_labelled(self, target: Sequence[Example]) -> list[Example]:
+        """Returns the target with the classes that adaptation guessed, if it guessed any."""
+        if not self.pseudo_labels.exists():
+            return []
+        labels = self.read(self.pseudo_labels)
+        # Its groups are left out too, since they are found only for a target that has labels.
+        return [
+            dataclasses.replace(e.without_target(), label=labels[e.id], group="") for e in target
+        ]
 
     def read_calibration(self) -> Calibration:
         stored, arrays = self.read(self.manifest), {}

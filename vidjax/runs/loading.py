@@ -11,7 +11,7 @@ from vidjax.features.store import FeatureStore
 from vidjax.models import arrays
 from vidjax.runs import manifest as manifest_lib
 from vidjax.runs.folder import RunFolder
-from vidjax.runs.head_fitting import fit_head
+from vidjax.runs.head_fitting import TrainingSet, fit_head
 from vidjax.runs.run import Run
 
 
@@ -51,7 +51,8 @@ def at_epoch(run: Run, epoch: int) -> Run:
     model = arrays.replaced(spec.build_abstract(), spec.checkpointed(model))
     run, dataset = dataclasses.replace(run, spec=spec, model=model), run.folder.read_dataset()
     store = FeatureStore(run.extractor, run.sampler)
-    fit_head(model, run.task, store, dataset.split("train"))
+    training = TrainingSet.of(run.task, dataset, run.folder, run.config["adapt"]["weight"])
+    fit_head(model, run.task, store, training)
     return run.calibrated(dataset)
 
 

@@ -111,7 +111,9 @@ def config(stored: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def run_config(stored: dict[str, Any]) -> dict[str, Any]:
-    """Before version 4, a run saw the centre square of a fixed number of frames."""
+    """Before version 4, a run saw the centre square of its frames, and adapted with the MMD."""
+    if stored.get("adapt", {}).get("target_path"):
+        stored = stored | {"adapt": {"method": "mmd"} | stored["adapt"]}
     return stored | {"data": {"framing": "centre", "pictures": ""} | stored.get("data", {})}
 
 

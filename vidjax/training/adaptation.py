@@ -1,13 +1,30 @@
-"""Adapting to an unlabelled domain with a multi-kernel MMD (Long et al., 2015)."""
+"""The ways to adapt to an unlabelled domain, and the multi-kernel MMD (Long et al., 2015)."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from vidjax.base.errors import UserError
+from vidjax.base.registry import look_up
 from vidjax.models.heads.base import Mask, Outputs
+
+MMD, PSEUDO_LABELS = "mmd", "pseudo_labels"
 
 BANDWIDTHS = (0.25, 0.5, 1, 2, 4)  # times the mean squared distance in the batch
 LEAST_ROWS = 8  # in a slice of a batch, since the estimate compares them with each other
+
+
+def method_for(asked: str, task_name: str) -> str:
+    """Returns the method that `adapt.method` stands for in a task."""
+    look_up(dict.fromkeys(["auto", PSEUDO_LABELS, MMD]), asked, "adapt.method")
+    if task_name == "class":
+        return PSEUDO_LABELS if asked == "auto" else asked
+    if asked == PSEUDO_LABELS:
+        raise UserError(
+            f"adapt.method={asked} guesses one class for each example, so it cannot serve "
+            f"data.task={task_name}. Use adapt.method={MMD}."
+        )
+    return MMD
 
 
 def domain_gap(

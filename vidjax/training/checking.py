@@ -26,6 +26,7 @@ from vidjax.models.spec import Architecture
 from vidjax.runs.manifest import TaskSpec, plugins_of
 from vidjax.tasks import TASKS, Task
 from vidjax.training import configs, optimizers, sharding
+from vidjax.training.adaptation import method_for
 
 DEFAULT_VIEWS = 2  # augmented ones of each clip, where features are cached
 _AUGMENTATIONS = ("augment.rotation", "augment.shift", "augment.zoom", "augment.flip")
@@ -54,6 +55,12 @@ class Plan:
     def plugins(self) -> dict[str, str]:
         """Returns a digest of each piece of the user's code that training runs."""
         return plugins_of(self.architecture, self.task_spec, self.task)
+
+    @property
+    def adaptation(self) -> str | None:
+        """Returns the method by which it adapts to another domain, if it does."""
+        adapt = self.config.adapt
+        return method_for(adapt.method, self.task_spec.name) if adapt.target_path else None
 
     def differences(self, stored: Mapping[str, Any]) -> dict[str, str]:
         """Describes, by key, what makes the config.json of a run another experiment."""
@@ -104,6 +111,7 @@ def make_plan(
     listing = list_data(builder, data)
     task_name = values["data.task"] or listing.task
     defaults = _defaults(values, architecture, task_name)
+    method_for(values["adapt.method"], task_name)
 
     unused = _unused_by_training(defaults | values, architecture, task_name)
     unused |= builder.unused_keys(data, listing)
@@ -213,7 +221,7 @@ def _unused_by_training(values: Values, architecture: Architecture, task_name: s
     if values["data.framing"] == "whole":
         mark(["test.crops"], "with data.framing=centre; otherwise nothing is cropped")
     if not values["adapt.target_path"]:
-        mark(["adapt.weight"], "with adapt.target_path")
+        mark(["adapt.method", "adapt.weight"], "with adapt.target_path")
     if TASKS[task_name].needs_calibration:
         mark(["test.calibrate"], f"for a data.task that can do without, which {task_name} cannot")
     mark([key for key in values if key.startswith("sweep.")], "in `vidjax sweep`")

@@ -40,7 +40,7 @@ def announce_before_generating(setup: Setup) -> bool:
 def announce(setup: Setup, store: FeatureStore, examples: Sequence[Example]) -> None:
     missing = store.missing(examples, setup.config.augment.views)
     to_embed = sum(len(request.views) for request in missing)
-    to_train = sum(example.split == "train" for example in examples)
+    to_train = sum(example.split in ("train", "target") for example in examples)
     frames = most_frames(examples, setup.config.data.num_frames)
     _announce(setup, store.extractor, to_embed, to_train, frames)
 

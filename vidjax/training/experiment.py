@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from vidjax.base import hosts, plugins, progress
+from vidjax.base import hosts, plugins, progress, storage
 from vidjax.config import loading
 from vidjax.data.examples import SPLITS, Dataset, Example
 from vidjax.data.sampler import Sampler
@@ -19,7 +19,7 @@ from vidjax.runs import manifest
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.loading import load_run, load_uncalibrated
 from vidjax.runs.run import Run
-from vidjax.training import checking, claims, estimate, fitting, history
+from vidjax.training import adaptation, checking, claims, estimate, fitting, history
 from vidjax.training.inputs import Inputs
 from vidjax.training.setup import Setup
 from vidjax.video import sample
@@ -67,7 +67,7 @@ def train(
         _begin(setup, inputs, dataset, folder)
         sampler = Sampler.of(folder.read_manifest()["preprocessing"])
         store = _cache_features(setup, dataset, sampler, announce=not has_announced)
-        _train_without_adaptation(setup, dataset, folder, examples)
+        _prepare_adaptation(setup, dataset, folder, examples)
         fitted = fitting.fit(setup, dataset, store, folder)
         if fitted is not None:
             model, epochs = fitted
@@ -134,17 +134,28 @@ def _cache_features(
     return store
 
 
-def _train_without_adaptation(
+def _prepare_adaptation(
     setup: Setup, dataset: Dataset, folder: RunFolder, examples: Sequence[Example] | None
 ) -> None:
-    """Where the other domain has labels, its score is compared with that of a plain run."""
-    if not any(example.is_labelled for example in dataset.target):
-        return
-    values = loading.flatten(setup.config)
-    del values["adapt.target_path"], values["adapt.weight"]
+    """A plain run gives the pseudo-labels, and the score to compare with on a labelled target."""
+    if setup.plan.adaptation == adaptation.PSEUDO_LABELS:
+        unadapted = _train_without_adaptation(setup, folder, examples)
+        if hosts.is_leader() and not folder.pseudo_labels.exists():
+            from vidjax.training import pseudo_labels  # Late, as it imports scikit-learn.
+
+            storage.write_json(folder.pseudo_labels, pseudo_labels.of_target(unadapted, dataset))
+        hosts.wait("pseudo-labels")
+    elif any(example.is_labelled for example in dataset.target):
+        _train_without_adaptation(setup, folder, examples)
+
+
+def _train_without_adaptation(
+    setup: Setup, folder: RunFolder, examples: Sequence[Example] | None
+) -> Run:
+    values = {k: v for k, v in loading.flatten(setup.config).items() if not k.startswith("adapt.")}
     if setup.parent is not None and setup.config.train.continue_from:
         values["train.continue_from"] = str(setup.parent.folder.unadapted)
-    train(loading.from_plain(values), folder.unadapted, examples=examples)
+    return train(loading.from_plain(values), folder.unadapted, examples=examples)
 
 
 def _save_model(setup: Setup, model: VideoModel, dataset: Dataset, folder: RunFolder) -> None:

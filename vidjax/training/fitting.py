@@ -19,7 +19,7 @@ from vidjax.features.store import FeatureStore
 from vidjax.models import arrays, precision
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
-from vidjax.runs.head_fitting import fit_head, scaled_clips
+from vidjax.runs.head_fitting import TrainingSet, fit_head, scaled_clips
 from vidjax.training import adaptation, estimate, history, loop, optimizers, sharding
 from vidjax.training.feed import Feed, PairedFeed
 from vidjax.training.progress import Progress
@@ -44,7 +44,8 @@ def fit(
     if not layout.local_devices:
         return None
     model = _initial_model(setup, dataset, store)
-    feed, validation = _feeds(setup, model, dataset, store, frames, layout)
+    training = TrainingSet.of(task, dataset, folder, config.adapt.weight)
+    feed, validation = _feeds(setup, model, dataset, training, store, frames, layout)
     optimizer = optimizers.build(config, config.train.epochs * feed.steps)
     state = TrainState.create(
         frozen.accelerated(model) if model.trained_stages else _without_backbone(model),
@@ -69,7 +70,7 @@ def fit(
     best = arrays.replaced(model, sharding.to_host(progress.best_params))
     if not hosts.is_leader():
         return None
-    fit_head(best, task, store, dataset.split("train"))
+    fit_head(best, task, store, training)
     return best, progress.history
 
 
@@ -120,13 +121,17 @@ def _feeds(
     setup: Setup,
     model: VideoModel,
     dataset: Dataset,
+    training: TrainingSet,
     store: FeatureStore,
     frames: int,
     layout: Layout,
 ) -> tuple[Feed | PairedFeed, Feed]:
     """Returns the feeds of training and of validation."""
     config, task = setup.config, setup.task
-    train, validation = dataset.split("train"), dataset.split("validation")
+    train, validation = training.examples, dataset.split("validation")
+    # The source's few examples alone could choose an epoch that has not yet learnt the target.
+    validation = validation + [example for example in train if example.split == "target"]
+    has_mmd = setup.plan.adaptation == adaptation.MMD
     clip_spec = setup.spec.feature_spec(frames)
     moments = len(clip_spec.mask)
     no_target = np.zeros_like(task.encode(train[0]))
@@ -142,7 +147,8 @@ def _feeds(
     ) -> Feed:
         def load(draw: Draw) -> Batch:
             number, span = divmod(draw.index, len(spans))
-            features = store.load(examples[number], draw.view, spans[span])
+            view = draw.view if examples[number].split == "train" else 0
+            features = store.load(examples[number], view, spans[span])
             return Batch(features, targets[number], weights[number])
 
         length = spans[0].stop
@@ -154,16 +160,16 @@ def _feeds(
             config.train.batch_size,
             views,
             min_slices=max(config.train.accumulation, min_slices),
-            min_rows=adaptation.LEAST_ROWS if dataset.target else 1,
+            min_rows=adaptation.LEAST_ROWS if has_mmd else 1,
             layout=layout,
         )
 
     spans = model.training_spans(moments)
     targets = pipeline.lazily(task.encode_for_training, train)
-    labelled = feed(train, targets, task.training_weights(train), spans, config.augment.views)
+    labelled = feed(train, targets, training.weights, spans, config.augment.views)
     targets = pipeline.lazily(task.encode, validation)
     held_out = feed(validation, targets, np.ones(len(validation)), [slice(0, moments)])
-    if not dataset.target:
+    if not has_mmd:
         return labelled, held_out.after(labelled)
     count = len(dataset.target)
     unlabelled = feed(dataset.target, [no_target] * count, np.zeros(count), spans).after(labelled)

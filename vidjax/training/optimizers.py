@@ -19,9 +19,14 @@ def _rmsprop(rate: float | optax.Schedule, weight_decay: float) -> optax.Gradien
     )
 
 
+def _sgd(rate: float | optax.Schedule, weight_decay: float) -> optax.GradientTransformation:
+    return optax.chain(optax.add_decayed_weights(weight_decay), optax.sgd(rate, momentum=0.9))
+
+
 OPTIMIZERS: dict[str, Callable[..., optax.GradientTransformation]] = {
     "adam": partial(optax.adamw, eps=1e-7),  # Keras's epsilon
     "rmsprop": _rmsprop,
+    "sgd": _sgd,
     # Scaled so that a learning rate means what it does for Adam, which takes all but the matrices.
     "muon": partial(optax.contrib.muon, consistent_rms=0.2),
 }

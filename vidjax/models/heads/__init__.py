@@ -8,7 +8,7 @@ from flax import nnx
 from vidjax.base.registry import Lazy, Registry
 from vidjax.models.heads.base import EmbeddingHead, Head
 from vidjax.models.heads.dense import Concatenated, FullyConnected
-from vidjax.models.heads.mean import FrameByFrame, MeanPooling, Moments
+from vidjax.models.heads.mean import FrameByFrame, MeanPooling, Moments, Normalized
 from vidjax.models.heads.recurrent import GRU, LSTM, RNN
 from vidjax.models.heads.transformer import Transformer
 from vidjax.models.heads.volumes import ConvolutionHead
@@ -25,6 +25,7 @@ HEADS: Registry[HeadFactory] = Registry(
         "transformer": Transformer,
         "tf": Transformer,  # as in the names of configs
         "mean": MeanPooling,
+        "normalized": Normalized,
         "moments": Moments,
         "frames": FrameByFrame,
         "fc": FullyConnected,

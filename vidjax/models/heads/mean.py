@@ -29,6 +29,17 @@ class MeanPooling(EmbeddingHead):
         return mean_over_time(x, mask)
 
 
+class Normalized(MeanPooling):
+    """Sees only the direction of the mean, since blur or darkness changes its length."""
+
+    LENGTH = 16  # At unit length, confident logits would need very large weights.
+
+    def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vectors:
+        mean = mean_over_time(x, mask)
+        squared_length = jnp.square(mean).sum(axis=1, keepdims=True)
+        return self.LENGTH * mean / jnp.sqrt(squared_length + 1e-12)
+
+
 class Moments(MeanPooling):
     """Sees each feature's mean over time and its deviation, which is how much it moves."""
 
