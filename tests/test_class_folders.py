@@ -73,8 +73,8 @@ def test_frames_beside_flow_pictures(tmp_path):
         (folder, folder.split("/")[0], "") for folder in folders
     ]
     assert listing.reading == (
-        "Read 6 folders of frames at an assumed 25 fps, with classes from the folders "
-        "(drop, slide) and no split given."
+        "Read the class folders: 6 examples; folders of frames at an assumed 25 fps; "
+        "classes drop, slide; no split given."
     )
     (unused,) = listing.unused
     assert unused.startswith("drop/clip00/flow_x_00001.jpg") and "35 more" in unused
@@ -129,9 +129,11 @@ def test_each_key_that_the_message_offers_gives_the_reading_that_it_shows(tmp_pa
     fill(tmp_path, SUBCLASSES, half_alike)
     with pytest.raises(UserError, match="frames of clips, or stills") as caught:
         read(tmp_path)
-    offered = re.findall(r"data\.(\w+)=(\w+): (\S+) is .* class (\w+)", str(caught.value))
-    assert len({(name, label) for *_, name, label in offered}) == 3
-    for key, value, name, label in offered:
+    picture = str(caught.value).splitlines()[1].strip()
+    offered = re.findall(r"(\S+) is .* class (\w+): --config.data\.(\w+)=(\w+)", str(caught.value))
+    assert len({(name, label) for name, label, *_ in offered}) == 3
+    for name, label, key, value in offered:
+        name = picture if name == "it" else name
         assert labels(tmp_path, **{key: int(value) if value.isdigit() else value})[name] == label
 
 
@@ -156,11 +158,11 @@ def test_people_above_actions_need_the_key_and_then_are_groups(tmp_path, people,
         touch(tmp_path, " ".join(f"{folder}/1.mp4" for folder in folders))
     else:
         fill(tmp_path, folders if form == "frames" else [f"{f}/take1" for f in folders])
-    with pytest.raises(UserError, match=r"(?s)same subfolders.*class_level=1.*class_level=2.*drop"):
+    with pytest.raises(UserError, match=r"(?s)same subfolders.*level=1.*drop.*class_level=2"):
         read(tmp_path)
     listing = read(tmp_path, class_level=2)
     assert [f"set/{e.group}/{e.label}" for e in listing.examples] == folders
-    assert "level 2 (drop, slide), groups from those at level 1" in listing.reading
+    assert "classes drop, slide; groups from the folders at level 1" in listing.reading
     assert read(tmp_path, class_level=1).classes == people.split()
 
 
@@ -202,7 +204,7 @@ def test_stacks_in_class_folders_are_clips_and_not_the_frames_of_one(tmp_path):
         (tmp_path / folder).mkdir(parents=True, exist_ok=True)
         first, *rest = map(Image.fromarray, moving(0))
         first.save(tmp_path / folder / f"stack{number}.tif", save_all=True, append_images=rest)
-    assert read(tmp_path).reading.startswith("Read 8 stacks or animations, with")
+    assert "8 examples; stacks or animations;" in read(tmp_path).reading
 
 
 @hypothesis.settings(max_examples=40)
@@ -235,6 +237,42 @@ def test_what_a_table_leaves_out_counts_folders_and_single_frames_alike(tmp_path
     used = [tmp_path / "x", tmp_path / "y/img_00002.png", tmp_path / "more"]
     assert set(used) <= {*found, *clips.alternatives(found)}
     assert [path.name for path in clips.not_among(found, used)] == ["v.mp4", "z"]
+
+
+def test_seconds_in_a_folder_of_frames_need_its_rate(tmp_path):
+    fill(tmp_path, "x y", count=10)
+    table = tmp_path / "labels.csv"
+    table.write_text("folder,label,start,end\nx,a,0.2,0.4\ny,b,0,0.2\ny,a,0.5,0.7\n")
+    with pytest.raises(UserError, match=r"line 2: nothing states the frame rate of x.*fps\.txt"):
+        read(tmp_path)
+    (tmp_path / "fps.txt").write_text("10")
+    listing = read(tmp_path)
+    assert not listing.unused
+    frames = Sampler(8).read_example(listing.examples[0], 32).frames
+    assert np.array_equal(frames, moving(0, 10)[2:4])
+
+
+def test_folders_that_are_named_for_their_times_are_whole_without_a_rate(tmp_path):
+    fill(tmp_path, "abc_000000_000010 xyz_000020_000030")
+    rows = "label,youtube_id,time_start,time_end\na,abc,0,10\nb,xyz,20,30\n"
+    (tmp_path / "train.csv").write_text(rows)
+    assert [example.is_stretch for example in read(tmp_path).examples] == [False, False]
+
+
+def test_ucf101s_lists_find_folders_of_frames(tmp_path):
+    fill(tmp_path, "rawframes/A/v_A_g08_c01 rawframes/A/v_A_g01_c01")
+    (tmp_path / "trainlist01.txt").write_text("A/v_A_g08_c01.avi 1\n")
+    (tmp_path / "testlist01.txt").write_text("A/v_A_g01_c01.avi\n")
+    found = [(Path(example.path).name, example.split) for example in read(tmp_path).examples]
+    assert found == [("v_A_g08_c01", "train"), ("v_A_g01_c01", "test")]
+
+
+def test_a_table_need_not_list_the_stills_of_live_photos(tmp_path):
+    touch(tmp_path, "day1/a.mov day1/a.heic day2/b.mov")
+    (tmp_path / "labels.csv").write_text("path,label\nday1/a.mov,x\nday2/b.mov,y\n")
+    listing = read(tmp_path)
+    assert listing.classes == ["x", "y"]
+    assert "goes with a video" in listing.ignored[0].reason
 
 
 def test_the_frames_of_another_domain_are_clips_too(tmp_path):

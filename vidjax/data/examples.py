@@ -98,7 +98,7 @@ class Example:
 
     @property
     def is_still(self) -> bool:
-        return files.is_still(self.path) and not self.has_frames
+        return files.is_still(self.path) and not (self.has_frames or self.is_stretch)
 
     @property
     def fingerprints(self) -> frozenset[str]:

@@ -24,7 +24,7 @@ from vidjax.data.formats import (
 from vidjax.data.formats.options import DEFAULT, Options
 from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import Table
-from vidjax.video import clips, find_clips, is_media
+from vidjax.video import clips, companions, find_clips, is_media
 
 # Readers of labels in file names. Each gets a folder and its media, and may decline with None.
 FILE_NAMES: Registry[Callable[[Path, Sequence[Path]], Listing | None]] = Registry(
@@ -148,12 +148,15 @@ def _from_tables(
     unlisted = clips.not_among([Path(path) for path in paths if path not in used], used)
     # A table may have its own reason for leaving a clip out, and know it only by its name.
     reasons = {entry.path: entry.reason for entry in found.ignored}
-    unexplained = [clip for clip in unlisted if clip.name not in reasons]
+    beside = companions.among(list(map(Path, paths)), root) if unlisted else {}
+    unexplained = [clip for clip in unlisted if clip.name not in reasons and clip not in beside]
     if len(files.tables) == 1:
         _refuse_rival_folders(root, paths, files.tables[0].table, found, unexplained, options)
     names = {clip.name for clip in unlisted}
     ignored = [entry for entry in found.ignored if entry.path not in names]
-    ignored += [LeftOut(str(clip), reasons.get(clip.name, "is in no table")) for clip in unlisted]
+    for clip in unlisted:
+        reason = reasons.get(clip.name) or beside.get(clip, "is in no table")
+        ignored.append(LeftOut(str(clip), reason))
     return dataclasses.replace(found, ignored=ignored)
 
 

@@ -43,7 +43,7 @@ def with_digest(example: Example) -> Example:
 
 def as_read(example: Example, frame_count: int) -> Example:
     """Returns the example as a clip, if it has a picture's name but several frames."""
-    if example.is_still and (frame_count > 1 or example.is_stretch):
+    if example.is_still and frame_count > 1:
         return dataclasses.replace(example, has_frames=True)
     return example
 

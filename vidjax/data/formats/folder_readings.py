@@ -7,9 +7,10 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.data.examples import SPLITS, LeftOut, Listing
-from vidjax.data.formats import folder_levels
+from vidjax.base.errors import UnreadableFileError
+from vidjax.data.examples import LeftOut, Listing
+from vidjax.data.formats import folder_levels, wording
+from vidjax.data.formats.ambiguity import AmbiguousError
 from vidjax.data.formats.folder_levels import names_at, sample_of
 from vidjax.data.formats.folder_places import Folders
 from vidjax.video import clips, files, frame_folders, sequences
@@ -29,13 +30,13 @@ def check_frames_or_stills(root: Path, folders: Mapping[Folders, Path]) -> None:
             return
         levels, path = next(iter(inner.items()))
         folder, picture = _names(root, path)
-        raise UserError(
-            f"The pictures in {root} could be the frames of clips, or stills. Choose a reading:\n"
-            f"  --config.data.class_level=1: {folder} is one clip of the class {levels[0]}\n"
-            f"  --config.data.class_level={len(levels)}: {picture} is a still of the class "
-            f"{levels[-1]}\n"
-            f"  --config.data.pictures=stills: {picture} is a still of the class {levels[0]}"
-        )
+        settings = {
+            f"{folder} is one clip of the class {levels[0]}": "data.class_level=1",
+            f"it is a still of the class {levels[-1]}": f"data.class_level={len(levels)}",
+            f"it is a still of the class {levels[0]}": "data.pictures=stills",
+        }
+        problem = f"The pictures in {root} could be the frames of clips, or stills."
+        raise AmbiguousError.of(problem, picture, settings)
 
 
 def are_one_to_a_class(levels: Collection[Folders]) -> bool:
@@ -53,11 +54,11 @@ def _check_not_unlabelled_clips(root: Path, folders: Mapping[Folders, Path]) -> 
     if clips.kind_of_most(list(folders.values())) is clips.Kind.FRAMES:
         levels, path = next(iter(folders.items()))
         folder, picture = _names(root, path)
-        raise UserError(
+        raise AmbiguousError.of(
             f"The folders in {root} ({sample_of(names)}) could be clips without labels, or classes "
-            "of stills. Choose a reading:\n"
-            f"  add a table of ids and labels, or class folders: {folder} is one clip\n"
-            f"  --config.data.class_level=1: {picture} is a still of the class {levels[0]}"
+            f"of stills. If {folder} is one clip, add a table of ids and labels, or class folders.",
+            picture,
+            {f"it is a still of the class {levels[0]}": "data.class_level=1"},
         )
 
 
@@ -74,15 +75,12 @@ def check_level(
         doubt = f"the top folders ({sample_of(tops)}) hold the same subfolders"
     else:
         doubt = f"the top folders ({sample_of(tops)}) look like groups"
-    readings = [
-        f"\n  --config.data.class_level={level}: {samples[levels]} is of the class "
-        f"{levels[level - 1]}, among {sample_of(names_at(samples, level))}"
-        for level in (1, *rivals)
-    ]
-    raise UserError(
-        f"In {root}, {doubt}, so it is not clear which level names the classes. "
-        f"Choose a reading:{''.join(readings)}"
-    )
+    settings = {}
+    for level in (1, *rivals):
+        among = sample_of(names_at(samples, level))
+        settings[f"its class is {levels[level - 1]}, among {among}"] = f"data.class_level={level}"
+    problem = f"In {root}, {doubt}, so it is not clear which level names the classes."
+    raise AmbiguousError.of(problem, samples[levels], settings)
 
 
 def every_level(levels: Collection[Folders]) -> str:
@@ -97,20 +95,16 @@ def sentence(found: Listing, folders: Sequence[Path], level: int, group_level: i
     loose = [example.path for example in found.examples if example.path not in clip_folders]
     pictures = list(filter(files.is_still, loose))
     counts = {
-        ("video", "videos"): len(loose) - len(pictures),
-        _picture_nouns(pictures): len(pictures),
-        ("folder of frames", "folders of frames"): len(folders),
+        "videos": len(loose) - len(pictures),
+        _kind_of(pictures): len(pictures),
+        "folders of frames": len(folders),
     }
-    kinds = [f"{count:,} {nouns[count != 1]}" for nouns, count in counts.items() if count]
-    at_level = f" at level {level}" if level > 1 else ""
-    parts = [f"classes from the folders{at_level} ({sample_of(found.classes)})"]
+    kinds = " and ".join(kind for kind, count in counts.items() if count)
+    details = [kinds + _rate(folders), f"classes {sample_of(found.classes)}"]
     if group_level:
-        parts.append(f"groups from those at level {group_level}")
-    splits = collections.Counter(example.split for example in found.examples)
-    sizes = ", ".join(f"{splits[split]:,} {split}" for split in SPLITS if splits[split])
-    parts.append(f"splits from the folders ({sizes})" if sizes else "no split given")
-    how = f"{', '.join(parts[:-1])} and {parts[-1]}"
-    return f"Read {' and '.join(kinds)}{_rate(folders)}, with {how}."
+        details.append(f"groups from the folders at level {group_level}")
+    source = f"the class folders at level {level}" if level > 1 else "the class folders"
+    return wording.sentence(found, source, details)
 
 
 def unused(root: Path, ignored: Sequence[LeftOut], folders: Sequence[Path]) -> list[str]:
@@ -120,12 +114,11 @@ def unused(root: Path, ignored: Sequence[LeftOut], folders: Sequence[Path]) -> l
         by_reason[file.reason].append(file.path)
     for folder in folders:
         by_reason["is among a clip's frames, but not one of them"] += frame_folders.others(folder)
-    return [
-        f"{os.path.relpath(paths[0], root)}, which {reason}"
-        + (f", and {len(paths) - 1:,} more such" if len(paths) > 1 else "")
-        for reason, paths in by_reason.items()
-        if paths
-    ]
+    lines = []
+    for reason, paths in by_reason.items():
+        more = f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else ""
+        lines += [f"{os.path.relpath(first, root)}{more}, which {reason}" for first in paths[:1]]
+    return lines
 
 
 def _names(root: Path, folder: Path) -> tuple[str, str]:
@@ -133,17 +126,17 @@ def _names(root: Path, folder: Path) -> tuple[str, str]:
     return os.path.relpath(folder, root), os.path.relpath(clips.pictures_of(folder)[0], root)
 
 
-def _picture_nouns(pictures: Sequence[str]) -> tuple[str, str]:
+def _kind_of(pictures: Sequence[str]) -> str:
     sampled = pictures[:: len(pictures) // _OPENED + 1]
     are_clips = set()
     for path in sampled:
         with contextlib.suppress(UnreadableFileError, OSError):  # The survey will name it.
             are_clips.add(sequences.is_sequence(Path(path)))
     if True not in are_clips:
-        return "still", "stills"
+        return "stills"
     if False not in are_clips:
-        return "stack or animation", "stacks or animations"
-    return "picture", "stills, stacks or animations"
+        return "stacks or animations"
+    return "stills, stacks or animations"
 
 
 def _rate(folders: Sequence[Path]) -> str:

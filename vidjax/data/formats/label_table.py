@@ -146,7 +146,11 @@ def _paths(file: LabelFile, sheet: Sheet) -> Clips:
         return [file.own_video] * len(sheet), []
     paths = sheet.column(place)
     folder = sheet.find(column_names.FOLDERS, "folder")
-    if folder is None or any("/" in path or "\\" in path for path in sheet.sample(place)):
+    if (
+        folder is None
+        or folder == place
+        or any("/" in path or "\\" in path for path in sheet.sample(place))
+    ):
         return paths, [place]
     pairs = zip(sheet.column(folder), paths, strict=True)
     return [f"{above}/{path}" if above and path else path for above, path in pairs], [place, folder]
@@ -180,6 +184,7 @@ def path_column(file: LabelFile, sheet: Sheet) -> int | None:
             sheet.shown_row(),
             {f"those in {n}": ambiguity.columns(("path", n)) for n in map(sheet.name, with_videos)},
         )
+    frame_folders = [place for place in samples if sheet.keys[place] in column_names.FOLDERS]
     last_resort = ids if is_timed else [*ids, *counters]
     in_order = (
         by_name,
@@ -188,6 +193,7 @@ def path_column(file: LabelFile, sheet: Sheet) -> int | None:
         with_files,
         naming_clips(counters),
         last_resort,
+        naming_clips(frame_folders),
     )
     return next(itertools.chain(*in_order), None)
 

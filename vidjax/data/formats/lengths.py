@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from vidjax.base.errors import UnreadableFileError
-from vidjax.video import container, files, frame_folders
+from vidjax.video import container, files, frame_folders, sequences
 from vidjax.video.footage import Footage
 
 
@@ -32,6 +32,16 @@ def frame_edges(clip: str) -> Float[np.ndarray, " frames+1"] | None:
     except UnreadableFileError:
         return None
     return np.append(footage.starts, footage.duration)
+
+
+def lacks_rate(clip: str) -> bool:
+    """Returns whether a clip is kept as pictures, and nothing says how fast they follow."""
+    if not (files.is_still(clip) or Path(clip).is_dir()):
+        return False
+    try:
+        return not sequences.pictures_of(Path(clip)).has_clock
+    except UnreadableFileError:
+        return False
 
 
 def frame_count(clip: str) -> int | None:

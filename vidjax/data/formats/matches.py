@@ -21,7 +21,7 @@ from vidjax.data.formats.options import Options
 from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import Table
 from vidjax.data.formats.split_names import split_in_name
-from vidjax.video import decode, is_media, picture
+from vidjax.video import decode, is_media, picture, source
 from vidjax.video.files import is_still
 from vidjax.video.footage import Footage
 
@@ -88,7 +88,7 @@ def listing(tables: Sequence[Table], class_of: Namer, scoring: bool = False) -> 
     check_labels((segment.label for segment in segments), tables[0].path.parent)
     footages = {video: Footage(video) for video in dict.fromkeys(s.video for s in segments)}
     by_match = len(footages) >= LEAST_MATCHES
-    digests = {video: cache.file_digest(video) for video in footages}
+    digests = {video: source.digest(video) for video in footages}
     units = [
         f"match {digests[s.video][:12]}" + ("" if by_match else f" from {s.start:g}")
         for s in segments

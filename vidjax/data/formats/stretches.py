@@ -11,12 +11,14 @@ from vidjax.base.errors import UserError
 from vidjax.data.formats import ambiguity, lengths
 from vidjax.data.formats.rows import Row, Table
 from vidjax.data.formats.times import WHOLE, Clock, Span
-from vidjax.video.files import is_still
+from vidjax.video.files import is_still, stem
+from vidjax.video.frame_folders import RATE_FILE
 
 _ROUNDING = 1.0  # seconds by which a typed time may miss the video's end
 _SPARE_FRAMES = 2  # by which decoders differ in their counts
 # Whole numbers could be frames if the typical segment would then have this many, and last so long.
 _LEAST_FRAMES, _LEAST_SECONDS = 10, 0.5
+_ALREADY_CUT = "clips already cut to their start and end"
 
 RowsOf = Mapping[str, Sequence[Row]]  # by their file
 
@@ -38,6 +40,11 @@ def checked_spans(table: Table, files: Sequence[str]) -> tuple[list[Span], str]:
             raise UserError(f"{table.where(row)}: {row.path} is a still, and has no start or end.")
     if table.clock is Clock.FRAMES:
         return _in_seconds(table, files, rows_of), "times in frames"
+    without_rate = next(filter(lengths.lacks_rate, rows_of), None)
+    if without_rate is not None:
+        if all(_is_named_for(row.span, file) for file, rows in rows_of.items() for row in rows):
+            return [WHOLE] * len(files), _ALREADY_CUT
+        raise _rate_needed(table, rows_of[without_rate][0], without_rate)
     measured = parallel.thread_map(lambda file: _duration(file, rows_of[file]), rows_of)
     durations = {file: length for file, length in zip(rows_of, measured, strict=True) if length}
     for file, duration in durations.items():
@@ -45,7 +52,7 @@ def checked_spans(table: Table, files: Sequence[str]) -> tuple[list[Span], str]:
             if _fits(row.span, duration):
                 continue
             if _are_already_cut(rows_of, durations):
-                return [WHOLE] * len(files), "clips already cut to their start and end"
+                return [WHOLE] * len(files), _ALREADY_CUT
             raise _outside(table, row, duration)
     if table.clock is Clock.UNSTATED and durations:
         _refuse_possible_frames(table, rows_of, durations)
@@ -103,6 +110,16 @@ def _outside(table: Table, row: Row, duration: float) -> UserError:
     return UserError(problem)
 
 
+def _rate_needed(table: Table, row: Row, file: str) -> UserError:
+    remedy = "Give the times as frames, in columns named start_frame and end_frame"
+    if Path(file).is_dir():
+        remedy += f", or write the rate into a file {RATE_FILE} in or above that folder"
+    return UserError(
+        f"{table.where(row)}: nothing states the frame rate of {row.path}, so a time in seconds "
+        f"cannot be found in it. {remedy}."
+    )
+
+
 def _setting(table: Table, unit: str) -> str:
     """Returns the `data.columns` that gives the table's times this unit."""
     return table.setting_for_unit.format(unit=unit)
@@ -155,6 +172,9 @@ def _is_cut_to(span: Span, file: str, duration: float) -> bool:
     start, end = span
     if end is None:
         return False
-    numbers = [float(number) for number in re.findall(r"\d+", Path(file).stem)]
-    is_named_so = start > 0 and numbers[-2:] == [start, end]
+    is_named_so = start > 0 and _is_named_for(span, file)
     return is_named_so or abs(duration - (end - start)) <= min(_ROUNDING, duration / 4)
+
+
+def _is_named_for(span: Span, file: str) -> bool:
+    return tuple(map(float, re.findall(r"\d+", stem(file))[-2:])) == tuple(span)

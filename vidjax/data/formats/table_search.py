@@ -19,6 +19,7 @@ from vidjax.data.formats.paths import Finder, is_for_labels
 from vidjax.data.formats.rows import NoLabelsError, Table
 from vidjax.data.formats.split_names import split_in_name, split_of_table
 from vidjax.video.files import is_data_folder
+from vidjax.video.frame_folders import RATE_FILE
 
 _TELLING_NAME = re.compile(r"label|list|annot|truth|metadata", re.IGNORECASE)
 _NO_LABELS = re.compile(r"submission|readme|licen[cs]e|md5|sha\d|checksum", re.IGNORECASE)
@@ -81,7 +82,7 @@ def _contents(folder: Path, suffixes: tuple[str, ...]) -> tuple[list[Path], list
             if entry.is_dir():
                 subfolders.append(Path(entry))
             elif entry.name.lower().endswith(suffixes) and entry.name[0] not in ".~":
-                files += [Path(entry)] if entry.is_file() else []
+                files += [Path(entry)] if entry.is_file() and entry.name != RATE_FILE else []
     return sorted(subfolders), sorted(files)
 
 

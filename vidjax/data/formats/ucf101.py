@@ -6,7 +6,8 @@ from pathlib import Path
 from vidjax.base.errors import UserError
 from vidjax.data.examples import Example, LeftOut, Listing
 from vidjax.data.formats import class_numbers, readers, wording
-from vidjax.video import find_media
+from vidjax.video import find_clips
+from vidjax.video.files import stem
 
 
 def find_lists(root: Path) -> Path | None:
@@ -20,9 +21,10 @@ def find_lists(root: Path) -> Path | None:
 
 def listing(root: Path, lists: Path, split: int) -> Listing:
     """Lists those clips of an official split that lie below `root`, in folders of any name."""
-    media = find_media(root)
+    media = find_clips(root)
     # A copy may be re-encoded, and unpacked ones differ in the case of "HandstandPushups".
-    files = {file.stem.casefold(): file for file in reversed(media)}
+    videos_last = sorted(reversed(media), key=Path.is_file)  # They count before their frames.
+    files = {stem(file).casefold(): file for file in videos_last}
     examples, tables = [], []
     for side in ("train", "test"):
         path = lists / f"{side}list{split:02d}.txt"
@@ -37,7 +39,7 @@ def listing(root: Path, lists: Path, split: int) -> Listing:
         class_numbers.name([table])
         tables.append(table)
         for row in table.rows:
-            file = files.get(Path(row.path).stem.casefold())
+            file = files.get(stem(row.path).casefold())
             if file:
                 examples.append(Example(row.path, str(file), row.label, split=side))
     if not examples:
