@@ -99,7 +99,7 @@ def accuracies(folder: Path) -> list[list[float]]:
     """Returns those of the probe and the unadapted and adapted models: held back, then on all."""
     adapted = vidjax.load_run(folder)
     unadapted, dataset = vidjax.load_run(adapted.folder.unadapted), adapted.folder.read_dataset()
-    probe = RunProbe.of(adapted, dataset, "class")
+    probe = RunProbe.of(adapted, dataset)
     assert probe is not None
     scores = [probe.predict(dataset.target)]
     scores += [run.score(dataset.target)["probabilities"] for run in (unadapted, adapted)]

@@ -9,6 +9,10 @@ from vidjax.training import pseudo_labels
 WIDTH = 48
 
 
+def outputs(logits, features):
+    return Outputs(logits, features, summary=features)
+
+
 def domains(target_counts, shift):
     """Returns a source's outputs and labels, and a target's. The logits find the nearest centre."""
     random, classes = np.random.default_rng(0), len(target_counts)
@@ -20,7 +24,7 @@ def domains(target_counts, shift):
         labels = np.repeat(np.arange(classes), counts)
         x = centres[labels] + random.normal(0, 1.2, (len(labels), WIDTH)) + offset
         logits = x @ centres.T - np.square(centres).sum(axis=1) / 2
-        return Outputs(logits, x + 3), labels
+        return outputs(logits, x + 3), labels
 
     return *draw(12, 0), *draw(target_counts, offset)
 
@@ -52,7 +56,7 @@ def test_what_the_model_has_learnt_from_a_faint_feature_is_kept():
     embedding = np.column_stack([faint, random.normal(size=(200, WIDTH))])
     logits = 100 * np.column_stack([-faint, faint])
     source, target = (
-        Outputs(logits[half], embedding[half]) for half in np.split(np.arange(200), 2)
+        outputs(logits[half], embedding[half]) for half in np.split(np.arange(200), 2)
     )
     np.testing.assert_array_equal(pseudo_labels.infer(source, labels[:100], target), labels[100:])
 
@@ -60,6 +64,6 @@ def test_what_the_model_has_learnt_from_a_faint_feature_is_kept():
 def test_a_class_without_examples_and_outputs_that_say_nothing_are_survived():
     source, labels, target, truth = domains([10, 10], shift=0)
     np.testing.assert_array_equal(pseudo_labels.infer(source, 2 * labels, target), 2 * truth)
-    blank = Outputs(np.zeros((24, 2)), np.zeros((24, WIDTH)))
+    blank = outputs(np.zeros((24, 2)), np.zeros((24, WIDTH)))
     with np.errstate(all="raise", under="ignore"):
         assert set(pseudo_labels.infer(blank, labels, blank)) == {0}

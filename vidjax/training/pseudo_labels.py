@@ -4,6 +4,10 @@ A linear classifier of an unadapted model's outputs labels the target, is fitted
 labels, and so on (self-training). Each round first removes the shift between the domains.
 """
 
+import dataclasses
+import functools
+
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import nnls
@@ -42,44 +46,70 @@ def infer(
     """Returns a class for each target example, given a model's outputs on both domains."""
     classes = np.unique(labels)
     known = np.float32(labels[:, None] == classes)
-    source_points, target_points = _points(source, target)
-    source_shares = known.mean(axis=0)
-    class_means = known.T @ source_points / known.sum(axis=0)[:, None]
-    target_mean = target_points.mean(axis=0)
+    domains = _Domains(known, *_points(source, target))
 
     # Other shares of the classes move the mean too, and that part of the gap is no shift.
-    best_shares, explained = _best_mixture(class_means, source_shares, target_mean)
-    shares = explained * best_shares + (1 - explained) * source_shares
-    # Without a prior, a large shift could pass for a target that has only one class.
-    prior = SOURCE_PRIOR * (1 - explained)
-    guessed = np.zeros((0, len(classes)), np.float32)
-    for number in range(ROUNDS):
-        gap = target_mean - shares @ class_means
-        shifted = target_points - _beyond_chance(gap, len(source_points), len(target_points))
-        if number < SOURCE_ROUNDS:
-            classifier = _fit(source_points, known)
-        else:
-            classifier = _fit(np.vstack([source_points, shifted]), np.vstack([known, guessed]))
-        guessed = _probabilities(classifier.predict(shifted).reshape(-1, len(classes)))
-        shares = prior * source_shares + (1 - prior) * guessed.mean(axis=0)
-    return classes[guessed.argmax(axis=1)]
+    source_shares = known.mean(axis=0)
+    best_shares, explained = _best_mixture(
+        domains.class_means, source_shares, domains.target.mean(axis=0)
+    )
+    other_shares = explained * best_shares + (1 - explained) * source_shares
+    # A shift towards one class looks the same in the mean, so both readings are tried.
+    readings = [
+        domains.self_train(source_shares, SOURCE_PRIOR),
+        domains.self_train(other_shares, SOURCE_PRIOR * (1 - explained)),
+    ]
+    return classes[min(readings, key=domains.misfit)]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Domains:
+    known: Probabilities  # the source's classes, one-hot
+    source: Points
+    target: Points
+
+    @functools.cached_property
+    def class_means(self) -> Float[np.ndarray, "classes width"]:
+        return self.known.T @ self.source / self.known.sum(axis=0)[:, None]
+
+    def self_train(self, shares: Shares, prior: float) -> Int[np.ndarray, " target"]:
+        """Returns the target's classes, starting from a guess at their shares.
+
+        `prior` pulls those to the source's. Without it, a large shift could pass for one class.
+        """
+        classifier = _fit(self.source, self.known)
+        guessed = np.zeros((len(self.target), len(shares)), np.float32)
+        for number in range(1, ROUNDS + 1):
+            gap = self.target.mean(axis=0) - shares @ self.class_means
+            shifted = self.target - _beyond_chance(gap, len(self.source), len(self.target))
+            if number > SOURCE_ROUNDS:
+                both = np.vstack([self.source, shifted])
+                classifier = _fit(both, np.vstack([self.known, guessed]))
+            guessed = _probabilities(classifier.predict(shifted).reshape(len(shifted), -1))
+            shares = prior * self.known.mean(axis=0) + (1 - prior) * guessed.mean(axis=0)
+        return guessed.argmax(axis=1)
+
+    def misfit(self, guesses: Int[np.ndarray, " target"]) -> float:
+        """Returns how far the target lies from the means of its classes, but for a common shift."""
+        return float((self.target - self.class_means[guesses]).var(axis=0).sum())
 
 
 def _points(source: Outputs, target: Outputs) -> tuple[Points, Points]:
-    """Returns each example's embedding at unit length, with its logits.
+    """Returns each example's embedding and features, both at unit length, and its logits.
 
-    The logits keep what the model has learnt from features that vary too little for `_fit`.
+    The features keep what a head's hidden layers have dropped. The logits keep what the head has
+    learnt from features that vary too little for `_fit`.
     """
     count = len(source.logits)
-    embeddings = normalize(np.vstack([source.embedding, target.embedding]).astype(np.float32))
-    logits = np.vstack([source.logits, target.logits]).astype(np.float32)
-    logits -= logits.mean(axis=1, keepdims=True)
+    both = jax.tree.map(lambda *rows: np.vstack(rows).astype(np.float32), source, target)
 
-    def scaled(points: Points) -> Points:
-        return points / (float(np.sqrt(points[:count].var(axis=0).sum())) or 1.0)
+    def scaled(points: Points, spread: float) -> Points:
+        return spread * points / (float(np.sqrt(points[:count].var(axis=0).sum())) or 1.0)
 
-    both = np.hstack([scaled(embeddings), LOGITS_SPREAD * scaled(logits)])
-    return both[:count], both[count:]
+    vectors = np.hstack([scaled(normalize(part), 1) for part in (both.embedding, both.summary)])
+    logits = both.logits - both.logits.mean(axis=1, keepdims=True)
+    points = np.hstack([scaled(vectors, 1), scaled(logits, LOGITS_SPREAD)])
+    return points[:count], points[count:]
 
 
 def _best_mixture(
