@@ -2,7 +2,7 @@ import dataclasses
 import math
 import socket
 
-import huggingface_hub
+import huggingface_hub.constants
 import jax
 import make_reference as reference
 import numpy as np

@@ -14,8 +14,9 @@ from vidjax.cli.main import main
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Batch, Features
 from vidjax.features import frozen
-from vidjax.models import arrays, layout, weights
+from vidjax.models import arrays, weights
 from vidjax.models.backbones import BACKBONES
+from vidjax.models.backbones.spec import abstract
 from vidjax.training import optimizers
 from vidjax.training.step import compute_gradients
 
@@ -119,7 +120,7 @@ def test_remat_keeps_the_gradient_and_bfloat16_stays_near_it():
     "name", ["vgg13", "resnet18", "densenet121", "inceptionv3", "dinov2-small"]
 )
 def test_a_step_down_the_gradient_of_every_familys_last_stage_lowers_the_loss(name):
-    backbone = layout.abstract(BACKBONES[name])
+    backbone = abstract(BACKBONES[name])
     *_, last = backbone.stages()
     size = backbone.min_size
     model = spec(backbone=name, finetune_from=last, frame_size=size, dropout=0).build()

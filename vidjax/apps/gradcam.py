@@ -8,6 +8,8 @@ from jaxtyping import Array, Float
 from vidjax.base import parallel
 from vidjax.data.batches import Clips, Features
 from vidjax.models import arrays
+from vidjax.models.arrays import Arrays, Skeleton
+from vidjax.models.backbones import Backbone
 from vidjax.runs.run import Run
 from vidjax.video import Clip
 
@@ -15,10 +17,12 @@ Heat = Float[np.ndarray, "frames height width"]
 
 
 def heat(run: Run, clip: Clip, label: str) -> Heat:
-    """Returns the evidence for `label` in each cell of the last maps. It sums to 1, or is all 0."""
-    last = _last_stage(run, clip)
-    grads = _gradient_of_log_odds(run, last, label)
-    maps, grads = (run.model.backbone.maps(x[0]) for x in (last.values, grads))
+    """Returns the evidence for `label` in each cell of the maps. It sums to 1, or is all 0."""
+    skeleton, weights = arrays.split(run.model.backbone)
+    weights = jax.device_put(weights)
+    explained = _explained_stage(skeleton, weights, clip)
+    grads = _gradient_of_log_odds(run, skeleton, weights, explained, label)
+    maps, grads = (run.model.backbone.maps(x[0]) for x in (explained.values, grads))
     # What is the same everywhere in the clip cannot say where, however much it counts.
     maps = maps - maps.mean(axis=(0, 1, 2))
     evidence = np.maximum(np.einsum("thwc,tc->thw", maps, grads.mean(axis=(1, 2))), 0)
@@ -27,13 +31,16 @@ def heat(run: Run, clip: Clip, label: str) -> Heat:
     return evidence / (evidence.sum() or 1)
 
 
-def _last_stage(run: Run, clip: Clip) -> Features:
-    """Returns the backbone's last output for a batch of this one clip, a piece on each core."""
-    skeleton, weights = arrays.split(run.model.backbone)
-    weights = jax.device_put(weights)
-    forward = jax.jit(lambda weights, clips: skeleton.fill(weights).encode(clips)[-1])
+def _explained_stage(skeleton: Skeleton[Backbone], weights: Arrays, clip: Clip) -> Features:
+    """Returns that stage's output for a batch of this one clip, a piece on each core."""
+
+    @jax.jit
+    def forward(weights: Arrays, clips: Clips) -> Features:
+        backbone = skeleton.fill(weights)
+        return backbone.encode(clips)[backbone.explained_stage]
+
     whole = Clips(clip.frames, np.ones(len(clip.frames), bool), np.float32(clip.times))
-    length = run.model.backbone.frames_a_piece(len(clip.frames))
+    length = skeleton.fill(weights).frames_a_piece(len(clip.frames))
 
     def encode(start: int) -> Features:
         return forward(weights, Clips(*(part[None, start : start + length] for part in whole)))
@@ -42,11 +49,15 @@ def _last_stage(run: Run, clip: Clip) -> Features:
     return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), *pieces)
 
 
-def _gradient_of_log_odds(run: Run, last: Features, label: str) -> Array:
-    model = run.model
+def _gradient_of_log_odds(
+    run: Run, skeleton: Skeleton[Backbone], weights: Arrays, explained: Features, label: str
+) -> Array:
+    def log_odds(values: Array, weights: Arrays) -> Array:
+        backbone, last = skeleton.fill(weights), explained._replace(values=values)
+        _, *later_stages = list(backbone.stages().values())[backbone.explained_stage :]
+        for stage in later_stages:
+            last = backbone.after(stage, last)
+        features = backbone.pooled(last, run.model.head.grid)
+        return run.task.evidence(run.model.classify(features).logits, label)[0]
 
-    def log_odds(values: Array) -> Array:
-        features = model.backbone.pooled(last._replace(values=values), model.head.grid)
-        return run.task.evidence(model.classify(features).logits, label)[0]
-
-    return jax.jit(jax.grad(log_odds))(last.values)
+    return jax.jit(jax.grad(log_odds))(explained.values, weights)

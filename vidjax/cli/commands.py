@@ -275,9 +275,9 @@ def features(args: Namespace) -> Result:
             stride=args.stride,
             interpolation=embed.interpolation,
         )
-        values = embed(clip.frames)
+        values, numbers = embed.numbered(clip.frames)
         with writer.scratch(args.out.name).open("wb") as file:
-            np.savez(file, features=values, times=clip.times)
+            np.savez(file, features=values, times=clip.times[numbers])
     document = {"path": str(args.out), "frames": values.shape[0], "features": values.shape[1]}
     return Result(
         document, f"Wrote {args.out}: {values.shape[0]} frames of {values.shape[1]} features"

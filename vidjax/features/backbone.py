@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from vidjax.base.errors import UserError, check_type
 from vidjax.features.extractor import Extractor, Job
@@ -24,6 +24,12 @@ class FrozenBackbone:
     def __call__(
         self, images: UInt8[np.ndarray, "images height width 3"]
     ) -> Float[np.ndarray, "images features"]:
+        return self.numbered(images)[0]
+
+    def numbered(
+        self, images: UInt8[np.ndarray, "images height width 3"]
+    ) -> tuple[Float[np.ndarray, "moments features"], Int[np.ndarray, " moments"]]:
+        """Also returns the number of each row's first image, since a backbone may merge frames."""
         images = np.asarray(images)
         if images.dtype != np.uint8 or images.ndim != 4 or images.shape[3] != 3:
             raise UserError(
@@ -31,8 +37,8 @@ class FrozenBackbone:
             )
         if not len(images) or min(images.shape[1:3]) < self._min_size:
             raise UserError(f"Give at least one image, of at least {self._min_size} pixels a side.")
-        ((_, features),) = self.extractor.stream([Job(None, images, np.zeros(len(images)))])
-        return features.values
+        ((_, features),) = self.extractor.stream([Job(None, images, np.arange(len(images)))])
+        return features.values, features.times.astype(int)
 
 
 def load_backbone(name: str, weights: str | Path = "imagenet") -> FrozenBackbone:

@@ -131,14 +131,26 @@ class Extractor:
 
     def _batches(self, pieces: Iterator[_Piece]) -> Iterator[tuple[list[_Piece], Clips]]:
         """Yields pieces with their frames as one padded batch."""
+        for length, alike in itertools.groupby(pieces, self._padded_length):
+            yield from self._batches_of(length, alike)
+
+    def _batches_of(
+        self, length: int, pieces: Iterator[_Piece]
+    ) -> Iterator[tuple[list[_Piece], Clips]]:
         for first in pieces:
             row_spec = jax.tree.map(
-                lambda part: part.update(shape=(self.spec.frames_a_piece, *part.shape[1:])),
-                spec_of(first.clip),
+                lambda part: part.update(shape=(length, *part.shape[1:])), spec_of(first.clip)
             )
             rows = self.batch_size(row_spec.frames.size)
             batch = [first, *itertools.islice(pieces, rows - 1)]
             yield batch, collate((piece.clip for piece in batch), rows, row_spec)
+
+    def _padded_length(self, piece: _Piece) -> int:
+        """A still would cost as much as a clip, if it were padded to one."""
+        is_still = len(piece.clip.mask) == 1
+        if is_still and self.spec.architecture.abstract_backbone.takes_one_frame:
+            return 1
+        return self.spec.frames_a_piece
 
     def _run(
         self,
@@ -186,8 +198,9 @@ class Extractor:
 
 def _joined(pieces: Sequence[_Piece], starts: Float[np.ndarray, " pieces"]) -> Features:
     """Returns the real moments of a clip's pieces, on the clip's own clock."""
-    values, mask, times = map(np.stack, zip(*(p.features or () for p in pieces), strict=True))
-    times = times + starts.astype(np.float32)[:, None]
+    parts, masks, own_times = zip(*(p.features or () for p in pieces), strict=True)
+    times = np.concatenate(list(map(np.add, own_times, starts.astype(np.float32))))
+    values, mask = np.concatenate(parts), np.concatenate(masks)
     return Features(values[mask], mask[mask], times[mask])
 
 

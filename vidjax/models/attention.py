@@ -43,6 +43,8 @@ class Attention(nnx.Module):
     """The heads divide the width among them."""
 
     def __init__(self, width: int, heads: int, rngs: nnx.Rngs, qkv_bias: bool = True):
+        if width % heads:
+            raise ValueError(f"{heads} heads do not divide a width of {width}")
         self.heads = heads
         self.query, self.key, self.value = (
             nnx.Linear(width, width, use_bias=qkv_bias, rngs=rngs) for _ in range(3)

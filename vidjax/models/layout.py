@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 
 from vidjax.models.backbones import Backbone, BackboneSpec
-from vidjax.models.backbones.spec import Tensors
+from vidjax.models.backbones.spec import Tensors, abstract
 
 _LEAF_NAMES = {
     "kernel": "weight",
@@ -20,12 +20,6 @@ _LEAF_NAMES = {
 }
 # A kernel's axes, by its rank.
 _FROM_PYTORCH = {5: (2, 3, 4, 1, 0), 4: (2, 3, 1, 0), 3: (2, 1, 0), 2: (1, 0)}
-
-
-@functools.cache
-def abstract(spec: BackboneSpec) -> Backbone:
-    """Returns a backbone with shapes in place of values."""
-    return nnx.eval_shape(lambda: spec.create(nnx.Rngs(0)))
 
 
 def shapes(spec: BackboneSpec) -> dict[str, tuple[int, ...]]:

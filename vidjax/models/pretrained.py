@@ -1,5 +1,6 @@
 """Finding the files of a pretrained checkpoint, in a folder or on the Hugging Face hub."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -81,17 +82,21 @@ class Checkpoint:
         if self.revision is None:
             paths = [Path(self.location, name) for name in names]
             return next((path for path in paths if path.is_file()), None)
+        unknown = []
         for name in names:
             hit = huggingface_hub.try_to_load_from_cache(self.location, name, None, self.revision)
             if isinstance(hit, str):
                 return Path(hit)
-        return next(filter(None, map(self._download, names)), None)
+            if hit is None:  # Otherwise the cache knows that there is no such file.
+                unknown.append(name)
+        return next(filter(None, map(self._download, unknown)), None)
 
     def _download(self, name: str) -> Path | None:
         try:
             # A download retries for minutes when the network is down. This request asks once.
             url = huggingface_hub.hf_hub_url(self.location, name, revision=self.revision)
-            huggingface_hub.get_hf_file_metadata(url, timeout=5)
+            with contextlib.suppress(EntryNotFoundError):  # The download notes that in the cache.
+                huggingface_hub.get_hf_file_metadata(url, timeout=5)
             path = huggingface_hub.hf_hub_download(self.location, name, revision=self.revision)
         except EntryNotFoundError:
             return None

@@ -21,6 +21,7 @@ from vidjax.models import arrays, layout
 from vidjax.models import precision as precision_lib
 from vidjax.models import weights as weights_lib
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
+from vidjax.models.backbones.spec import abstract
 from vidjax.models.heads import HEADS, Head, HeadFactory
 from vidjax.models.scratch import NETWORKS
 from vidjax.models.video_model import VideoModel
@@ -46,6 +47,11 @@ class Architecture:
                 f"model.head={head_name} does not go with model.backbone={backbone_name}. The "
                 f"backbone is none for the networks that train from scratch "
                 f"({', '.join(NETWORKS)}), and for no other."
+            )
+        if "/" in backbone_name and backbone_name not in BACKBONES:
+            raise UserError(
+                f"{backbone_name} looks like a checkpoint, which goes in model.weights. Set "
+                "model.backbone to a backbone of its family, such as dinov2-small or xclip-base."
             )
         if from_scratch:
             backbone, head = NETWORKS[head_name]
@@ -77,7 +83,7 @@ class Architecture:
 
     @property
     def abstract_backbone(self) -> Backbone:
-        return layout.abstract(self.backbone)
+        return abstract(self.backbone)
 
     @property
     def from_scratch(self) -> bool:

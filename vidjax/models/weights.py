@@ -134,12 +134,26 @@ def resolve(
         tensors = {name: random_tensor(name, shape) for name, shape in shapes.items()}
         return Weights(backbone, spec, "random", tensors)
     checkpoint = checkpoint_at(backbone, source)
-    if checkpoint is None:
-        return _from_file(backbone, spec, _file_at(source), str(source))
-    tensors = _read(
-        checkpoint.weight_files(), spec, f"{checkpoint} does not hold {backbone} weights"
-    )
-    return Weights(backbone, spec, checkpoint.location, tensors, origin=checkpoint)
+    files = checkpoint.weight_files() if checkpoint else [_existing_file(source)]
+    tensors = _read(files, spec, f"{checkpoint or files[0]} does not hold {backbone} weights")
+    notes = _notes(files[0])
+    used = {
+        split: frozenset(notes[f"vidjax.{split}"].split())
+        for split in _USED_SPLITS
+        if f"vidjax.{split}" in notes
+    }
+    if checkpoint is not None:
+        return Weights(backbone, spec, checkpoint.location, tensors, used, checkpoint)
+    origin = Checkpoint(**json.loads(notes["vidjax.origin"])) if "vidjax.origin" in notes else None
+    return Weights(backbone, spec, str(source), tensors, used, origin)
+
+
+def as_recorded(backbone: str, source: str | Path, recorded: Mapping[str, Any]) -> str | Path:
+    """Returns `source` at the revision in a run's record, if that is of the same repository."""
+    repo = BACKBONES[backbone].repo if source == "imagenet" and backbone in BACKBONES else source
+    is_same = not is_path(source) and str(repo).partition("@")[0] == recorded["source"]
+    revision = recorded.get("revision")
+    return f"{recorded['source']}@{revision}" if is_same and revision else source
 
 
 def checkpoint_at(backbone: str, source: str | Path) -> Checkpoint | None:
@@ -196,6 +210,9 @@ def _locate(source: str | Path) -> Checkpoint | None:
     if pretrained.is_hub_id(source):
         return Checkpoint.on_hub(str(source))
     path = Path(source).expanduser()
+    if path.name in (pretrained.WEIGHTS, pretrained.SHARD_INDEX) and path.is_file():
+        has_config = path.with_name(pretrained.CONFIG).is_file()
+        return Checkpoint.in_folder(path.parent) if has_config or path.suffix == ".json" else None
     is_run = (path / FILE_IN_RUN).exists() or (path / "run.json").exists()
     is_folder = is_path(source) and path.is_dir()
     return Checkpoint.in_folder(path) if is_folder and not is_run else None
@@ -225,21 +242,14 @@ def _advising(advice: str) -> Iterator[None]:
         raise UserError(f"{error}\n  {advice}") from error
 
 
-def _from_file(backbone: str, spec: BackboneSpec, path: Path, source: str) -> Weights:
+def _existing_file(source: str | Path) -> Path:
+    path = _file_at(source)
     if not path.is_file():
         raise UserError(
             "model.weights is imagenet, random, an id on the hub, a checkpoint's folder, a file, "
             f"or a finished run with a backbone, but {path} is not a file."
         )
-    tensors = _read([path], spec, f"{path} does not hold {backbone} weights")
-    notes = _notes(path)
-    used = {
-        split: frozenset(notes[f"vidjax.{split}"].split())
-        for split in _USED_SPLITS
-        if f"vidjax.{split}" in notes
-    }
-    origin = Checkpoint(**json.loads(notes["vidjax.origin"])) if "vidjax.origin" in notes else None
-    return Weights(backbone, spec, source, tensors, used, origin)
+    return path
 
 
 def _read(files: Sequence[Path], spec: BackboneSpec, problem: str) -> Tensors:

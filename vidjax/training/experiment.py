@@ -50,7 +50,7 @@ def train(
     """
     plan = checking.check(config, examples)
     hosts.announce_devices()
-    setup = Setup.of(plan)
+    setup = Setup.of(plan, workdir)
     claims.check_early(workdir, setup)
     has_announced = estimate.announce_before_generating(setup)
     inputs = Inputs.read(setup)

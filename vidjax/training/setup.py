@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
+from pathlib import Path
 
 from ml_collections import ConfigDict
 
@@ -11,6 +12,7 @@ from vidjax.data.augment import Augmentation
 from vidjax.data.examples import Dataset, Example
 from vidjax.data.sampler import Sampler
 from vidjax.models import arrays, precision
+from vidjax.models import weights as weights_lib
 from vidjax.models.spec import ModelSpec
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.loading import load_run
@@ -38,11 +40,12 @@ class Setup:
     parent: Run | None  # the run that this one continues, or whose head it inherits
 
     @classmethod
-    def of(cls, plan: Plan) -> "Setup":
+    def of(cls, plan: Plan, workdir: str | Path | None = None) -> "Setup":
+        """A run that has begun in `workdir` keeps the revision of its weights."""
         config, classes = plan.config, plan.listing.classes
         task = plan.task
         parent = _parent(plan)
-        weights = plan.architecture.read_weights(config.model.weights)
+        weights = plan.architecture.read_weights(_weights_source(config.model, workdir))
         spec = ModelSpec(
             plan.architecture,
             weights,
@@ -90,6 +93,13 @@ class Setup:
         if self.config.train.continue_from:
             return arrays.split(self.parent.model)[1]
         return self.parent.spec.checkpointed(self.parent.model)
+
+
+def _weights_source(model: ConfigDict, workdir: str | Path | None) -> str | Path:
+    if workdir is None or not RunFolder(workdir).manifest.exists():
+        return model.weights
+    recorded = RunFolder(workdir).read_manifest()["weights"]
+    return weights_lib.as_recorded(model.backbone, model.weights, recorded)
 
 
 def _precision(asked: str, parent: Run | None) -> str:

@@ -35,6 +35,7 @@ class Backbone(nnx.Module):
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     interpolation: str = "area"  # with which frames are scaled, as in `read_video`
     uses_times: ClassVar[bool] = False  # whether its output depends on the frames' times
+    takes_one_frame: ClassVar[bool] = False  # whether a still need not be padded to a clip
     explained_stage: ClassVar[int] = -1  # the last whose maps reach the features, for Grad-CAM
 
     def stages(self) -> dict[str, Stage]:
@@ -92,6 +93,11 @@ class Backbone(nnx.Module):
             outputs.append(Features(values, clips.mask, clips.times))
         return outputs
 
+    def after(self, stage: Stage, before: Features) -> Features:
+        """Returns one stage's output, given that of the stage before it."""
+        x = stage(before.values.reshape(-1, *before.values.shape[2:]))
+        return before._replace(values=x.reshape(*before.mask.shape, *x.shape[1:]))
+
     def pooled(self, last: Features, grid: int = 0) -> Features:
         """Returns the last stage's output as one float32 vector for each moment."""
         # Fused with a bfloat16 convolution, the mean comes out as NaN on the CPU in JAX 0.12.1.
@@ -130,10 +136,17 @@ class ClipBackbone(Backbone):
         outputs = []
         for stage in self.stages().values():
             x, mask = wrap_stage(stage)(x, mask)
-            moments = mask.shape[1]
-            first_frames = np.arange(moments) * clips.mask.shape[1] // moments
-            outputs.append(Features(x, mask, clips.times[:, first_frames]))
+            outputs.append(Features(x, mask, _times_of(mask.shape[1], clips.times)))
         return outputs
+
+    def after(self, stage: Stage, before: Features) -> Features:
+        x, mask = stage(before.values, before.mask)
+        return Features(x, mask, _times_of(mask.shape[1], before.times))
+
+
+def _times_of(moments: int, times: Float[Array, "clips frames"]) -> Float[Array, "clips moments"]:
+    """Returns the time of the first frame of each moment."""
+    return times[:, np.arange(moments) * times.shape[1] // moments]
 
 
 def conv(

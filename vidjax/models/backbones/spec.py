@@ -50,12 +50,19 @@ class BackboneSpec:
         return getattr(getattr(self.build, "func", self.build), "Settings", None)
 
 
+@functools.cache
+def abstract(spec: BackboneSpec) -> Any:
+    """Returns a network with shapes in place of values."""
+    return nnx.eval_shape(lambda: spec.create(nnx.Rngs(0)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Family:
     """An architecture that comes in many sizes, each of which a Transformers config describes."""
 
     model_type: str  # as that config names it
     describe: Callable[[Config], BackboneSpec]
+    variants: tuple[str, ...] = ()  # other model types that it also describes
 
     def sized(self, config: Config, repo: str | None = None) -> BackboneSpec:
         """Returns the network of a config. What that leaves out is as in Transformers."""
@@ -64,12 +71,17 @@ class Family:
     def checked(self, config: Config, source: str, repo: str | None = None) -> BackboneSpec:
         """Returns the same for a config from a user's `source`, which may be of any model."""
         found = config.get("model_type", self.model_type)
-        if found != self.model_type:
+        if found not in (self.model_type, *self.variants):
             raise UserError(
                 f"{source} is a checkpoint of {found}, but model.backbone is of the "
                 f"{self.model_type} family."
             )
-        return self.sized(config, repo)
+        try:
+            spec = self.sized(config, repo)
+            abstract(spec)
+        except (TypeError, ValueError, ZeroDivisionError) as error:
+            raise UserError(f"The config of {source} describes no {found} ({error}).") from error
+        return spec
 
 
 @functools.cache  # Equal configs give one spec, for which shapes are then worked out once.

@@ -92,9 +92,9 @@ def _imagenet(size: int, interpolation: str) -> vit.Inputs:
     return vit.Inputs(size, Backbone.mean, Backbone.std, interpolation)
 
 
-def _sizes(vision: Config, blocks: Encoder, inputs: vit.Inputs) -> vit.Sizes:
+def _sizes(vision: Config, inputs: vit.Inputs) -> vit.Sizes:
     patch = vision["patch_size"]
-    return vit.Sizes(blocks, inputs, patch, vision["image_size"] // patch)
+    return vit.Sizes(encoder(vision), inputs, patch, vision["image_size"] // patch)
 
 
 def renamed(path: LayerPath, names: Mapping[str, str]) -> str:
@@ -119,12 +119,15 @@ def _dinov2(config: Config) -> BackboneSpec:
     if gated:
         vision |= {"intermediate_size": math.ceil(hidden * 2 // 3 / 8) * 8, "hidden_act": "silu"}
     blocks = encoder(vision, gated=gated, layer_scale=True)
-    sizes = _sizes(vision, blocks, _inputs(config, _imagenet(_DINOV2_INPUT, "bicubic")))
+    inputs = _inputs(config, _imagenet(_DINOV2_INPUT, "bicubic"))
+    model_type, patch = config.get("model_type", "dinov2"), vision["patch_size"]
+    registers = 0 if model_type == "dinov2" else config.get("num_register_tokens", 4)
+    sizes = dinov2.Sizes(blocks, inputs, patch, vision["image_size"] // patch, registers)
     return BackboneSpec(
         partial(dinov2.DINOv2, sizes),
         layer_name=partial(_dinov2_name, gated),
-        unused=("embeddings.mask_token", "dinov2.embeddings.mask_token", "classifier."),
-        convert=partial(_without_prefix, "dinov2."),
+        unused=("embeddings.mask_token", f"{model_type}.embeddings.mask_token", "classifier."),
+        convert=partial(_without_prefix, f"{model_type}."),
     )
 
 
@@ -158,7 +161,7 @@ def _xclip(config: Config) -> BackboneSpec:
     vision = xclip_vision(config)
     inputs = _inputs(config, _imagenet(vision["image_size"], "bilinear"))
     return BackboneSpec(
-        partial(xclip.XCLIP, _sizes(vision, encoder(vision), inputs)),
+        partial(xclip.XCLIP, _sizes(vision, inputs)),
         layer_name=_clip_name,
         unused=("text_", "mit.", "prompts_", "visual_projection.", "logit_"),
     )
@@ -168,7 +171,7 @@ def _siglip(config: Config) -> BackboneSpec:
     vision = _SIGLIP | config.get("vision_config", {})
     usual = vit.Inputs(vision["image_size"], (0.5,) * 3, (0.5,) * 3, "bicubic")
     return BackboneSpec(
-        partial(siglip.SigLIP, _sizes(vision, encoder(vision), _inputs(config, usual))),
+        partial(siglip.SigLIP, _sizes(vision, _inputs(config, usual))),
         layer_name=_clip_name,
         unused=("text_", "logit_", "classifier."),
         convert=_with_separate_projections,
@@ -231,7 +234,7 @@ def _vjepa2_name(path: LayerPath) -> str:
     raise KeyError(path)
 
 
-DINOV2 = Family("dinov2", _dinov2)
+DINOV2 = Family("dinov2", _dinov2, variants=("dinov2_with_registers",))
 XCLIP = Family("xclip", _xclip)
 SIGLIP = Family("siglip", _siglip)
 VJEPA2 = Family("vjepa2", _vjepa2)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -82,12 +83,16 @@ class PatchProjection(nnx.Conv):
         return projected if self.bias is None else projected + self.bias[...]
 
 
-def with_positions(x: Maps, positions: Float[Array, "trained_patches width"]) -> Tokens:
+def with_positions(
+    x: Maps, positions: Float[Array, "trained_patches width"], antialias: bool = False
+) -> Tokens:
     """Returns the patches row by row, each with its position, resampled to a grid of any size."""
     images, height, across, width = x.shape
     side = math.isqrt(len(positions))
     grid = positions.reshape(side, side, width)
-    if (height, across) != (side, side):
+    if antialias:  # With this, PyTorch's kernel is JAX's.
+        grid = jax.image.resize(grid, (height, across, width), "cubic")
+    elif (height, across) != (side, side):
         grid = jnp.einsum("yi,xj,ijc->yxc", _bicubic(height, side), _bicubic(across, side), grid)
     return (x + grid.astype(x.dtype)).reshape(images, -1, width)
 

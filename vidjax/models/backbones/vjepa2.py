@@ -64,6 +64,8 @@ def _rotate(grid: tuple[int, int, int], x: Heads) -> Heads:
 
 
 class VJEPA2(vit.VisionTransformer, ClipBackbone):
+    takes_one_frame = True
+
     def __init__(self, sizes: Sizes, rngs: nnx.Rngs):
         blocks = vit.stack(SpaceTimeBlock, sizes.encoder, rngs)
         super().__init__(sizes, Tubelets(sizes, rngs), blocks)

@@ -55,6 +55,7 @@ class CrossFrameBlock(nnx.Module):
 
 
 class XCLIP(vit.VisionTransformer, ClipBackbone):
+    takes_one_frame = True
     explained_stage = -2  # The last block's patches do not reach the class token.
 
     def __init__(self, sizes: vit.Sizes, rngs: nnx.Rngs):

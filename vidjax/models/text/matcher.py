@@ -13,8 +13,8 @@ from flax import nnx
 from jaxtyping import Bool, Float, Int
 
 from vidjax.base.errors import UserError
-from vidjax.models import arrays, layout, precision, pretrained, weights
-from vidjax.models.backbones.spec import BackboneSpec, Family
+from vidjax.models import arrays, precision, pretrained, weights
+from vidjax.models.backbones.spec import BackboneSpec, Family, abstract
 from vidjax.models.text import transformers_names
 from vidjax.models.text.scorers import Scorer
 
@@ -86,7 +86,7 @@ class Matcher:
     ) -> tuple[Int[np.ndarray, "sentences tokens"], Int[np.ndarray, " sentences"]]:
         if isinstance(sentences, str) or not len(sentences):
             raise UserError(f"Give a list of one or more sentences, not {reprlib.repr(sentences)}.")
-        tower: Any = layout.abstract(self._sized(transformers_names.TOWERS))
+        tower = abstract(self._sized(transformers_names.TOWERS))
         encoded = [self._ids(sentence, tower.length) for sentence in sentences]
         lengths = np.array([len(ids) for ids in encoded], np.int32)
         count = tower.length
