@@ -200,7 +200,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--out", metavar="FILE.npz", required=True, type=Path)
     sub.add_argument("--backbone", default="resnet50", help="default: %(default)s")
     sub.add_argument(
-        "--weights", default="imagenet", help="imagenet, random, a safetensors file or a run"
+        "--weights", default="imagenet", help="imagenet, random, a hub id, a checkpoint or a run"
     )
     sub.add_argument("--num-frames", type=int, help="spread over the video (default: all)")
     sub.add_argument("--stride", type=int, help="take every so many frames from the start")

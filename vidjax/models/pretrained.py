@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub import errors as hub_errors
 
 from vidjax.base.errors import UserError
 
@@ -95,15 +95,23 @@ class Checkpoint:
         try:
             # A download retries for minutes when the network is down. This request asks once.
             url = huggingface_hub.hf_hub_url(self.location, name, revision=self.revision)
-            with contextlib.suppress(EntryNotFoundError):  # The download notes that in the cache.
+            # If the file is missing, the download goes ahead to note that in the cache.
+            with contextlib.suppress(hub_errors.RemoteEntryNotFoundError):
                 huggingface_hub.get_hf_file_metadata(url, timeout=5)
             path = huggingface_hub.hf_hub_download(self.location, name, revision=self.revision)
-        except EntryNotFoundError:
-            return None
         except Exception as error:  # The hub passes on errors of its HTTP client, which varies.
+            if _is_missing_file(error):
+                return None
             cause = str(error).strip().partition("\n")[0]
             raise DownloadError(f"Cannot download {name} of {self} ({cause}).") from error
         return Path(path)
+
+
+def _is_missing_file(error: Exception) -> bool:
+    """A mirror of the hub answers with a bare 404, where the hub says what is missing."""
+    if isinstance(error, hub_errors.RepositoryNotFoundError | hub_errors.RevisionNotFoundError):
+        return False
+    return isinstance(error, hub_errors.HfHubHTTPError) and error.response.status_code == 404
 
 
 def read_object(path: Path) -> dict[str, Any]:
