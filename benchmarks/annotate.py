@@ -1,67 +1,83 @@
-"""`vidjax annotate` on a run's held-out clips, joined: python -m benchmarks.annotate RUN WORKDIR
+"""Training from a table of segments, scored over time: python -m benchmarks.annotate CLIPS WORKDIR
 
-For long events, give it a run on UCF101. For short events from one fixed camera, give it a run on
-the Weizmann clips that was split by person, with --seconds 2 and --by-group. One person then does
-all the actions in turn, so that few of the joins look like cuts.
+The labelled clips of each split are joined into recordings, and a table gives their times. A run
+is trained from that table, and labels the test recordings.
+
+For long events, give it UCF101. For short events from one fixed camera, give it the Weizmann clips
+with --seconds 2 and --by-group. One person then does all the actions in turn, so that few of the
+joins look like cuts.
 """
 
 import argparse
+import itertools
 import random
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+import vidjax
 from benchmarks import joined, whole_runs
-from vidjax.base import storage
-from vidjax.runs.folder import RunFolder
-from vidjax.video import read_video
+from vidjax.base import parallel, storage
+from vidjax.cli import printing
+from vidjax.data.builder import load_builder
+from vidjax.data.examples import SPLITS, Example
 from vidjax.video.footage import Footage
-from vidjax.video.shots import find_shots
+
+CLIPS_IN_A_RECORDING = 10
+
+
+def recordings_of(clips: Sequence[Example], by_group: bool, seed: int) -> list[list[Example]]:
+    shuffled = random.Random(seed).sample(clips, len(clips))
+    if not by_group:
+        return list(parallel.chunks(shuffled, CLIPS_IN_A_RECORDING))
+    shuffled.sort(key=lambda clip: clip.group)
+    return [list(own) for _, own in itertools.groupby(shuffled, lambda clip: clip.group)]
+
+
+def write_data(table: Path, args: argparse.Namespace) -> None:
+    """Writes the recordings, and last their table."""
+    data = vidjax.load_config(args.config, {"data.path": args.clips}).data
+    builder = load_builder("folder")
+    dataset = builder.build(data, builder.listing(data))
+    height, width = vidjax.read_video(dataset.examples[0].path, 1).frames.shape[1:3]
+    rows: list[Sequence[object]] = [["path", "start", "end", "label", "split"]]
+    for split in SPLITS:
+        for number, clips in enumerate(
+            recordings_of(dataset.split(split), args.by_group, args.seed)
+        ):
+            video = table.parent / f"{split}{number}.mp4"
+            ends = joined.join([clip.path for clip in clips], video, (width, height), args.seconds)
+            for clip, (start, end) in zip(clips, itertools.pairwise([0, *ends]), strict=True):
+                rows.append([video.name, float(start), float(end), clip.label, split])
+    storage.write_csv(table, rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run")
-    parser.add_argument("workdir", type=Path)
-    parser.add_argument("--split", default="test")
+    parser.add_argument("clips")
+    parser.add_argument("workdir", type=Path, help="what it already holds is used again")
+    parser.add_argument("--config", default="folder:small")
     parser.add_argument("--seconds", type=float, default=np.inf, help="cut each clip to so many")
-    parser.add_argument("--by-group", action="store_true", help="keep a group's clips together")
+    parser.add_argument("--by-group", action="store_true", help="a recording for each group")
     parser.add_argument("--seed", type=int, default=0, help="of the order of the clips")
+    parser.add_argument("--time", action="store_true", help="time annotate, in place of scoring")
     args = parser.parse_args()
-    examples = RunFolder(args.run).read_dataset().split(args.split)
-    random.Random(args.seed).shuffle(examples)
-    if args.by_group:
-        examples.sort(key=lambda example: example.group)
-    video, out = args.workdir / "joined.mp4", args.workdir / "annotated"
-    clips = [example.path for example in examples]
-    height, width = read_video(clips[0], 1).frames.shape[1:3]
-    ends = joined.join(clips, video, (width, height), args.seconds)
-    cuts = len(find_shots(Footage(video))) - 1
-    seconds, peak = whole_runs.measured("annotate", args.run, video, "--out", out)
+    table = args.workdir / "recordings" / "segments.csv"
+    if not table.exists():
+        write_data(table, args)
+    run = vidjax.train(vidjax.load_config(args.config, {"data.path": table}), args.workdir / "run")
+    if not args.time:
+        print(printing.evaluated(vidjax.evaluate(run, out=args.workdir / "test.csv")))
+        return
 
-    document = storage.read_json(out / "segments.json")
-    segments = document["segments"]
-    labels = np.array([example.label for example in examples])
-    labels_found = np.array([segment["label"] for segment in segments])
-    ends_found = [segment["end"] for segment in segments]
-
-    def shares(interval: float) -> tuple[float, float]:
-        """Returns the shares right and unknown, judged at the middle of every interval."""
-        moments = np.arange(interval / 2, ends[-1], interval)
-        truth = labels[np.searchsorted(ends, moments)]
-        said = labels_found[np.searchsorted(ends_found, moments)]
-        return float(np.mean(said == truth)), float(np.mean(said == "unknown"))
-
-    right, unknown = shares(1)
-    # The middles of whole seconds can all lie far from the joins, so every frame is judged too.
-    frames_right, _ = shares(1 / joined.RATE)
-    events = 1 + np.count_nonzero(labels[1:] != labels[:-1])
-    print(f"{len(examples)} clips, {ends[-1]:.0f} s, in which {cuts} cuts were found")
-    print(f"step {document['step']} s, window {document['window']} s")
-    print(f"{len(segments)} segments for {events} events")
-    print(f"{right:.1%} of the seconds right, and {frames_right:.1%} of the frames")
-    print(f"{unknown:.1%} of the seconds unknown")
-    print(f"{ends[-1] / seconds:.1f} times real time, in {peak / 1e9:.2f} GB")
+    video = args.workdir / "joined.mp4"
+    parts = sorted(table.parent.glob("test*.mp4"))
+    height, width = vidjax.read_video(parts[0], 1).frames.shape[1:3]
+    joined.join(parts, video, (width, height))
+    seconds, peak = whole_runs.measured("annotate", run.path, video, "--out", args.workdir / "out")
+    duration = Footage(video).duration
+    print(f"{duration:.0f} s at {duration / seconds:.1f} times real time, in {peak / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -14,9 +14,11 @@ from vidjax.apps import cues
 from vidjax.apps.annotate import annotate
 from vidjax.cli.main import main
 from vidjax.data.sampler import Sampler
-from vidjax.evaluation.timelines import segments, tracks, tuning, windows
+from vidjax.evaluation.timelines import segments, smoothing, tracks, tuning, windows
+from vidjax.evaluation.timelines.smoothing import Steps
 from vidjax.features.extractor import Extractor
 from vidjax.runs.ensemble import Ensemble
+from vidjax.tasks import Classification
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage
 from vidjax.video.shots import Shot, find_shots
@@ -34,7 +36,8 @@ def labels(found):
 
 def slide(run, footage, step, window, shots=None):
     shots = shots or [Shot(0, footage.duration)]
-    return windows.slide(run, footage, shots, windows.step_edges(shots, step), window, run.span)
+    edges = windows.step_edges(shots, step)
+    return windows.slide(run, footage, shots, edges, window, run.span)["probabilities"]
 
 
 def assert_finds(found, events, within):
@@ -61,7 +64,17 @@ def label_events(tmp_path, monkeypatch):
     It gives a window of one class the probability `confidence`, as it did its validation examples.
     """
 
-    def label(events, *, span, confidence=0.9, classes="abcd", cuts=(), stride=0, **settings):
+    def label(
+        events,
+        *,
+        span,
+        confidence=0.9,
+        classes="abcd",
+        cuts=(),
+        stride=0,
+        whole_clips=False,
+        **settings,
+    ):
         answers = np.full((len(classes), len(classes)), (1 - confidence) / (len(classes) - 1))
         np.fill_diagonal(answers, confidence)
         rows = [["correct", *(f"p({name})" for name in classes)], *([1, *row] for row in answers)]
@@ -69,14 +82,17 @@ def label_events(tmp_path, monkeypatch):
         validation.write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
         folder = SimpleNamespace(path=tmp_path, validation=validation)
         run = SimpleNamespace(classes=classes, span=span, sampler=Sampler(8, stride), folder=folder)
+        run.task = Classification(classes, Classification.Settings())
+        run.spec = SimpleNamespace(frames_a_piece=8 if whole_clips else 1)
         ends = np.cumsum([seconds for _, seconds in events])
         truth = np.array([classes.index(name) for name, _ in events])
 
-        def classify(run, footage, moments):
+        def predict(run, footage, moments):
             label.moments = moments
-            return np.array([answers[truth[ends.searchsorted(m)]].mean(axis=0) for m in moments])
+            rows = [answers[truth[ends.searchsorted(m)]].mean(axis=0) for m in moments]
+            return {"probabilities": np.array(rows)}
 
-        monkeypatch.setattr(windows, "classify", classify)
+        monkeypatch.setattr(windows, "predict", predict)
         shots = [Shot(*limits) for limits in itertools.pairwise([0, *cuts, ends[-1]])]
         return tracks.label(Ensemble([run]), None, shots, **settings)
 
@@ -205,6 +221,52 @@ def test_a_run_of_stills_drops_a_stray_second_but_not_a_short_shot(label_events,
     assert track.window == 0 and {len(moments) for moments in label_events.moments} == {1}
 
 
+def test_a_backbone_that_reads_whole_clips_gets_full_ones_once_a_second(label_events):
+    events = [("a", 5), ("b", 2), ("c", 5)]
+    assert_finds(label_events(events, span=2, whole_clips=True).segments, events, within=0.01)
+    assert np.shape(label_events.moments) == (12, 8)
+
+
+def test_unfamiliar_footage_is_unknown_however_sure_the_run_is(trained, tmp_path, monkeypatch):
+    predict = windows.predict
+
+    def with_novelty(run, footage, moments):
+        times = np.array([window.mean() for window in moments])
+        strange = (abs(times - 5.5) < 1.5) | (abs(times - 2.05) < 0.1)  # and a flicker
+        return predict(run, footage, moments) | {"novelty": np.where(strange, 1.2, 0.9)}
+
+    monkeypatch.setattr(windows, "predict", with_novelty)
+    found = annotate(trained, media.joined(tmp_path / "a.mp4", PARTS), window=2, step=0.25)
+    assert spans(found["segments"]) == [(0, 4, "red"), (4, 7, "unknown"), (7, 10.5, "green")]
+
+
+def test_tags_overlap_keep_their_own_thresholds_and_drop_a_flicker():
+    first, second = [0.9] * 6 + [0.1] * 6, [0.1, 0.4, 0.1, 0.1] + [0.4] * 8
+    found = smoothing.of_tags(
+        np.column_stack([first, second]),
+        "ab",
+        Steps(np.arange(13)),
+        thresholds=np.array([0.5, 0.3]),
+        shortest=1.5,
+        unfamiliar=np.arange(12) >= 10,
+    )
+    assert spans(found) == [(0, 6, "a"), (4, 10, "b"), (10, 12, "unknown")]
+
+
+def test_a_number_gets_a_segment_for_each_level_that_lasts():
+    estimate = np.array([10, 11, 9, 10, 90, 10, 10, 30, 31, 29, 30, 30], float)
+    found = smoothing.of_number(
+        estimate,
+        estimate - 5,
+        estimate + 5,
+        Steps(np.arange(13)),
+        shortest=2,
+        unfamiliar=np.arange(12) == 11,
+    )
+    assert spans(found) == [(0, 7, "10"), (7, 11, "30"), (11, 12, "unknown")]
+    assert (found[1]["value"], found[1]["interval"]) == (30, [25, 35])
+
+
 def test_a_cut_takes_the_place_of_the_nearest_edge():
     shots = [Shot(0, 2.3), Shot(2.3, 2.9), Shot(2.9, 3.4), Shot(3.4, 5.01)]
     assert windows.step_edges(shots, 1).tolist() == [0, 1, 2.3, 2.9, 3.4, 4, 5.01]
@@ -215,16 +277,18 @@ def test_smoothing_drops_a_stray_step_and_says_unknown():
     a, b, unsure = [0.98, 0.01, 0.01], [0.01, 0.98, 0.01], [0.36, 0.34, 0.3]
     steps = np.array([a] * 3 + [b] + [a] * 3 + [b] * 3 + [unsure] * 9)
     edges = np.append(np.arange(0, 38, 2), 37.5)
-    found = segments.smoothed(steps, "abc", edges, threshold=0.5, change_cost=3.2)
+    found = smoothing.of_classes(steps, "abc", Steps(edges), threshold=0.5, change_cost=3.2)
     assert spans(found) == [(0, 14, "a"), (14, 20, "b"), (20, 37.5, "unknown")]
     assert [segment["confidence"] for segment in found] == pytest.approx([5.89 / 7, 0.98, 0.36])
-    found = segments.smoothed(steps[-9:], "abc", np.arange(10), threshold=0, change_cost=3.2)
+    found = smoothing.of_classes(
+        steps[-9:], "abc", Steps(np.arange(10)), threshold=0, change_cost=3.2
+    )
     assert spans(found) == [(0, 9, "a")]
 
 
 def test_many_short_and_clear_events_do_not_become_one_unknown():
     steps = np.tile(np.eye(4) * 0.7 + 0.075, (3, 1))
-    found = segments.smoothed(steps, "abcd", np.arange(13), threshold=0.45, change_cost=1)
+    found = smoothing.of_classes(steps, "abcd", Steps(np.arange(13)), threshold=0.45, change_cost=1)
     assert labels(found) == list("abcd" * 3)
 
 

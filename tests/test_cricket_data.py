@@ -31,25 +31,34 @@ def test_numbers_and_spellings_name_the_five_scenes(tmp_path):
     assert listing(tmp_path, ":small")[0].classes == ["0", "5"]
 
 
-def test_segments_become_stills_grouped_by_shot_or_by_match(tmp_path):
+def test_segments_are_stretches_held_out_by_match_or_else_one_by_one(tmp_path):
     table = "Start;End;Label\n0;2;0\n0:02;3,5;Batting\n0:00:04.5;5.5;bowling\n"
     for number, expected in enumerate([3, 6, 3]):
         media.joined(tmp_path / f"m{number}.mp4", MATCH + [("green", 1)] * number)
         (tmp_path / f"m{number}.csv").write_text(table)
-        examples = listing(tmp_path)[0].examples
-        assert len({example.group for example in examples}) == expected
-    assert len(examples) == 15
-    for example in examples:
-        colour = media.COLOURS["red" if example.label == "bowling" else "blue"]
-        assert vidjax.read_video(example.path).frames[0, 9, 9].tolist() == pytest.approx(
-            colour, abs=6
-        )
+        found, _ = listing(tmp_path)
+        assert len({example.group for example in found.examples}) == expected
+        assert found.leaky == (number < 2)
+    assert [(e.path, e.start, e.end, e.label) for e in found.examples] == [
+        (str(tmp_path / f"m{number}.mp4"), *row)
+        for number in range(3)
+        for row in [(0, 2, "bowling"), (2, 3.5, "batting"), (4.5, 5.5, "bowling")]
+    ]
+
+
+def test_one_match_is_split_by_its_segments(tmp_path):
+    media.joined(tmp_path / "match.mp4", MATCH)
+    rows = "".join(f"{n / 2},{n / 2 + 0.5},{n % 2},{n // 4}\n" for n in range(16))
+    (tmp_path / "match.csv").write_text(f"start,end,label,group\n{rows}")
+    found, data = listing(tmp_path)
+    dataset = load_builder("cricket").build(data, found)
+    sides = {(example.group, example.split) for example in dataset.examples}
+    assert len(dataset.examples) == 16 and len(sides) == 4 and len({s for _, s in sides}) == 3
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("1.9,3,crowd", "line 3: the segment overlaps that of .*line 2"),
         ("8,12,crowd", "line 3: the segment ends at 12 s, but match.mp4 lasts 9.70 s"),
         ("4,3,crowd", "line 3: the segment ends at 3 s, not after its start"),
         ("-1,0,crowd", "line 3: '-1' is not a time"),
@@ -78,10 +87,9 @@ def test_a_segment_tables_splits_and_groups_are_honoured(tmp_path, caplog):
     )
     found, _ = listing(tmp_path)
     assert [(e.id, e.split, e.group) for e in found.examples] == [
-        ("m0.mp4@0.500", "train", "first"),
-        ("m0.mp4@1.500", "train", "first"),
-        ("m0.mp4@2.500", "train", "first"),
-        ("m0.mp4@6.000", "test", "last"),
+        ("m0.mp4@0-2", "train", "first"),
+        ("m0.mp4@2-3", "train", "first"),
+        ("m0.mp4@5.5-6.5", "test", "last"),
     ]
     assert found.grouped_by == "the column group"
     assert "columns not used: umpire." in caplog.text
@@ -92,9 +100,9 @@ def test_segment_tables_named_after_splits_give_them(tmp_path):
     (tmp_path / "train.csv").write_text("video,start,end,label\nm0,0,1,0\nm0,2,3,1\n")
     (tmp_path / "test.csv").write_text("video,start (ms),end (ms),label\nM1.MP4,2000,3000,1\n")
     assert {e.id: e.split for e in listing(tmp_path)[0].examples} == {
-        "m0.mp4@0.500": "train",
-        "m0.mp4@2.500": "train",
-        "m1.mp4@2.500": "test",
+        "m0.mp4@0-1": "train",
+        "m0.mp4@2-3": "train",
+        "m1.mp4@2-3": "test",
     }
 
 

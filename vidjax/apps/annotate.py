@@ -1,6 +1,5 @@
 """`vidjax annotate`: labels over time for a long video."""
 
-import bisect
 import contextlib
 import functools
 import itertools
@@ -13,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from vidjax.apps import cues
+from vidjax.apps import cues, truth_table
 from vidjax.base import outputs, progress, storage
-from vidjax.base.errors import UserError, check_number
-from vidjax.evaluation.timelines import segments, timeline, tracks
+from vidjax.base.errors import UserError, check_number, check_type
+from vidjax.evaluation.timelines import scores, segments, timeline, tracks
 from vidjax.evaluation.timelines.tracks import Track
+from vidjax.evaluation.timelines.truth import Truth
 from vidjax.runs.ensemble import Runs, load_ensembles, side_by_side
 from vidjax.video import draw
 from vidjax.video.edit import write_edit
@@ -46,6 +46,8 @@ def annotate(
     step: float | None = None,
     window: float | None = None,
     threshold: float | None = None,
+    truth: PathLike | None = None,
+    background: str | None = None,
     categories: PathLike | None = None,
     spacing: float = 60,
     overwrite: bool = False,
@@ -60,19 +62,27 @@ def annotate(
         step: The seconds from one window to the next. By default it is chosen from the run, as
             `window` and `threshold` are.
         window: The seconds of video that the run sees at once.
-        threshold: A segment with less confidence is unknown.
+        threshold: A segment with less confidence is unknown. For tags, a tag applies from here.
+        truth: A table of the video's true segments, to score against.
+        background: The label of the time that `truth` leaves unlabelled. By default it is the
+            run's `data.background`. Without one, that time is not scored.
         categories: A table of class,category, for advertising cue points.
         spacing: The least seconds between cue points.
         overwrite: Also replace files in `out` that vidjax did not write, or that were changed.
 
     Returns:
         The `segments`, each with its `start`, `end`, `label` and `confidence`, and the `step`,
-        `window` and `threshold` that were used. With `categories` it also has the `cues`, and with
-        `out` the `files`.
+        `window` and `threshold` that were used. With `truth` it also has the `score`, with
+        `categories` the `cues`, and with `out` the `files`.
     """
     video = _checked_path("video", video)
     if out is not None:
         out = _checked_path("out", out)
+    if truth is not None:
+        truth = _checked_path("truth", truth)
+    check_type("background", background, str, type(None))
+    if background is not None and truth is None:
+        raise UserError("--background would have no effect: it counts only with --truth.")
     if categories is not None:
         categories = _checked_path("categories", categories)
     if step is not None:
@@ -86,25 +96,35 @@ def annotate(
         raise UserError(f"overwrite must be True or False, not {overwrite!r}.")
 
     ensembles = load_ensembles(run)
-    for loaded in itertools.chain(*(ensemble.runs for ensemble in ensembles)):
-        loaded.check_labels_windows()
+    for ensemble in ensembles:
+        tracks.check(ensemble, threshold)
     classes = [name for ensemble in ensembles for name in ensemble.classes]
     by_class = cues.read_categories(categories, classes) if categories else None
     footage = Footage(video)
+    truths: Sequence[Truth | None] = [None] * len(ensembles)
+    if truth is not None:
+        truths = truth_table.read(truth, footage, ensembles, background)
 
-    with _claim(out, len(ensembles), video, categories, overwrite) as writer:
+    with _claim(out, len(ensembles), [video, truth], categories, overwrite) as writer:
         shots = find_shots(footage)
         found = [
             tracks.label(ensemble, footage, shots, step=step, window=window, threshold=threshold)
             for ensemble in ensembles
         ]
-        document = side_by_side(ensembles, [track.summary() for track in found])
+        document = side_by_side(ensembles, list(map(_summary, found, truths)))
         if by_class is not None:
             every_segment = itertools.chain(*(track.segments for track in found))
             document["cues"] = cues.place(every_segment, by_class, spacing)
         if writer is not None:
-            document["files"] = _write(writer, document, found, footage)
+            document["files"] = _write(writer, document, found, truths, footage)
     return document
+
+
+def _summary(track: Track, truth: Truth | None) -> dict[str, Any]:
+    if truth is None:
+        return track.summary()
+    score = scores.score([scores.Recording("", track, truth)])
+    return track.summary() | {"score": score}
 
 
 def _checked_path(name: str, value: object) -> Path:
@@ -127,12 +147,16 @@ def _probability_files(num_tracks: int) -> dict[str, str]:
 
 
 def _claim(
-    out: Path | None, num_tracks: int, video: Path, categories: Path | None, overwrite: bool
+    out: Path | None,
+    num_tracks: int,
+    sources: Sequence[Path | None],
+    categories: Path | None,
+    overwrite: bool,
 ) -> contextlib.AbstractContextManager[outputs.Writer | None]:
     if out is None:
         return contextlib.nullcontext()
     names = [*FILES.values(), *_probability_files(num_tracks).values()]
-    inputs = [video]
+    inputs = [source for source in sources if source is not None]
     if categories is not None:
         names.append(CUES_FILE)
         inputs.append(categories)
@@ -140,17 +164,25 @@ def _claim(
 
 
 def _write(
-    writer: outputs.Writer, document: dict[str, Any], found: Sequence[Track], footage: Footage
+    writer: outputs.Writer,
+    document: dict[str, Any],
+    found: Sequence[Track],
+    truths: Sequence[Truth | None],
+    footage: Footage,
 ) -> dict[str, str]:
     """Writes every output, and returns the path of each kind."""
     by_track = [track.segments for track in found]
     cue_times = [cue["time"] for cue in document.get("cues", [])]
+    strips = [
+        timeline.Strip(track.segments, footage.duration, None if truth is None else truth.segments)
+        for track, truth in zip(found, truths, strict=True)
+    ]
     files = {
         "video": writer.write(FILES["video"], write_edit, footage, _drawn(footage, found)),
         "segments": writer.write(FILES["segments"], storage.write_json, document),
         "table": writer.write(FILES["table"], segments.write_csv, by_track),
         "subtitles": writer.write(FILES["subtitles"], segments.write_vtt, by_track),
-        "timeline": writer.write(FILES["timeline"], timeline.draw, by_track, cue_times),
+        "timeline": writer.write(FILES["timeline"], timeline.draw, strips, cue_times),
     }
     for (kind, name), track in zip(_probability_files(len(found)).items(), found, strict=True):
         files[kind] = writer.write(name, tracks.write_probabilities, track)
@@ -178,9 +210,9 @@ def _drawn(footage: Footage, found: Sequence[Track]) -> Iterator[tuple[Frame, Pi
 
 
 def _panel(track: Track, step: int, text_size: int) -> draw.Overlay:
-    """Returns the label of a step's segment, above the step's likeliest classes."""
+    """Returns the labels of a step's segments, above the step's likeliest classes."""
     middle = track.edges[step : step + 2].mean()
-    started = bisect.bisect(track.segments, middle, key=lambda segment: segment["start"])
-    row = track.probabilities[step]
+    labels = [one["label"] for one in track.segments if one["start"] <= middle < one["end"]]
+    row = track.predictions["probabilities"][step]
     likeliest = [(track.classes[n], float(row[n])) for n in np.argsort(-row)[:CLASSES_SHOWN]]
-    return draw.bars(track.segments[started - 1]["label"], likeliest, text_size)
+    return draw.bars("; ".join(labels), likeliest, text_size)

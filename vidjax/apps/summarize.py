@@ -72,11 +72,12 @@ def summarize(
         spans = highlights.within(plays, length)
         reel = [{"start": start, "end": end} for start, end in spans]
         document = {"segments": found, "highlights": reel}
+        strip = timeline.Strip(found, footage.duration)
 
         files = {
             "segments": writer.write(FILES["segments"], storage.write_json, document),
             "table": writer.write(FILES["table"], segments.write_csv, [found]),
-            "timeline": writer.write(FILES["timeline"], timeline.draw, [found]),
+            "timeline": writer.write(FILES["timeline"], timeline.draw, [strip]),
             "storyboard": _write_storyboard(writer, footage, shots, found, spans),
         }
         if spans:

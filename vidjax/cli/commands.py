@@ -206,7 +206,16 @@ def annotate(args: Namespace) -> Result:
     _start_jax()
     from vidjax.apps import annotate
 
-    flags = ("step", "window", "threshold", "categories", "spacing", "overwrite")
+    flags = (
+        "step",
+        "window",
+        "threshold",
+        "truth",
+        "background",
+        "categories",
+        "spacing",
+        "overwrite",
+    )
     given = {flag: getattr(args, flag) for flag in flags if flag in args}
     document = annotate.annotate(args.runs, args.video, args.out, **given)
     return Result(document, printing.segmented(document))

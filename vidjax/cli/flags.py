@@ -168,6 +168,8 @@ def _parser() -> argparse.ArgumentParser:
         ("step", float, "seconds from one window to the next (default: 0.1 to 1, by --window)"),
         ("window", float, "seconds in a window (default: 3/8 of a training clip)"),
         ("threshold", float, "less confidence is unknown (default: from validation, at most 0.5)"),
+        ("truth", Path, "a table of the video's true segments, to score against"),
+        ("background", str, "the label of the time that --truth leaves out (default: the run's)"),
         ("categories", Path, "a table of class,category, for advertising cue points"),
         ("spacing", float, "the least seconds between cue points (default: 60)"),
     )

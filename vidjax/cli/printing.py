@@ -43,7 +43,36 @@ def scores(title: str, split: Document) -> str:
             + error
             + ", {coverage:.1%} inside their 90% intervals"
         ).format(**split["estimate"])
-    return text + bullets(split.get("qualifications", []))
+    text += bullets(split.get("qualifications", []))
+    return f"{text}\n\n{over_time(split['score'])}" if "score" in split else text
+
+
+def over_time(score: Document) -> str:
+    if "events" in score:
+        lines = [
+            "Over time: {accuracy:.1%} of {seconds:.1f} s right, {unknown:.1%} unknown. "
+            "The best constant answer gets {baseline_accuracy:.1%}.",
+            "Events: {found} of {events} found, {missed} missed. "
+            "False alarms: {false_alarms}, or {false_alarms_per_hour:.1f} an hour.",
+        ]
+        if score["events"]:
+            lines.append("Mean average precision, IoU 0.3 to 0.7: {mean_average_precision:.1%}")
+    else:
+        lines = [
+            "Over time: {accuracy:.1%} of {seconds:.1f} s in its interval, {unknown:.1%} unknown.",
+            "Mean error {mean_absolute_error:.4g}. The best constant has {baseline_error:.4g}.",
+        ]
+        if score["rank_correlation"] is not None:
+            lines.append("Rank correlation: {rank_correlation:.3f}")
+    if score["unscored_seconds"] >= 0.05:
+        lines.append("{unscored_seconds:.1f} s have no true label, and are not scored.")
+    text = "\n".join(lines).format(**score) + bullets(score["qualifications"])
+    if "recordings" in score:
+        rows = [(one["path"], f"{one['accuracy']:.1%}") for one in score["recordings"]]
+        text += "\n" + table([("recording", "right"), *rows[:_ROWS]])
+        if len(rows) > _ROWS:
+            text += f"\nand {len(rows) - _ROWS} more"
+    return f"{text}\nTimeline: {score['timeline']}" if "timeline" in score else text
 
 
 def evaluated(found: Document) -> str:
@@ -205,7 +234,9 @@ def segmented(found: Document) -> str:
     ]
     more = f"and {len(rows) - _ROWS} more\n" if len(rows) > _ROWS else ""
     listed = table([("start", "end", "label", "confidence"), *rows[:_ROWS]])
-    return f"{listed}\n{more}{_files(found)}"
+    scored = [one["score"] for one in found.get("side_by_side", [found]) if "score" in one]
+    verdicts = "".join(f"\n{over_time(score)}\n\n" for score in scored)
+    return f"{listed}\n{more}{verdicts}{_files(found)}"
 
 
 def explained(found: Document) -> str:

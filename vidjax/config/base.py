@@ -37,6 +37,8 @@ def default(builder: str = "folder") -> ConfigDict:
         classes=(),
         rename=(),
         drop=(),
+        background="",
+        segment_length=0.0,
     )
     config.augment = dict(views=None, rotation=0.0, shift=0.0, zoom=0.0, flip=False)
     config.model = dict(

@@ -14,6 +14,7 @@ _KEYS_BY_RANGE = {
     Range(0, 1024, "from 0 to 1024"): "model.frame_size",
     AT_LEAST_0: "data.stride data.duration data.folds data.fold augment.views train.weight_decay "
     "data.class_level data.test_folds train.patience train.keep_every adapt.weight sweep.samples",
+    Range(0, 3600, "from 0 to 3600 seconds"): "data.segment_length",
     ABOVE_0: "train.learning_rate train.backbone_rate background.memory background.threshold "
     "people.near garment.forget",
     Range(0.04, 5, "from 0.04 to 5 seconds"): "background.warm_up people.interval garment.confirm",

@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 
 from vidjax.base import plugins
 from vidjax.base.errors import UserError
-from vidjax.data import folds, labels, layouts
+from vidjax.data import folds, labels, layouts, rare_classes, segments
 from vidjax.data.checking import checked_dataset
-from vidjax.data.examples import SPLITS, Dataset, Listing
+from vidjax.data.examples import SPLITS, Dataset, Listing, normalize_label
 from vidjax.data.formats import records
 from vidjax.data.groups import with_groups
 
@@ -59,18 +59,22 @@ class VideoBuilder(abc.ABC):
         """Returns the examples of the classes asked for, with their targets and groups."""
         is_records = records.is_records(data.path)
         found = layouts.discover(Path(data.path)) if is_records else cls.list_examples(data)
-        found = labels.renamed(found, data.task, data.rename, data.drop, strict=True)
-        found = labels.for_task(labels.of_classes(found, data.classes), data.task)
-        return found if is_records else with_groups(found, data.group_pattern)
+        found = with_targets(found, data, scoring=False)
+        if is_records:
+            return found
+        found = segments.grouped_by_recording(with_groups(found, data.group_pattern))
+        return rare_classes.without_confined(found, folds.rotates_test(data))
 
     @classmethod
     def listing_to_score(cls, path: Path, data: ConfigDict) -> Listing:
         """Returns the examples at `path` with their groups, for scoring a run of this builder."""
         is_records = records.is_records(path)
         found = layouts.discover(path) if is_records else cls.discover(path, data)
-        found = labels.renamed(found, data.task, data.rename, data.drop)
-        found = labels.for_task(found, data.task)
-        return found if is_records else with_groups(found, data.group_pattern, strict=False)
+        found = with_targets(found, data, scoring=True)
+        if is_records:
+            return found
+        found = with_groups(found, data.group_pattern, strict=False)
+        return segments.grouped_by_recording(found, scoring=True)
 
     @classmethod
     def build(cls, data: ConfigDict, listing: Listing) -> Dataset:
@@ -97,8 +101,11 @@ class VideoBuilder(abc.ABC):
             )
         if not (data.folds or rotates):
             unused["data.fold"] = f"it counts only with one of {', '.join(folds.KEYS)}"
+        if not listing.timelines:
+            for key in segments.KEYS:
+                unused[f"data.{key}"] = "it counts only for segments, which have a start and an end"
         if records.is_records(data.path):
-            for key in ("test_fraction", "split", "group_pattern", *cls.settings):
+            for key in ("test_fraction", "split", "group_pattern", *segments.KEYS, *cls.settings):
                 unused[f"data.{key}"] = "it counts only when the records are built"
         elif "split" not in cls.settings and not cls.has_official_lists(data):
             unused["data.split"] = "it counts only for data with UCF101's official lists"
@@ -116,6 +123,23 @@ class VideoBuilder(abc.ABC):
     def has_official_lists(cls, data: ConfigDict) -> bool:
         """Returns whether the data has UCF101's lists, among which `data.split` picks."""
         return False
+
+
+def with_targets(listing: Listing, data: ConfigDict, scoring: bool) -> Listing:
+    """Turns the labels as they were read into the targets that a config's `data` asks for."""
+    found = labels.renamed(listing, data.task, data.rename, data.drop, strict=not scoring)
+    # The background gets its examples only from the segments.
+    classes = [name for name in data.classes if name != data.background or name in found.classes]
+    if not scoring:
+        found = labels.of_classes(found, classes)
+    elif classes and data.background:
+        # The other classes were background in training, and so they are here.
+        wanted = set(map(normalize_label, classes))
+        names = {name: name for name in found.classes if normalize_label(name) in wanted}
+        found = (
+            labels.relabelled(found, names) if names else dataclasses.replace(found, examples=[])
+        )
+    return labels.for_task(segments.as_examples(found, listing, data), data.task)
 
 
 def _has_only_given_groups(listing: Listing, data: ConfigDict) -> bool:

@@ -56,6 +56,8 @@ def split_readable(
         leaky=listing.leaky,
         generated=listing.generated,
         grouped_by=listing.grouped_by,
+        timelines=listing.timelines,
+        background=listing.background,
         near_duplicates=tolerance,
         same_scene=relatives.sharing_a_scene(held_out, trained) if relatives else [],
     )

@@ -10,6 +10,7 @@ from typing import Any
 
 from vidjax.base import cache
 from vidjax.base.errors import UserError, bullets
+from vidjax.data.events import Timeline
 from vidjax.video import files
 
 SPLITS = ("train", "validation", "test")
@@ -129,6 +130,8 @@ class Listing:
     generated: bool = False  # its builder made the files, so it knows which are related
     reading: str = ""  # one sentence on how the data was read
     unused: list[str] = dataclasses.field(default_factory=list)  # files and columns
+    timelines: list[Timeline] = dataclasses.field(default_factory=list)  # if it has segments
+    background: str = ""  # the class of the time that no segment covers
 
     @property
     def classes(self) -> list[str]:
@@ -154,6 +157,9 @@ class Dataset:
     near_duplicates: int = 0  # the tolerance with which pictures were compared; 0 if they were not
     # The ids of the held-out examples that look much like a training example.
     same_scene: list[str] = dataclasses.field(default_factory=list)
+    # These two are as in its listing.
+    timelines: list[Timeline] = dataclasses.field(default_factory=list)
+    background: str = ""
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]

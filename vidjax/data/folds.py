@@ -93,7 +93,7 @@ def _with_units(
 ) -> Sequence[Example]:
     """Returns the examples with one group for all that must stay together."""
     if leaky:
-        return [dataclasses.replace(e, group="", digest=e.id) for e in examples]
+        return splits.as_strangers(examples)
     return splits.grouped_by_content(examples, relatives) if relatives else examples
 
 

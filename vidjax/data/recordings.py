@@ -33,6 +33,15 @@ def recording(example: Example) -> Path | Encoded:
     return path
 
 
+def file_of(example: Example) -> Path:
+    """Returns an example's recording as a file, which for one in records is a copy in the cache."""
+    folder = records.folder_of(example)
+    if folder is not None:
+        return _unpacked(folder, example)
+    recording(example)  # raises if it has changed
+    return Path(example.path)
+
+
 def is_at_hand(example: Example) -> bool:
     """Returns whether the bytes that an example's digest names are still where its path says."""
     folder = records.folder_of(example)

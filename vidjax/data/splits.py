@@ -26,8 +26,7 @@ def split(
     """Returns the examples split as the `data` part of a config says, and those that had to go."""
     ordered = sorted(examples, key=lambda example: example.id)
     if leaky:
-        strangers = [dataclasses.replace(e, group="", digest=e.id) for e in ordered]
-        return _with_splits_of(ordered, split(strangers, data)[0]), []
+        return _with_splits_of(ordered, split(as_strangers(ordered), data)[0]), []
     settings = data.seed, data.test_fraction, data.validation_fraction, data.folds, data.fold
     kept, leaks = drop_leaks(ordered, relatives)
     if leaks:
@@ -47,6 +46,13 @@ def split(
     # Relatives in two given groups are still apart if joining those would leave too few groups.
     kept, remaining_leaks = drop_leaks(named, relatives)
     return kept, leaks + remaining_leaks
+
+
+def as_strangers(examples: Sequence[Example]) -> list[Example]:
+    """Returns examples that nothing ties together, except a group within a recording."""
+    return [
+        dataclasses.replace(e, group=e.group if e.is_stretch else "", digest=e.id) for e in examples
+    ]
 
 
 def _with_splits_of(examples: Sequence[Example], others: Sequence[Example]) -> list[Example]:

@@ -11,6 +11,7 @@ from vidjax.base import hosts, outputs, progress
 from vidjax.base.errors import UserError, check_type
 from vidjax.data.examples import Dataset, Example
 from vidjax.evaluation import curve, held_out, results
+from vidjax.evaluation.timelines import recordings
 from vidjax.runs import loading
 from vidjax.runs.ensemble import Ensemble, Runs, load_ensembles, side_by_side
 
@@ -28,10 +29,13 @@ def evaluate(
 ) -> dict[str, Any]:
     """Returns a run's scores, in the form of a split in metrics.json.
 
+    Where the examples are segments, `score` has the scores of their whole recordings over time.
+
     Args:
         run: A Run or its folder; or several, which are averaged if their classes are the same.
         data: Other labelled data, as a path or as examples. By default, the run's test split.
-        out: A CSV file for every prediction; or for the curve, which may also be a PNG.
+        out: A CSV file for every prediction; or for the curve, which may also be a PNG. The
+            timelines of recordings are drawn beside it.
         checkpoint: "best", an epoch that `train.keep_every` kept, or "all" for a curve over them.
         rename: Rules such as "jog=run" for the classes of `data`, after the run's own data.rename.
         drop: Classes of `data` to leave out.
@@ -53,7 +57,8 @@ def evaluate(
         )
     known_classes = [name for ensemble in ensembles for name in ensemble.classes]
 
-    with _claim(out, ensembles, data, is_curve, overwrite) as files:
+    with _claim(out, ensembles, data, is_curve, overwrite) as (writer, names):
+        files = [writer.scratch(name) for name in names] if writer else []
         if is_curve:
             return _score_all_epochs(ensembles[0], other, files)
         if checkpoint != "best":
@@ -61,7 +66,11 @@ def evaluate(
         documents = []
         for number, ensemble in enumerate(ensembles):
             dataset = held_out.to_score(ensemble.runs, other, known_classes)
-            documents.append(_score(ensemble, dataset, files[number] if files else None))
+            document = _score(ensemble, dataset, files[number] if files else None)
+            if dataset.timelines:
+                picture = f"{Path(names[number]).stem}-timeline.png" if writer else ""
+                document = _with_score_over_time(document, ensemble, dataset, writer, picture)
+            documents.append(document)
         return side_by_side(ensembles, documents)
 
 
@@ -72,6 +81,25 @@ def _score(ensemble: Ensemble, dataset: Dataset, table: Path | None) -> dict[str
         results.write_predictions(table, ensemble.task, examples, predictions)
     scores = results.qualified_metrics(ensemble.task, predictions, examples, dataset)
     return scores | {"left_out": list(map(dataclasses.asdict, dataset.dropped))}
+
+
+def _with_score_over_time(
+    document: dict[str, Any],
+    ensemble: Ensemble,
+    dataset: Dataset,
+    writer: outputs.Writer | None,
+    picture: str,
+) -> dict[str, Any]:
+    if writer is not None:
+        writer.reserve([picture])
+    found, notes = recordings.of_test_split(ensemble, dataset)
+    if not found:
+        return document | {"qualifications": document["qualifications"] + notes}
+    score = recordings.scored(found)
+    score["qualifications"] += notes
+    if writer is not None:
+        score["timeline"] = str(writer.write(picture, recordings.draw, found))
+    return document | {"score": score}
 
 
 def _score_all_epochs(
@@ -98,10 +126,10 @@ def _claim(
     data: Any,
     is_curve: bool,
     overwrite: bool,
-) -> Iterator[list[Path]]:
-    """Yields where to write a file for each ensemble; nowhere, without `out`."""
+) -> Iterator[tuple[outputs.Writer | None, list[str]]]:
+    """Yields a writer and the name of a file for each ensemble; neither, without `out`."""
     if out is None or not hosts.is_leader():
-        yield []
+        yield None, []
         return
     out = Path(out).expanduser()
     siblings = [f"{out.stem}-{n}{out.suffix}" for n in range(2, len(ensembles) + 1)]
@@ -111,4 +139,4 @@ def _claim(
     suffixes = [".csv", ".png"] if is_curve else [".csv"]
     options: dict[str, Any] = {"inputs": filter(None, inputs), "overwrite": overwrite}
     with outputs.claim_file(out, suffixes, siblings, **options) as writer:
-        yield [writer.scratch(name) for name in (out.name, *siblings)]
+        yield writer, [out.name, *siblings]

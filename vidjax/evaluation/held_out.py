@@ -12,8 +12,9 @@ from vidjax.base import plugins
 from vidjax.base.errors import UserError, bullets
 from vidjax.config.loading import from_plain
 from vidjax.data import given, labels, layouts, recordings, splits, survey, unseen
-from vidjax.data.builder import VideoBuilder, load_builder
+from vidjax.data.builder import VideoBuilder, load_builder, with_targets
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing, normalize_label
+from vidjax.data.timelines import Renaming
 from vidjax.runs.run import Run
 
 log = logging.getLogger(__name__)
@@ -39,8 +40,10 @@ def to_score(runs: Sequence[Run], data: OtherData | None, known_classes: Sequenc
         fair = unseen.unseen(_test_split(first, own), list(map(_seen_by, others)), first.classes)
         examples = fair.examples + own.split("validation")  # The qualifications speak of both.
         return dataclasses.replace(own, examples=examples, dropped=fair.dropped)
-    examples, left_out = _readable(first, _listing(first, data), known_classes)
-    return unseen.unseen(examples, list(map(_seen_by, runs)), first.classes, left_out)
+    listing = _listing(first, data)
+    examples, left_out = _readable(first, listing, known_classes)
+    fair = unseen.unseen(examples, list(map(_seen_by, runs)), first.classes, left_out)
+    return dataclasses.replace(fair, timelines=listing.timelines, background=listing.background)
 
 
 def _seen_by(run: Run) -> unseen.Seen:
@@ -100,17 +103,17 @@ def _generated_again(
 def _listing(run: Run, data: OtherData) -> Listing:
     """Reads the data as the run read its own. The rules for this data come after the run's."""
     task = run.task.measure.kind
-    return labels.renamed(
+    found = labels.renamed(
         _as_in_training(run, data.source), task, data.rename, data.drop, strict=True
     )
+    return Renaming(data.rename, data.drop).of_timelines(found)
 
 
 def _as_in_training(run: Run, source: str | Path | Sequence[Example]) -> Listing:
     builder, keys = _builder_of(run)
     keys.task = run.task.measure.kind
     if not isinstance(source, str | os.PathLike):
-        found = labels.renamed(Listing(given.checked(source)), keys.task, keys.rename, keys.drop)
-        return labels.for_task(found, keys.task)
+        return with_targets(Listing(given.checked(source)), keys, scoring=True)
     path = layouts.existing(os.path.expanduser(source))
     if builder is not None:
         return builder.listing_to_score(path, keys)

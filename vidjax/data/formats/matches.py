@@ -1,17 +1,12 @@
-"""Long videos with a table of labelled segments, as a data set of stills."""
+"""Matches with tables of segments, which may name their video by their own name or place."""
 
-import collections
 import dataclasses
 import functools
-import itertools
-import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from vidjax.base import cache, ownership, progress
+from vidjax.base import ownership
 from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.examples import Example, Listing, check_labels, composed
@@ -21,7 +16,8 @@ from vidjax.data.formats.options import Options
 from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import Table
 from vidjax.data.formats.split_names import split_in_name
-from vidjax.video import decode, is_media, picture, source
+from vidjax.data.segments import check_inside
+from vidjax.video import is_media
 from vidjax.video.files import is_still
 from vidjax.video.footage import Footage
 
@@ -31,22 +27,9 @@ COLUMNS: sheets.Columns = {
     "label": ["label", "class", "scene", *label_table.COLUMNS["label"]],
     "video": "video videoname file filename path filepath videopath match".split(),
 }
-MOST_FRAMES = 8  # of a segment, which gives one for each second
 LEAST_MATCHES = 3  # to split by match: one for each split
-_SLACK = 0.5  # seconds past the video's end, since players round its length
 
 Namer = Callable[[str, str], str]  # from a label and where it stands, to its class
-
-
-@dataclasses.dataclass(frozen=True, order=True)
-class Segment:
-    video: Path
-    start: float
-    end: float
-    label: str
-    split: str
-    where: str
-    group: str = ""
 
 
 def find_tables(path: Path) -> list[Table]:
@@ -83,34 +66,36 @@ def _read(path: Path) -> Table:
 
 
 def listing(tables: Sequence[Table], class_of: Namer, scoring: bool = False) -> Listing:
-    """Checks every table, then saves the segments' frames in the cache and lists them."""
-    segments = _segments(tables, class_of)
-    check_labels((segment.label for segment in segments), tables[0].path.parent)
-    footages = {video: Footage(video) for video in dict.fromkeys(s.video for s in segments)}
-    by_match = len(footages) >= LEAST_MATCHES
-    digests = {video: source.digest(video) for video in footages}
-    units = [
-        f"match {digests[s.video][:12]}" + ("" if by_match else f" from {s.start:g}")
-        for s in segments
+    """Lists the rows of every table as stretches of their matches."""
+    rows = _segments(tables, class_of)
+    check_labels((row.label for row in rows), tables[0].path.parent)
+    durations = {path: Footage(Path(path)).duration for path in {row.path for row in rows}}
+    for row in rows:
+        check_inside(row, durations[row.path])
+    names = [os.path.relpath(row.path, tables[0].path.parent) for row in rows]
+    spans = [
+        f"{name}@{row.start:.12g}-{row.end:.12g}" for name, row in zip(names, rows, strict=True)
     ]
+
+    # With too few matches to hold one out, whole segments are held out, and the score says so.
+    by_segment = len(durations) < LEAST_MATCHES and not scoring
     columns = group_columns.concatenated([(len(t.rows), t.group_columns) for t in tables])
-    labels, splits = [s.label for s in segments], [s.split for s in segments]
-    grouping = group_columns.choose(columns, units, labels, splits, scoring)
-
-    in_match = collections.defaultdict(list)
-    for segment, group, unit in sorted(zip(segments, grouping.groups, units, strict=True)):
-        in_match[segment.video].append(dataclasses.replace(segment, group=group or unit))
-    for video, footage in footages.items():
-        _check(in_match[video], footage)
-    examples = []
-    for video, footage in footages.items():
-        name = os.path.relpath(video, tables[0].path.parent)
-        examples += _stills(footage, name, digests[video], in_match[video])
-    grouped_by = grouping.description or ("the match" if by_match else "the segment")
-    return Listing(examples, grouped_by=grouped_by)
+    labels, splits = [row.label for row in rows], [row.split for row in rows]
+    grouping = group_columns.choose(
+        columns, spans if by_segment else names, labels, splits, scoring
+    )
+    examples = {}
+    for row, span, group in zip(rows, spans, grouping.groups, strict=True):
+        name = f"{span} {row.label}" if span in examples else span
+        examples[name] = dataclasses.replace(
+            row, id=name, group=group or (span if by_segment else "")
+        )
+    grouped_by = grouping.description or ("the segments" if by_segment else "")
+    return Listing(list(examples.values()), leaky=by_segment, grouped_by=grouped_by)
 
 
-def _segments(tables: Sequence[Table], class_of: Namer) -> list[Segment]:
+def _segments(tables: Sequence[Table], class_of: Namer) -> list[Example]:
+    """Returns an example for each row, whose id says where that is."""
     videos_in = functools.cache(_videos_in)
     videos_named = functools.cache(functools.partial(_videos_named, videos_in=videos_in))
     # A table called test_match.csv is named after its video, and not after a split.
@@ -132,7 +117,7 @@ def _segments(tables: Sequence[Table], class_of: Namer) -> list[Segment]:
             video = first_name.setdefault(found[0].resolve(), found[0])
             start, end = row.span
             label, split = class_of(row.label, where), row.split or table_split
-            segments.append(Segment(video, start, end or math.inf, label, split, where))
+            segments.append(Example(where, str(video), label, split=split, start=start, end=end))
     return segments
 
 
@@ -149,36 +134,3 @@ def _videos_named(wanted: Path, videos_in: Callable[[Path], list[Path]]) -> list
         for video in videos_in(wanted.parent)
         if key in (composed(video.name).casefold(), composed(video.stem).casefold())
     ]
-
-
-def _check(segments: Sequence[Segment], footage: Footage) -> None:
-    for segment in segments:
-        ends_late = footage.duration + _SLACK < segment.end < math.inf
-        if segment.start >= footage.duration or ends_late:
-            raise UserError(
-                f"{segment.where}: the segment ends at {segment.end:g} s, but "
-                f"{footage.path.name} lasts {footage.duration:.2f} s."
-            )
-    for first, second in itertools.pairwise(segments):
-        if second.start < first.end:
-            raise UserError(f"{second.where}: the segment overlaps that of {first.where}.")
-
-
-def _stills(footage: Footage, name: str, digest: str, segments: Sequence[Segment]) -> list[Example]:
-    folder = cache.root() / "stills" / cache.key(digest, decode.VERSION)
-    examples = {}
-    for segment in segments:
-        length = min(segment.end, footage.duration) - segment.start
-        count = min(math.ceil(length), MOST_FRAMES)
-        moments = segment.start + (np.arange(count) + 0.5) * length / count
-        for time in moments.tolist():
-            file = folder / f"{time:.3f}.jpg"
-            examples[time] = Example(
-                f"{name}@{time:.3f}", str(file), segment.label, segment.group, segment.split
-            )
-    missing = [time for time, example in examples.items() if not Path(example.path).exists()]
-    if missing:
-        frames = (f for f, repeats in footage.at(np.array(missing)) for _ in range(repeats))
-        for frame, time in zip(frames, progress.bar(missing, name, "frame"), strict=True):
-            picture.write_still(Path(examples[time].path), frame.rgb(None))
-    return list(examples.values())

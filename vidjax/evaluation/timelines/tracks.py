@@ -1,4 +1,4 @@
-"""What runs with the same classes make of a video: probabilities over time, and segments."""
+"""What runs with the same classes make of a video: predictions over time, and segments."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,26 +6,33 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from vidjax.base import storage
-from vidjax.evaluation.timelines import segments, tuning, windows
+from vidjax.base.errors import UserError
+from vidjax.evaluation.timelines import smoothing, tuning, windows
+from vidjax.evaluation.timelines.segments import Segment
 from vidjax.runs.ensemble import Ensemble
+from vidjax.tasks.base import Predictions
 from vidjax.video.footage import Footage
 from vidjax.video.shots import Shot
+
+_NUMBER_COLUMNS = ("estimate", "low", "high")
 
 
 @dataclasses.dataclass(frozen=True)
 class Track:
     """The result, and the settings that gave it. All times are in seconds."""
 
+    task: str  # as `task_of` gives it
     classes: Sequence[str]
     step: float
     window: float  # the longest of the runs' own; 0 for stills
-    threshold: float
+    threshold: float | dict[str, float] | None  # that of all classes, or of each tag
     edges: Float[np.ndarray, " steps+1"]  # when each step starts, and when the last one ends
-    probabilities: Float[np.ndarray, "steps classes"]
-    segments: list[segments.Segment]
+    predictions: Predictions  # with a row for each step
+    unfamiliar: Bool[np.ndarray, " steps"]
+    segments: list[Segment]
 
     def summary(self) -> dict[str, Any]:
         """Returns the track's part of the JSON document."""
@@ -33,8 +40,21 @@ class Track:
             "segments": self.segments,
             "step": self.step,
             "window": round(self.window, 3),
-            "threshold": round(self.threshold, 3),
+            "threshold": self.threshold,
         }
+
+
+def task_of(ensemble: Ensemble) -> str:
+    """Returns what there is to say of a moment: its "class", its "tags" or a "number"."""
+    return ensemble.task.measure.kind
+
+
+def check(ensemble: Ensemble, threshold: float | None = None) -> None:
+    """Raises if runs cannot label a video, or not with this setting."""
+    for run in ensemble.runs:
+        run.check_labels_windows()
+    if threshold is not None and task_of(ensemble) == "number":
+        raise UserError("--threshold would have no effect: the run estimates a number.")
 
 
 def label(
@@ -47,33 +67,68 @@ def label(
     threshold: float | None = None,
 ) -> Track:
     """Labels a video over time. A setting that is None is chosen from the runs."""
-    clarity = tuning.measure_clarity(ensemble.runs)
-    spans = [windows.trained_span(run, footage) for run in ensemble.runs]
-    own_windows = [window or tuning.WINDOW_IN_SPANS * span for span in spans]
+    runs, classes, task = ensemble.runs, ensemble.classes, task_of(ensemble)
+    clarity = tuning.measure_clarity(runs) if task == "class" else None
+    spans = [windows.trained_span(run, footage) for run in runs]
+    own_windows = [window or tuning.default_window(*pair) for pair in zip(runs, spans, strict=True)]
     window = max(own_windows)
     if step is None:
-        step = tuning.default_step(window)
-    if threshold is None:
-        threshold = tuning.default_threshold(clarity, len(ensemble.classes))
+        step = tuning.default_step(window, not any(map(windows.reads_whole_clips, runs)))
 
     edges = windows.step_edges(shots, step)
-    probabilities = ensemble.average(
+    each = [
         windows.slide(run, footage, shots, edges, own_window, span)
-        for run, own_window, span in zip(ensemble.runs, own_windows, spans, strict=True)
-    )
-    found = segments.smoothed(
-        probabilities,
-        ensemble.classes,
-        edges,
-        threshold=threshold,
-        change_cost=tuning.change_cost(clarity, window),
-        cuts=[shot.start for shot in shots],
-    )
-    return Track(ensemble.classes, step, window, threshold, edges, probabilities, found)
+        for run, own_window, span in zip(runs, own_windows, spans, strict=True)
+    ]
+    predictions = ensemble.join(each)
+    steps = smoothing.Steps(edges, [shot.start for shot in shots])
+    shortest = tuning.shortest_event(window)
+    novelties = [one["novelty"] for one in each if "novelty" in one]
+    if novelties:
+        predictions = predictions | {"novelty": np.mean(novelties, axis=0)}
+    novelty = predictions.get("novelty", np.zeros(len(edges) - 1))
+    unfamiliar = steps.lasting(novelty > 1, shortest)
+
+    used: float | dict[str, float] | None = None
+    if clarity is not None:
+        if threshold is None:
+            threshold = tuning.default_threshold(clarity, len(classes))
+        used = round(threshold, 3)
+        found = smoothing.of_classes(
+            predictions["probabilities"],
+            classes,
+            steps,
+            threshold=threshold,
+            change_cost=tuning.change_cost(clarity, window),
+            unfamiliar=unfamiliar,
+        )
+    elif task == "tags":
+        thresholds = predictions["thresholds"][0]
+        if threshold is not None:
+            thresholds = np.full(len(classes), threshold)
+        used = dict(zip(classes, thresholds.round(3).tolist(), strict=True))
+        found = smoothing.of_tags(
+            predictions["probabilities"],
+            classes,
+            steps,
+            thresholds=thresholds,
+            shortest=shortest,
+            unfamiliar=unfamiliar,
+        )
+    else:
+        estimate, low, high = (predictions[name] for name in _NUMBER_COLUMNS)
+        found = smoothing.of_number(
+            estimate, low, high, steps, shortest=shortest, unfamiliar=unfamiliar
+        )
+    return Track(task, classes, step, window, used, edges, predictions, unfamiliar, found)
 
 
 def write_probabilities(path: Path, track: Track) -> None:
-    header = ["start", "end", *(f"p({name})" for name in track.classes)]
-    times = np.column_stack([track.edges[:-1], track.edges[1:]]).round(3)
-    rows = np.column_stack([times, track.probabilities.astype(float).round(6)])
-    storage.write_csv(path, [header, *rows.tolist()])
+    """Writes a row for each step, as it was before any smoothing."""
+    columns = {"start": track.edges[:-1].round(3), "end": track.edges[1:].round(3)}
+    for number, name in enumerate(track.classes):
+        columns[f"p({name})"] = track.predictions["probabilities"][:, number].astype(float).round(6)
+    for name in (*_NUMBER_COLUMNS, "novelty"):
+        if name in track.predictions:
+            columns[name] = track.predictions[name].astype(float)
+    storage.write_csv(path, [list(columns), *np.column_stack(list(columns.values())).tolist()])

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from vidjax.base.errors import UserError
-from vidjax.evaluation.timelines import segments
+from vidjax.evaluation.timelines import smoothing, windows
 from vidjax.runs.run import Run
 
 # A window as long as a training clip would nearly always straddle two events of that length.
@@ -30,11 +30,21 @@ class Clarity:
     margin: float  # the lead of that label's score over the runner-up's
 
 
-def default_step(window: float) -> float:
-    """Returns a round number of seconds that fits in a window several times."""
+def default_window(run: Run, span: float) -> float:
+    """Returns the seconds that a run sees at once, given those of a training clip."""
+    window = WINDOW_IN_SPANS * span
+    return max(window, min(span, _STEPS[0])) if windows.reads_whole_clips(run) else window
+
+
+def default_step(window: float, shares_frames: bool = True) -> float:
+    """Returns a round number of seconds that fits in a window several times.
+
+    Where windows share no work, it fits just once, so that each moment is paid for once.
+    """
     if window == 0:
         return _STEPS[0]  # A run of stills pays for a frame at every step.
-    fitting = [step for step in _STEPS if step * _STEPS_IN_A_WINDOW <= window]
+    count = _STEPS_IN_A_WINDOW if shares_frames else 1
+    fitting = [step for step in _STEPS if step * count <= window]
     return max(fitting, default=_STEPS[-1])
 
 
@@ -47,10 +57,13 @@ def default_threshold(clarity: Clarity, num_classes: int) -> float:
     return min(chance + (clarity.confidence - chance) / 3, 0.5)
 
 
+def shortest_event(window: float) -> float:
+    return SHORTEST_IN_WINDOWS * window if window else SHORTEST_FOR_STILLS
+
+
 def change_cost(clarity: Clarity, window: float) -> float:
-    """Returns what a change of label costs, in the units of `segments.smoothed`."""
-    shortest = SHORTEST_IN_WINDOWS * window if window else SHORTEST_FOR_STILLS
-    return clarity.margin * shortest / 2  # An event pays for two changes.
+    """Returns what a change of label costs, in the units of `smoothing.of_classes`."""
+    return clarity.margin * shortest_event(window) / 2  # An event pays for two changes.
 
 
 def measure_clarity(runs: Sequence[Run]) -> Clarity:
@@ -58,7 +71,7 @@ def measure_clarity(runs: Sequence[Run]) -> Clarity:
     top_two = np.concatenate([_right_answers(run) for run in runs])
     if len(top_two) == 0:
         top_two = np.array([_ASSUMED_ANSWER])
-    scores = segments.log_scores(top_two, len(runs[0].classes))
+    scores = smoothing.log_scores(top_two, len(runs[0].classes))
     return Clarity(
         confidence=float(np.median(top_two[:, 0])),
         margin=float(np.median(scores[:, 0] - scores[:, 1])),

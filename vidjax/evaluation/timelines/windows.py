@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from vidjax.base import progress
-from vidjax.data.sampler import Sampler
 from vidjax.features.windows import Moments
 from vidjax.runs.run import Run
+from vidjax.tasks.base import Predictions
 from vidjax.video.footage import Footage
 from vidjax.video.shots import Shot
 
@@ -54,16 +54,16 @@ def slide(
     edges: Float[np.ndarray, " steps+1"],
     window: float,
     span: float,
-) -> Float[np.ndarray, "steps classes"]:
-    """Returns the probabilities of a window of so many seconds, centred on each step in turn.
+) -> Predictions:
+    """Returns the predictions for a window of so many seconds, centred on each step in turn.
 
     A window stays within its shot, since a training clip has no cuts. `span` is the run's
     `trained_span`. A window of 0 seconds is one frame.
     """
     middles = (edges[:-1] + edges[1:]) / 2
     if window == 0:
-        return classify(run, footage, list(middles[:, None]))
-    count = _frames_in_window(run.sampler, window, span)
+        return predict(run, footage, list(middles[:, None]))
+    count = _frames_in_window(run, window, span)
     # A short shot is spread as a short clip is, but at no more than twice the usual cost.
     finest = None if run.sampler.stride else min(window, span or window) / count / 2
     shot_numbers = np.searchsorted([shot.start for shot in shots], middles, "right") - 1
@@ -75,12 +75,19 @@ def slide(
     _, firsts, places = np.unique(
         [moments[0] for moments in chosen], return_index=True, return_inverse=True
     )
-    return classify(run, footage, [chosen[first] for first in firsts])[places]
+    predictions = predict(run, footage, [chosen[first] for first in firsts])
+    return {name: rows[places] for name, rows in predictions.items()}
 
 
-def _frames_in_window(sampler: Sampler, window: float, span: float) -> int:
+def reads_whole_clips(run: Run) -> bool:
+    """Returns whether a frozen backbone sees a clip at once, so that windows share no work."""
+    return run.spec.frames_a_piece > 1
+
+
+def _frames_in_window(run: Run, window: float, span: float) -> int:
     """A window shorter than a training clip takes fewer frames, to keep that clip's pace."""
-    if window >= span:
+    sampler = run.sampler
+    if window >= span or reads_whole_clips(run):
         return sampler.num_frames
     at_trained_pace = round(sampler.num_frames * window / span)
     # A run with a stride has seen one pace only. Others have seen shorter clips sampled densely.
@@ -107,7 +114,13 @@ def _moments(shot: Shot, middle: float, window: float, count: int, finest: float
 def classify(
     run: Run, footage: Footage, moments: Sequence[Moments]
 ) -> Float[np.ndarray, "windows classes"]:
-    """Returns the probabilities of windows given in order. A frame meets the backbone once."""
+    """Returns the probabilities of windows given in order."""
+    return predict(run, footage, moments)["probabilities"]
+
+
+def predict(run: Run, footage: Footage, moments: Sequence[Moments]) -> Predictions:
+    """Returns the predictions for windows given in order. A frame meets the backbone once."""
     answers = run.predict_windows(footage.frames(), moments)
     bar = progress.bar(answers, "Classifying", "window", total=len(moments))
-    return np.concatenate([predictions["probabilities"] for _, predictions in bar])
+    each = [predictions for _, predictions in bar]
+    return {name: np.concatenate([one[name] for one in each]) for name in each[0]}
