@@ -49,6 +49,15 @@ def test_other_shares_of_the_classes_are_not_taken_for_a_shift(counts):
     assert after >= before - 0.02
 
 
+def test_a_shift_straight_towards_one_class_is_not_taken_for_more_of_that_class():
+    random, labels, centres = np.random.default_rng(0), np.arange(60) % 3, np.eye(3, WIDTH)
+    source, target = centres[labels] + random.normal(0, 0.02, (2, 60, WIDTH))
+    target = 0.4 * target + 0.6 * centres[0]
+    assert set(target.argmax(axis=1)) == {0}
+    source, target = (outputs(x[:, :3], x + 1) for x in (source, target))
+    np.testing.assert_array_equal(pseudo_labels.infer(source, labels, target), labels)
+
+
 def test_what_the_model_has_learnt_from_a_faint_feature_is_kept():
     random = np.random.default_rng(0)
     labels = np.arange(200) % 2

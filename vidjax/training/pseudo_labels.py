@@ -28,6 +28,7 @@ SOURCE_ROUNDS = 4  # The first ones fit the source alone, while the shift is sti
 PENALTY = 0.007  # L2, for each example, on embeddings whose variances sum to 1
 TOP_LOGIT = 10  # of the average target example, which sets how sharp the labels are
 LOGITS_SPREAD = 0.3  # of the model's logits, beside an embedding whose own is 1
+CONTRACTIONS = (1, 0.75, 0.5)  # of the distances between classes, which a shift may cause
 SOURCE_PRIOR = 0.5  # the most weight that the source's shares of the classes have in the target's
 
 
@@ -54,12 +55,13 @@ def infer(
         domains.class_means, source_shares, domains.target.mean(axis=0)
     )
     other_shares = explained * best_shares + (1 - explained) * source_shares
-    # A shift towards one class looks the same in the mean, so both readings are tried.
-    readings = [
-        domains.self_train(source_shares, SOURCE_PRIOR),
-        domains.self_train(other_shares, SOURCE_PRIOR * (1 - explained)),
-    ]
-    return classes[min(readings, key=domains.misfit)]
+    guesses = domains.self_train(other_shares, SOURCE_PRIOR * (1 - explained))
+
+    # A shift towards one class looks the same in the mean, but leaves the classes as clusters.
+    rivals = domains.self_train(source_shares, SOURCE_PRIOR)
+    finds_clusters = domains.scatter(rivals) < domains.scatter(guesses) / 2
+    fits_classes = domains.misfit(rivals) < domains.misfit(guesses)
+    return classes[rivals if finds_clusters and fits_classes else guesses]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,9 +91,15 @@ class _Domains:
             shares = prior * self.known.mean(axis=0) + (1 - prior) * guessed.mean(axis=0)
         return guessed.argmax(axis=1)
 
+    def scatter(self, guesses: Int[np.ndarray, " target"]) -> float:
+        """Returns the target's sum of squares within its classes."""
+        clusters = [self.target[guesses == guess] for guess in np.unique(guesses)]
+        return sum(len(cluster) * float(cluster.var(axis=0).sum()) for cluster in clusters)
+
     def misfit(self, guesses: Int[np.ndarray, " target"]) -> float:
-        """Returns how far the target lies from the means of its classes, but for a common shift."""
-        return float((self.target - self.class_means[guesses]).var(axis=0).sum())
+        """Returns how far the target lies from the source's class means, but for a common shift."""
+        means = self.class_means[guesses]
+        return min(float((self.target - c * means).var(axis=0).sum()) for c in CONTRACTIONS)
 
 
 def _points(source: Outputs, target: Outputs) -> tuple[Points, Points]:
