@@ -38,7 +38,7 @@ def read(*texts):
         (["12 kg", "3.5kg"], [12, 3.5], "kg"),
         (["40%", "2,5 %"], [40, 2.5], "%"),
         (["$1,200.50", "($3)", "-$4", "$-5"], [1200.5, -3, -4, -5], "$"),
-        (["'-3", " 4 "], [-3, 4], ""),
+        (["'-3", " 4 ", "\uff11\uff0e\uff15"], [-3, 4, 1.5], ""),
     ],
 )
 def test_numbers_are_read_as_people_write_them(texts, values, unit):
@@ -103,7 +103,13 @@ def test_many_different_numbers_never_become_classes_by_themselves(texts):
 
 @pytest.mark.parametrize(
     "texts",
-    [list(range(101)) * 3, [5, 20, 300] * 2, [f"c{n:03}" for n in range(50)], ["a; b", "c"]],
+    [
+        list(range(101)) * 3,
+        [5, 20, 300] * 2,
+        [f"c{n:03}" for n in range(50)],
+        [f"{n}_{name}" for n, name in enumerate("abcdefghijklmnop", 5)],
+        ["a; b", "c"],
+    ],
 )
 def test_class_numbers_and_names_stay_classes(texts):
     assert labels.for_task(listing(texts), "") == listing(texts)

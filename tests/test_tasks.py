@@ -27,9 +27,9 @@ def clip(path, colour, seed):
     media.encode(path, np.uint8(np.array(colour) + noise))
 
 
-def write_table(path, labels):
+def write_table(path, labels, column="label"):
     rows = [(f"{n}.mp4", label, f"person{n // 2}") for n, label in labels.items()]
-    storage.write_csv(path, [("path", "label", "group"), *rows])
+    storage.write_csv(path, [("path", column, "group"), *rows])
     return path
 
 
@@ -59,7 +59,7 @@ def number_run(tmp_path_factory):
         level = 40 + n * 37 % COUNT * 2.5
         clip(folder / f"{n}.mp4", [level, 100, 240 - level], n)
     labels = {n: str(warmth_of(n)).replace(".", ",") for n in range(COUNT)}
-    data = write_table(folder / "labels.csv", labels)
+    data = write_table(folder / "labels.csv", labels, "warmth")
     return train(data, tmp_path_factory.mktemp("runs") / "run", "number", train__keep_every=6)
 
 
@@ -107,7 +107,7 @@ def test_a_number_of_any_sign_and_size_is_estimated_with_an_interval(number_run,
 
     (found,) = cli("predict", number_run.path, rows[0]["path"])[1]
     assert found["estimate"]["value"] == pytest.approx(float(rows[0]["estimate"]), abs=100)
-    assert f"value {found['label']} (" in printing.prediction(found)
+    assert f"warmth {found['label']} (" in printing.prediction(found)
     assert "Inside the 90% interval" in number_run.folder.report.read_text()
 
 
@@ -173,7 +173,7 @@ def test_every_task_is_compared_and_ranked_by_its_own_measure(run, trained, cli,
     [
         ({"model__head": "frames"}, "cannot serve data.task=number"),
         ({"train__balance_classes": True}, "only for data that has classes"),
-        ({"data__task": ""}, "pass --config.data.task=number"),
+        ({"data__task": "", "data__columns": "label=warmth"}, "pass --config.data.task=number"),
     ],
 )
 def test_what_does_not_suit_a_number_is_refused(number_run, cli, keys, message):

@@ -174,10 +174,9 @@ def _refuse_numbers_as_classes(listing: Listing) -> None:
     is_sparse = len(listing.examples) < 2 * len(counts)
     if len(counts) <= (_SEVERAL if is_sparse else _FEW_CLASSES):
         return
-    # A few cells such as "n/a" do not make a column of measurements one of classes.
-    numeric = [label for label in counts if numbers.is_number(label)]
-    if len(numeric) < 0.8 * len(counts) or _are_class_numbers(counts):
+    if not numbers.are_mostly_numbers(counts) or _are_class_numbers(counts):
         return
+    numeric = list(filter(numbers.is_number, counts))
     raise UserError(
         f"The labels of {len(listing.examples)} examples are {len(numeric)} different numbers, "
         f"such as {numeric[0]} and {numeric[-1]}. To estimate them, pass "

@@ -1,8 +1,9 @@
 """Reading a column of numbers as people and spreadsheets write them."""
 
+import collections
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from vidjax.base.errors import UserError
 
@@ -10,14 +11,21 @@ _WITH_UNIT = re.compile(
     r"(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<number>[-+]?[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?)"
     r" ?(?P<unit>(?:[^\d\s.,:;+/-][^\d\s]*[23]?)?)"
 )
-_PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_MOST = 0.8
+_PLAIN_SIGNS = str.maketrans(
+    "\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}\uff0d\uff0e\uff0c", "--'-.,"
+)
 
 
 def is_number(text: str) -> bool:
     """Returns whether a text is a number in any of the usual ways of writing one."""
-    match = _match(text)
-    marks = [(".", ","), (",", ".")]
-    return match is not None and any(math.isfinite(_parse(_digits(match), *m)) for m in marks)
+    return _match(text) is not None
+
+
+def are_mostly_numbers(texts: Collection[str]) -> bool:
+    """Returns whether most are numbers in one unit, unlike 1_walk and 2_run. A few may be "n/a"."""
+    units = collections.Counter(_unit(match) for match in map(_match, texts) if match)
+    return max(units.values(), default=0) >= _MOST * len(texts)
 
 
 def read(cells: Mapping[str, str]) -> tuple[dict[str, float], str]:
@@ -30,12 +38,13 @@ def read(cells: Mapping[str, str]) -> tuple[dict[str, float], str]:
     units: dict[str, str] = {}  # each with a text that has it
     for text, where in cells.items():
         match = _match(text)
-        if not (match and is_number(text)):
+        if not match:
             raise UserError(
-                f"{where}: the label {text!r} is not a number, which data.task=number needs."
+                f"{where}: the label {text!r} is not a number, which data.task=number needs. "
+                "If the numbers are in another column, pass --config.data.columns=label=NAME."
             )
         digits[text] = _digits(match)
-        units.setdefault(match["currency"] + match["unit"], text)
+        units.setdefault(_unit(match), text)
     if len(units) > 1:
         first, second, *_ = units.values()
         raise UserError(
@@ -49,7 +58,14 @@ def read(cells: Mapping[str, str]) -> tuple[dict[str, float], str]:
 
 def _match(text: str) -> re.Match[str] | None:
     plain = " ".join(text.translate(_PLAIN_SIGNS).split()).lstrip("'")
-    return _WITH_UNIT.fullmatch(re.sub(r"^\((.+)\)$", r"-\1", plain))  # Accountants write (5).
+    match = _WITH_UNIT.fullmatch(re.sub(r"^\((.+)\)$", r"-\1", plain))  # Accountants write (5).
+    if match and any(math.isfinite(_parse(_digits(match), *marks)) for marks in (".,", ",.")):
+        return match
+    return None
+
+
+def _unit(match: re.Match[str]) -> str:
+    return match["currency"] + match["unit"]
 
 
 def _digits(match: re.Match[str]) -> str:

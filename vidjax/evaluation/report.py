@@ -16,7 +16,7 @@ from vidjax.runs.run import Run
 from vidjax.tasks.base import Predictions
 from vidjax.video import sample
 
-MISTAKES, PAIRS, FRAMES_SHOWN, PICTURE_SIZE = 12, 5, 4, 128
+MISTAKES, SUSPECTS, PAIRS, FRAMES_SHOWN, PICTURE_SIZE = 12, 24, 5, 4, 128
 
 History = Sequence[Mapping[str, float]]
 
@@ -44,7 +44,7 @@ def render(
         measure=run.task.measure,
         selection_metric=run.task.selection_metric.replace("_", " "),
         mistakes=_worst_mistakes(run, test, predictions),
-        suspects=review and [(s, _picture(run, s.example)) for s in review.disputed[:MISTAKES]],
+        suspects=review and [(s, _picture(run, s.example)) for s in review.disputed[:SUSPECTS]],
         **_on_classes(results["test"], run.classes),
         has_temperature="temperature" in run.calibration,
         task_figure=own_figure and pages.figure_url(own_figure),

@@ -1,12 +1,13 @@
 """A scale on which numbers of any size and skew are spread evenly."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from jaxtyping import Float
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import BSpline, make_interp_spline
 
 Numbers = Float[np.ndarray, " clips"]
 
@@ -25,10 +26,15 @@ class Scale:
         return cls(np.quantile(values, np.linspace(trimmed, 1 - trimmed, _KNOTS)).tolist())
 
     def position(self, values: Numbers) -> Numbers:
-        return make_interp_spline(*self._knots(), k=1)(values)
+        return self._to_positions(values)
 
     def value(self, positions: Numbers) -> Numbers:
         return make_interp_spline(*reversed(self._knots()), k=1)(positions)
+
+    @functools.cached_property
+    def _to_positions(self) -> BSpline:
+        """Is kept, since training asks for every example's position by itself."""
+        return make_interp_spline(*self._knots(), k=1)
 
     def _knots(self) -> tuple[Numbers, Numbers]:
         """Equal quantiles, as of a count that is mostly 0, share the mean of their positions."""

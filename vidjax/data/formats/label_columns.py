@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Collection, Iterable, Sequence
 
 from vidjax.base.errors import UserError
-from vidjax.data import sheets
+from vidjax.data import numbers, sheets
 from vidjax.data.formats import ambiguity, column_names, group_columns, split_names, times
 from vidjax.data.formats.label_file import LabelFile, cell_text
 from vidjax.data.formats.rows import NoLabelsError
@@ -132,7 +132,8 @@ def _readings(sheet: Sheet, places: Sequence[int], task: str) -> list[list[int]]
 
 
 def _is_numeric(sheet: Sheet, place: int) -> bool:
-    return all(map(_NUMBER.fullmatch, sheet.sample(place)))
+    """A stray "n/a" is named later, and does not hide that the column is one of numbers."""
+    return numbers.are_mostly_numbers(sheet.sample(place))
 
 
 def _say_the_same(sheet: Sheet, first: int, second: int) -> bool:

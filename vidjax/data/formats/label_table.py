@@ -113,6 +113,7 @@ def from_sheet(
         [detail for detail in (source, labels.description) if detail],
         found.clock,
         _setting_for_unit(file, sheet, found.places),
+        label_column=sheet.name(labels.places[0]) if len(labels.places) == 1 else "",
         is_one_of_many=not path_places,
     )
     return with_context(table, sheet, [*path_places, *labels.places, *found.places])

@@ -103,10 +103,13 @@ def listing(
     read = {class_list, *(table.path for table in tables)}
     unread = [file for file in others if file not in read]
     details = [naming, *(words for _, words in timed)]
+    column = tables[0].label_column
+    names_a_number = options.task == "number" and column.casefold() not in ("", "label", "labels")
     found = Listing(
         examples.kept,
         ignored=[entry for table in tables for entry in table.left_out],
         task="tags" if has_tags else "class",
+        task_settings={"name": column} if names_a_number else {},
         grouped_by=grouping.description,
         unused=[
             *wording.unused_columns(tables, root, grouping.unused),

@@ -140,10 +140,10 @@ def tidied(table: Table, options: Options = DEFAULT) -> Table:
         if not row.path:
             raise UserError(f"{table.where(row)}: the path is empty.")
         if row.labels == ("",) and options.task != "tags":
-            raise UserError(
-                f"{table.where(row)}: the label is empty. If the labels are tags, and this clip "
-                "has none, set data.task=tags."
-            )
+            advice = "If the labels are tags, and this clip has none, set data.task=tags."
+            if options.task == "number":
+                advice = "Give the clip its number, or remove the row."
+            raise UserError(f"{table.where(row)}: the label is empty. {advice}")
         if not (0 <= start < float("inf")) or not (end is None or start < end):
             raise UserError(f"{table.where(row)}: a segment cannot run from {start:g} to {end}.")
     return table

@@ -44,6 +44,7 @@ class Table:
     clock: Clock = Clock.SECONDS  # what the rows' spans count
     # With an unstated clock, the `data.columns` that states it. {unit} is "seconds" or "frame".
     setting_for_unit: str = ""
+    label_column: str = ""  # its name, if the labels come from one
     group_columns: Sequence[Column] = ()
     unused_columns: Sequence[str] = ()
     unused_sheets: Sequence[str] = ()
