@@ -36,7 +36,7 @@ class Builder(VideoBuilder):
 
 def _listing(path: Path, data: ConfigDict, scoring: bool) -> Listing:
     check = functools.partial(_checked, data.only_scenes)
-    segment_tables = matches.find_tables(path)
+    segment_tables = [] if data.columns else matches.find_tables(path)
     if segment_tables:
         return _named(matches.listing(segment_tables, check, scoring))
     found = layouts.discover(path, layouts.Options.of(data, scoring))

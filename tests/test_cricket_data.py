@@ -79,7 +79,7 @@ def matches(folder, count):
         media.joined(folder / f"m{number}.mp4", MATCH + [("green", 1)] * number)
 
 
-def test_a_segment_tables_splits_and_groups_are_honoured(tmp_path, caplog):
+def test_a_segment_tables_splits_and_groups_are_honoured(tmp_path):
     matches(tmp_path, 1)
     (tmp_path / "m0.csv").write_text(
         "start,end,label,split,group,umpire\n"
@@ -92,7 +92,7 @@ def test_a_segment_tables_splits_and_groups_are_honoured(tmp_path, caplog):
         ("m0.mp4@5.5-6.5", "test", "last"),
     ]
     assert found.grouped_by == "the column group"
-    assert "columns not used: umpire." in caplog.text
+    assert "umpire" in found.unused[0]
 
 
 def test_segment_tables_named_after_splits_give_them(tmp_path):
@@ -104,6 +104,12 @@ def test_segment_tables_named_after_splits_give_them(tmp_path):
         "m0.mp4@2-3": "train",
         "m1.mp4@2-3": "test",
     }
+
+
+def test_times_in_frames_are_not_taken_for_seconds(tmp_path):
+    matches(tmp_path, 1)
+    (tmp_path / "m0.csv").write_text("start_frame,end_frame,label\n0,4,0\n5,9,1\n")
+    assert [example.start for example in listing(tmp_path)[0].examples] == [0, 0.5]
 
 
 def test_a_match_whose_table_cannot_be_read_is_not_passed_over(tmp_path):

@@ -122,6 +122,14 @@ def test_annotate_scores_against_a_table(events, cli, tmp_path):
     assert (own["accuracy"], own["false_alarms"], own["unscored_seconds"]) == (1, 0, 8)
 
 
+def test_the_columns_of_the_truth_can_be_named(events, cli, tmp_path):
+    run, _, video = events
+    (tmp_path / "truth.csv").write_text("first,last,label\n20,39,stop\n60,79,go\n80,99,stop\n")
+    flags = ["--truth", tmp_path / "truth.csv", "--columns", "start_frame=first,end_frame=last"]
+    _, found, _ = cli("annotate", run.path, video, "--out", tmp_path / "out", *flags)
+    assert found["score"]["accuracy"] > 0.95 and found["score"]["found"] == 3
+
+
 def test_a_score_on_a_training_video_says_so(events):
     run, table, _ = events
     seen = run.folder.read_dataset().split("train")[0].path

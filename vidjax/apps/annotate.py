@@ -48,6 +48,7 @@ def annotate(
     threshold: float | None = None,
     truth: PathLike | None = None,
     background: str | None = None,
+    columns: Sequence[str] = (),
     categories: PathLike | None = None,
     spacing: float = 60,
     overwrite: bool = False,
@@ -66,6 +67,8 @@ def annotate(
         truth: A table of the video's true segments, to score against.
         background: The label of the time that `truth` leaves unlabelled. By default it is the
             run's `data.background`. Without one, that time is not scored.
+        columns: What the columns of `truth` mean, as in `data.columns`. The table that a run was
+            trained from is read as it was then.
         categories: A table of class,category, for advertising cue points.
         spacing: The least seconds between cue points.
         overwrite: Also replace files in `out` that vidjax did not write, or that were changed.
@@ -81,8 +84,9 @@ def annotate(
     if truth is not None:
         truth = _checked_path("truth", truth)
     check_type("background", background, str, type(None))
-    if background is not None and truth is None:
-        raise UserError("--background would have no effect: it counts only with --truth.")
+    check_type("columns", columns, list, tuple)
+    if truth is None and (background is not None or columns):
+        raise UserError("--background and --columns describe --truth, so give that too.")
     if categories is not None:
         categories = _checked_path("categories", categories)
     if step is not None:
@@ -103,7 +107,7 @@ def annotate(
     footage = Footage(video)
     truths: Sequence[Truth | None] = [None] * len(ensembles)
     if truth is not None:
-        truths = truth_table.read(truth, footage, ensembles, background)
+        truths = truth_table.read(truth, footage, ensembles, background, columns)
 
     with _claim(out, len(ensembles), [video, truth], categories, overwrite) as writer:
         shots = find_shots(footage)

@@ -17,18 +17,19 @@ from vidjax.video.footage import Footage
 
 
 def read(
-    table: Path, footage: Footage, ensembles: Sequence[Ensemble], background: str | None
+    table: Path,
+    footage: Footage,
+    ensembles: Sequence[Ensemble],
+    background: str | None,
+    columns: Sequence[str],
 ) -> list[Truth | None]:
     """Returns the truth for each set of runs, or None where the table is not about its classes."""
     truths: list[Truth | None] = []
     for ensemble in ensembles:
         data, task = ensemble.runs[0].config["data"], task_of(ensemble)
-        options = layouts.Options(task=task, scoring=True)
-        examples = layouts.segments_of(table, [footage.path], options)
-        if not examples:
-            raise UserError(f"{table} has no row for {footage.path.name}.")
-        for example in examples:
-            segments.check_inside(example, footage.duration)
+        is_training_table = data["path"] and table.absolute().is_relative_to(data["path"])
+        own_columns = columns or (data["columns"] if is_training_table else ())
+        examples = _examples(table, footage, layouts.Options(columns=tuple(own_columns), task=task))
         renaming = timelines.Renaming(data["rename"], data["drop"], data["classes"])
         rows = renaming.of_rows(list(map(timelines.row_of, examples)), task == "tags")
         own_background = truth.background_of(ensemble, background)
@@ -46,6 +47,19 @@ def read(
             + (f"The run's classes are:{bullets(classes)}" if classes else "It estimates a number.")
         )
     return truths
+
+
+def _examples(table: Path, footage: Footage, options: layouts.Options) -> list[Example]:
+    try:
+        examples = layouts.segments_of(table, [footage.path], options)
+    except UserError as error:
+        # The readers name a key of the config, which this command has as a flag.
+        raise UserError(str(error).replace("--config.data.columns", "--columns")) from error
+    if not examples:
+        raise UserError(f"{table} has no row for {footage.path.name}.")
+    for example in examples:
+        segments.check_inside(example, footage.duration)
+    return examples
 
 
 def _are_about(rows: Sequence[Row], ensemble: Ensemble, background: str) -> bool:

@@ -212,6 +212,7 @@ def annotate(args: Namespace) -> Result:
         "threshold",
         "truth",
         "background",
+        "columns",
         "categories",
         "spacing",
         "overwrite",

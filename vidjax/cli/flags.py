@@ -2,7 +2,7 @@
 
 import argparse
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import vidjax
@@ -31,7 +31,9 @@ def _names(text: str) -> list[str]:
     return [name for name in next(csv.reader([text], skipinitialspace=True), []) if name]
 
 
-def _optional(sub: argparse.ArgumentParser, *flags: tuple[str, type, str]) -> None:
+def _optional(
+    sub: argparse.ArgumentParser, *flags: tuple[str, Callable[[str], object], str]
+) -> None:
     """Adds flags whose defaults are left to the code that takes them."""
     for flag, kind, meaning in flags:
         sub.add_argument(f"--{flag}", type=kind, default=argparse.SUPPRESS, help=meaning)
@@ -170,6 +172,7 @@ def _parser() -> argparse.ArgumentParser:
         ("threshold", float, "less confidence is unknown (default: from validation, at most 0.5)"),
         ("truth", Path, "a table of the video's true segments, to score against"),
         ("background", str, "the label of the time that --truth leaves out (default: the run's)"),
+        ("columns", _names, "what the columns of --truth mean, as in data.columns"),
         ("categories", Path, "a table of class,category, for advertising cue points"),
         ("spacing", float, "the least seconds between cue points (default: 60)"),
     )

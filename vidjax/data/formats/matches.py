@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,16 +11,22 @@ from vidjax.base import ownership
 from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.examples import Example, Listing, check_labels, composed
-from vidjax.data.formats import group_columns, label_table, readers, table_search, times
+from vidjax.data.formats import (
+    group_columns,
+    label_table,
+    readers,
+    stretches,
+    table_search,
+    times,
+    wording,
+)
 from vidjax.data.formats.label_file import LabelFile
 from vidjax.data.formats.options import Options
 from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import Table
 from vidjax.data.formats.split_names import split_in_name
-from vidjax.data.segments import check_inside
 from vidjax.video import is_media
 from vidjax.video.files import is_still
-from vidjax.video.footage import Footage
 
 COLUMNS: sheets.Columns = {
     "start": list(times.START),
@@ -68,17 +75,16 @@ def _read(path: Path) -> Table:
 def listing(tables: Sequence[Table], class_of: Namer, scoring: bool = False) -> Listing:
     """Lists the rows of every table as stretches of their matches."""
     rows = _segments(tables, class_of)
-    check_labels((row.label for row in rows), tables[0].path.parent)
-    durations = {path: Footage(Path(path)).duration for path in {row.path for row in rows}}
-    for row in rows:
-        check_inside(row, durations[row.path])
-    names = [os.path.relpath(row.path, tables[0].path.parent) for row in rows]
+    root = tables[0].path.parent
+    check_labels((row.label for row in rows), root)
+    names = [os.path.relpath(row.path, root) for row in rows]
     spans = [
-        f"{name}@{row.start:.12g}-{row.end:.12g}" for name, row in zip(names, rows, strict=True)
+        f"{name}@{row.start:.12g}-{row.end or math.inf:.12g}"
+        for name, row in zip(names, rows, strict=True)
     ]
 
     # With too few matches to hold one out, whole segments are held out, and the score says so.
-    by_segment = len(durations) < LEAST_MATCHES and not scoring
+    by_segment = len(set(names)) < LEAST_MATCHES and not scoring
     columns = group_columns.concatenated([(len(t.rows), t.group_columns) for t in tables])
     labels, splits = [row.label for row in rows], [row.split for row in rows]
     grouping = group_columns.choose(
@@ -91,11 +97,12 @@ def listing(tables: Sequence[Table], class_of: Namer, scoring: bool = False) -> 
             row, id=name, group=group or (span if by_segment else "")
         )
     grouped_by = grouping.description or ("the segments" if by_segment else "")
-    return Listing(list(examples.values()), leaky=by_segment, grouped_by=grouped_by)
+    unused = wording.unused_columns(tables, root, grouping.unused)
+    found = Listing(list(examples.values()), leaky=by_segment, grouped_by=grouped_by, unused=unused)
+    return dataclasses.replace(found, reading=wording.of_tables(found, tables, root, []))
 
 
 def _segments(tables: Sequence[Table], class_of: Namer) -> list[Example]:
-    """Returns an example for each row, whose id says where that is."""
     videos_in = functools.cache(_videos_in)
     videos_named = functools.cache(functools.partial(_videos_named, videos_in=videos_in))
     # A table called test_match.csv is named after its video, and not after a split.
@@ -105,7 +112,7 @@ def _segments(tables: Sequence[Table], class_of: Namer) -> list[Example]:
     first_name: dict[Path, Path] = {}  # of each video, which links may give several names
     segments = []
     for table in tables:
-        table.warn_of_unused_columns()
+        videos = []
         table_split = split_in_name(table.path.stem) if are_split_tables else ""
         for row in table.rows:
             wanted, where = table.path.parent / row.path, table.where(row)
@@ -114,10 +121,12 @@ def _segments(tables: Sequence[Table], class_of: Namer) -> list[Example]:
                 found = videos_in(wanted.parent)
             if len(found) != 1:
                 raise UserError(f"{where}: there must be exactly one video named {wanted}.")
-            video = first_name.setdefault(found[0].resolve(), found[0])
-            start, end = row.span
-            label, split = class_of(row.label, where), row.split or table_split
-            segments.append(Example(where, str(video), label, split=split, start=start, end=end))
+            videos.append(str(first_name.setdefault(found[0].resolve(), found[0])))
+            row.path = found[0].name  # for messages, where the table itself names no video
+        spans, _ = stretches.checked_spans(table, videos)
+        for row, video, (start, end) in zip(table.rows, videos, spans, strict=True):
+            label, split = class_of(row.label, table.where(row)), row.split or table_split
+            segments.append(Example("", video, label, split=split, start=start, end=end))
     return segments
 
 

@@ -1,7 +1,6 @@
 """What a label file says, before its videos have been looked for. Every reader returns this."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +8,6 @@ from vidjax.data.examples import LeftOut
 from vidjax.data.formats.group_columns import Column
 from vidjax.data.formats.times import WHOLE, Clock, Span
 from vidjax.data.sheets import NotATableError, Origin
-
-log = logging.getLogger(__name__)
 
 
 class NoLabelsError(NotATableError):
@@ -59,7 +56,3 @@ class Table:
 
     def where(self, row: Row) -> str:
         return self.origin.where(row.line)
-
-    def warn_of_unused_columns(self) -> None:
-        if self.unused_columns:
-            log.warning("%s: columns not used: %s.", self.path, ", ".join(self.unused_columns))
