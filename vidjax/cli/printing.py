@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 Document = Mapping[str, Any]
 _ROWS = 30
+_UNFAMILIAR = "unlike the training data"
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -203,14 +204,17 @@ def _likeliest(result: Document) -> str:
     parts = [", ".join(f"{name} {probabilities[name]:.1%}" for name in names)]
     if "estimate" in result:
         parts.append(_estimate(result["estimate"]))
-    return "; ".join(filter(None, parts)) or "no tag"
+    answer = "; ".join(filter(None, parts)) or "no tag"
+    if result.get("unfamiliar") and not answer.endswith(_UNFAMILIAR):
+        return f"{answer}; {_UNFAMILIAR}"
+    return answer
 
 
 def _estimate(found: Document) -> str:
     from vidjax.tasks.number import rounded
 
     if found.get("novelty", 0) > 1:
-        return "unlike the training data"
+        return _UNFAMILIAR
     low, high = found["interval"]
     value, start, end = (rounded(number, high - low) for number in (found["value"], low, high))
     return " ".join(filter(None, [found["name"], value, found["unit"], f"({start} to {end})"]))

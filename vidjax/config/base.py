@@ -21,6 +21,7 @@ def default(builder: str = "folder") -> ConfigDict:
         num_frames=16,
         stride=0,
         duration=0.0,
+        max_gap=0.0,
         framing="whole",
         test_fraction=0.2,
         validation_fraction=0.16,

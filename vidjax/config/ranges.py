@@ -10,6 +10,7 @@ _KEYS_BY_RANGE = {
     Range(1, 10_000, "from 1 to 10000"): "data.num_frames",
     AT_LEAST_1: "train.epochs train.batch_size train.accumulation sweep.devices_per_trial "
     "sweep.trials_per_device",
+    Range(0, 3600, "from 0 to 3600 seconds"): "data.max_gap",
     Range(1, 32, "from 1 to 32"): "test.clips test.crops",
     Range(0, 1024, "from 0 to 1024"): "model.frame_size",
     AT_LEAST_0: "data.stride data.duration data.folds data.fold augment.views train.weight_decay "

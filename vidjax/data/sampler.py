@@ -35,6 +35,7 @@ class Sampler:
     direct_scaling: bool = False  # for thumbnails, and older releases' runs
     whole: bool = False
     interpolation: str = "area"
+    max_gap: float = 0
 
     @classmethod
     def of(cls, settings: Mapping[str, Any] | ConfigDict) -> "Sampler":
@@ -46,6 +47,7 @@ class Sampler:
             direct_scaling=settings.get("direct_scaling", False),
             whole=settings["framing"] == "whole",
             interpolation=settings.get("interpolation", "area"),
+            max_gap=settings["max_gap"],
         )
 
     @property
@@ -54,6 +56,7 @@ class Sampler:
             "num_frames": self.num_frames,
             "stride": self.stride,
             "duration": self.duration,
+            "max_gap": self.max_gap,
             "direct_scaling": self.direct_scaling,
             "framing": "whole" if self.whole else "centre",
             "interpolation": self.interpolation,
@@ -87,6 +90,7 @@ class Sampler:
             end=end,
             stride=self.stride or None,
             duration=self.duration or None,
+            max_gap=self.max_gap or None,
             offset=self.offset,
             thorough=thorough,
             **dataclasses.asdict(self.framing),
@@ -116,7 +120,12 @@ class Sampler:
         count, height, width, _ = frames.shape
         times = np.arange(count) / float(fps)
         chosen = sample.choose(
-            times, self.num_frames, self.stride or None, self.duration or None, self.offset
+            times,
+            self.num_frames,
+            self.stride or None,
+            self.duration or None,
+            self.offset,
+            max_gap=self.max_gap,
         )
         resized = np.stack([self.resize(frames[number], size) for number in chosen])
         return Clip(resized, times[chosen], count, sample.end_time(times), (width, height))
@@ -142,6 +151,7 @@ class Sampler:
             self.stride or None,
             self.duration or None,
             end=stretch.end,
+            max_gap=self.max_gap,
         )
         if len(chosen) == 1:
             return 0
@@ -150,5 +160,7 @@ class Sampler:
     @property
     def key(self) -> tuple[Any, ...]:
         """Returns all that decides which pixels a model sees, for the keys of caches."""
-        choice = (self.num_frames, self.stride, float(self.duration), self.offset)
+        choice: tuple[Any, ...] = (self.num_frames, self.stride, float(self.duration), self.offset)
+        if self.max_gap:
+            choice += (float(self.max_gap),)
         return decode.VERSION, *choice, *dataclasses.astuple(self.framing)

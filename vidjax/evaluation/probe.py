@@ -175,8 +175,9 @@ def averaged(store: FeatureStore, examples: Sequence[Example]) -> Vectors:
     """Returns each example's features, averaged over time and over the cells of any grid."""
     store.fill(examples)
     spec = store.extractor.spec
-    width = spec.num_features // max(spec.grid, 1) ** 2
-    return np.array([store.load(e).values.reshape(-1, width).mean(axis=0) for e in examples])
+    width = spec.scene_width // max(spec.grid, 1) ** 2
+    scenes = (store.load(example).values[:, : spec.scene_width] for example in examples)
+    return np.array([scene.reshape(-1, width).mean(axis=0) for scene in scenes])
 
 
 def _sample(count: int, most: int) -> np.ndarray:

@@ -14,6 +14,7 @@ import safetensors.numpy
 
 from vidjax.base import cache, parallel, progress, storage
 from vidjax.base.errors import UserError
+from vidjax.data import examples as examples_lib
 from vidjax.data import pipeline, recordings
 from vidjax.data.batches import Features, count_bytes
 from vidjax.data.examples import Example
@@ -43,6 +44,17 @@ class FeatureStore:
             moments = moments[: span.stop and span.stop - span.start]
             values = file.get_slice("values")[moments.start : moments.stop]
         return Features(values, np.ones(len(values), bool), times[moments.start : moments.stop])
+
+    def most_frames(self, examples: Sequence[Example]) -> int:
+        """Returns the frames that a batch of these stored examples needs room for."""
+        frames = examples_lib.most_frames(examples, self.sampler.num_frames)
+        if not self.sampler.max_gap:
+            return frames
+        return self.extractor.spec.frames_for(max(map(self._moments, examples)), frames)
+
+    def _moments(self, example: Example) -> int:
+        with safetensors.safe_open(self._path(example, 0), "numpy") as file:
+            return int(file.get_slice("times").get_shape()[0])
 
     def missing(self, examples: Iterable[Example], train_views: int = 0) -> list[Request]:
         """Returns what is not yet stored whole. Only training examples have augmented views."""

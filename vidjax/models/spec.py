@@ -17,14 +17,14 @@ from vidjax.config import settings
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Clips, Features, spec_of
 from vidjax.data.examples import Dataset
-from vidjax.models import arrays, layout
+from vidjax.models import arrays, foreground, layout
 from vidjax.models import precision as precision_lib
 from vidjax.models import weights as weights_lib
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
 from vidjax.models.backbones.spec import abstract
 from vidjax.models.heads import HEADS, Head, HeadFactory
 from vidjax.models.scratch import NETWORKS
-from vidjax.models.video_model import VideoModel
+from vidjax.models.video_model import VideoModel, pooled
 
 NO_BACKBONE = "none"
 
@@ -63,6 +63,11 @@ class Architecture:
     @property
     def needs_exclusive_outputs(self) -> bool:
         return _class_of(self.head).needs_exclusive_outputs
+
+    @property
+    def takes_any_length(self) -> bool:
+        """Says whether a long clip may have more frames. A backbone that trains has no room."""
+        return _class_of(self.head).takes_any_length and not self.trained_stages
 
     def check(self) -> None:
         """Raises for settings that the parts do not accept."""
@@ -184,7 +189,17 @@ class ModelSpec:
 
     @property
     def grid(self) -> int:
-        return _class_of(self.architecture.head).grid
+        return self._head.grid
+
+    @property
+    def _head(self) -> type[Head]:
+        return _class_of(self.architecture.head)
+
+    @property
+    def scene_width(self) -> int:
+        """Returns how many of a moment's features, from the first on, are the backbone's own."""
+        width = self.num_features
+        return foreground.widths(width)[0] if self._head.reads_foreground else width
 
     @property
     def num_features(self) -> int:
@@ -195,6 +210,12 @@ class ModelSpec:
         """Returns how many of a clip's frames the model's frozen part needs together."""
         if self.architecture.trained_stages:
             return 1
+        return self._frames_together
+
+    @property
+    def _frames_together(self) -> int:
+        if self._head.reads_foreground:
+            return self.num_frames
         return self.architecture.abstract_backbone.frames_a_piece(self.num_frames)
 
     def feature_spec(self, frames: int) -> Features:
@@ -202,21 +223,27 @@ class ModelSpec:
         if self.architecture.trained_stages:
             return Features(*clip_spec((frames,), self.input_size))
         moments = math.ceil(frames / self.frames_a_piece) * self._pooled_piece.mask.shape[1]
+        if frames == 1 and self.architecture.abstract_backbone.takes_one_frame:
+            moments = 1
         return jax.tree.map(
             lambda part: jax.ShapeDtypeStruct((moments, *part.shape[2:]), part.dtype),
             self._pooled_piece,
         )
 
+    def frames_for(self, moments: int, least: int) -> int:
+        """Returns the least multiple of `least` frames whose features have so many moments."""
+        return least * math.ceil(moments / len(self.feature_spec(least).mask))
+
     @functools.cached_property
     def _pooled_piece(self) -> Features:
         """Returns the shapes of the backbone's features, for one batch of one piece."""
         backbone = self.architecture.abstract_backbone
-        clips = clip_spec((1, backbone.frames_a_piece(self.num_frames)), self.input_size)
+        clips = clip_spec((1, self._frames_together), self.input_size)
         skeleton, weights = arrays.split(backbone)
 
         def features(weights: arrays.Arrays, clips: Clips) -> Features:
             filled = skeleton.fill(weights)
-            return filled.pooled(filled.encode(clips)[-1], self.grid)
+            return pooled(filled, self._head, filled.encode(clips)[-1], clips)
 
         return jax.eval_shape(features, spec_of(weights), clips)
 
@@ -240,7 +267,8 @@ class ModelSpec:
         definition = sources.digest(backbone.build), repr(backbone.settings), self.weights.digest
         if backbone.config:
             definition += (backbone.config,)
-        return self.weights.backbone, definition, self.preprocessing, self.grid, self.dtype
+        pooling = "foreground" if self._head.reads_foreground else self.grid
+        return self.weights.backbone, definition, self.preprocessing, pooling, self.dtype
 
     def with_finetuning(self, first_stage: str) -> "ModelSpec":
         """Returns the same model, fine-tuned from another stage. With "" it is as it predicts."""

@@ -12,7 +12,7 @@ from jaxtyping import Float, UInt8
 from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Clips, Features
-from vidjax.models import arrays, precision
+from vidjax.models import arrays, foreground, precision
 from vidjax.models.backbones.base import Backbone, StageWrapper, as_it_is
 from vidjax.models.heads.base import Head, Outputs, mean_over_time
 
@@ -63,7 +63,7 @@ class VideoModel(nnx.Module):
         if self.trained_stages:
             return Features(*clips)
         with precision.products_in(self.dtype):
-            return self.backbone.pooled(self.stage_outputs(clips, wrap_stage)[-1], self.head.grid)
+            return self.pooled(self.stage_outputs(clips, wrap_stage)[-1], clips)
 
     def trainable(self, features: Features, *, rngs: nnx.Rngs | None = None) -> Outputs:
         with precision.products_in(self.dtype):
@@ -76,7 +76,7 @@ class VideoModel(nnx.Module):
             keys = jax.random.split(rngs.dropout(), len(clips.frames))
             clips = clips._replace(frames=self.augmentation.of_clips(keys, clips.frames))
         stage_outputs = self.stage_outputs(clips, _rematerialised if self.remat else as_it_is, rngs)
-        outputs = self.classify(self.backbone.pooled(stage_outputs[-1], self.head.grid), rngs)
+        outputs = self.classify(self.pooled(stage_outputs[-1], clips), rngs)
         summary = self.backbone.summarize(stage_outputs)
         return outputs if summary is None else outputs._replace(summary=summary)
 
@@ -88,10 +88,16 @@ class VideoModel(nnx.Module):
         rounded = nnx.merge(graph, jax.tree.map(lambda x: jnp.asarray(x, self.dtype), state))
         return rounded.encode(clips, self.dtype, wrap_stage, rngs)
 
+    def pooled(self, last: Features, clips: Clips) -> Features:
+        """Returns what the head reads of the backbone's last output for these clips."""
+        return pooled(self.backbone, type(self.head), last, clips)
+
     def classify(self, features: Features, rngs: nnx.Rngs | None = None) -> Outputs:
         """Runs the head on the backbone's pooled features."""
         x = jnp.where(features.mask[..., None], self.scaled(features.values), 0)
         outputs = self.head.outputs(x, features.mask, rngs)
+        if outputs.summary is not None:
+            return outputs
         return outputs._replace(summary=mean_over_time(x, features.mask))
 
     def scaled(self, x: Float[Any, "... features"]) -> Float[Any, "... features"]:
@@ -124,6 +130,15 @@ class VideoModel(nnx.Module):
         if not all(isinstance(module, nnx.Module) for module in modules):
             raise UserError("To be fine-tuned, a backbone's stages must be modules, not functions.")
         return arrays.parameter_names(self, [self.head, *modules])
+
+
+def pooled(backbone: Backbone, head: type[Head], last: Features, clips: Clips) -> Features:
+    """Returns a vector for each moment, of the kind that a class of head reads."""
+    scene = backbone.pooled(last, head.grid)
+    if not head.reads_foreground:
+        return scene
+    maps = backbone.maps(last.values.reshape(-1, *last.values.shape[2:])).astype(jnp.float32)
+    return foreground.appended(scene, maps.reshape(*last.mask.shape, *maps.shape[1:]), clips)
 
 
 def _rematerialised(stage: Any) -> Any:

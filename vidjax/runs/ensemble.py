@@ -12,6 +12,7 @@ from jaxtyping import Float
 from vidjax.base import progress
 from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data.examples import Example, normalize_label
+from vidjax.runs import novelty
 from vidjax.runs.loading import load_run
 from vidjax.runs.run import Run
 from vidjax.tasks import Task
@@ -53,7 +54,9 @@ class Ensemble:
     def join(self, each: Sequence[Predictions]) -> Predictions:
         if len(each) == 1:
             return each[0]
-        return {name: self.average(one[name] for one in each) for name in self._averaged[1]}
+        joined = {name: self.average(one[name] for one in each) for name in self._averaged[1]}
+        novelties = [one["novelty"] for one in each if "novelty" in one]
+        return joined | ({"novelty": np.mean(novelties, axis=0)} if novelties else {})
 
     def score(self, examples: Sequence[Example]) -> Predictions:
         return self.join([run.score(examples) for run in self.runs])
@@ -93,11 +96,11 @@ def predict(
             if isinstance(result, UnreadableFileError):
                 failures[file] = result
             else:
-                found[run, file] = run.task.predict(result, run.calibration)
+                found[run, file] = run.predictions(result)
 
     def describe(ensemble: Ensemble, file: str) -> dict[str, Any]:
         predictions = ensemble.join([found[run, file] for run in ensemble.runs])
-        return {"path": file, **ensemble.task.describe(predictions, 0)}
+        return {"path": file, **novelty.described(ensemble.task, predictions, 0)}
 
     documents = [
         side_by_side(ensembles, [describe(ensemble, file) for ensemble in ensembles])

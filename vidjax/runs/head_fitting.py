@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from vidjax.data import pipeline
+from vidjax.data import pipeline, splits
 from vidjax.data.examples import Dataset, Example
 from vidjax.features.store import FeatureStore
 from vidjax.models import precision
-from vidjax.models.heads.base import TrainingClips
+from vidjax.models.heads.base import Labelled, TrainingClips
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
 from vidjax.tasks import Task
@@ -38,6 +38,17 @@ def fit_head(model: VideoModel, task: Task, store: FeatureStore, training: Train
     targets = pipeline.lazily(task.encode, examples)
     with precision.products_in(model.dtype):
         model.head.fit(scaled_clips(model, store, examples), targets, weights)
+
+
+def initialize_head(
+    model: VideoModel, task: Task, store: FeatureStore, training: TrainingSet
+) -> None:
+    examples, weights = training
+    clips = scaled_clips(model, store, examples)
+    targets = pipeline.lazily(task.encode_for_training, examples)
+    labelled = Labelled(clips, targets, weights, splits.join_groups(examples), task.loss)
+    with precision.products_in(model.dtype):
+        model.head.initialize(labelled)
 
 
 def scaled_clips(

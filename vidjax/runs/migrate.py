@@ -15,6 +15,8 @@ from vidjax.base.errors import UserError
 
 FORMAT_VERSION = 4
 
+# Before version 4, a run saw the centre square of a fixed number of frames.
+_EARLIER_SAMPLING = {"framing": "centre", "max_gap": 0.0}
 _HISTORY_COLUMNS = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 
 
@@ -35,7 +37,7 @@ def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _as_version_4(stored: dict[str, Any]) -> dict[str, Any]:
     precision = stored.get("precision") or _precision(stored)
-    preprocessing = stored["preprocessing"] | {"framing": "centre", "interpolation": "area"}
+    preprocessing = stored["preprocessing"] | _EARLIER_SAMPLING | {"interpolation": "area"}
     return stored | {"format_version": 4, "precision": precision, "preprocessing": preprocessing}
 
 
@@ -111,10 +113,10 @@ def config(stored: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def run_config(stored: dict[str, Any]) -> dict[str, Any]:
-    """Before version 4, a run saw the centre square of its frames, and adapted with the MMD."""
+    """Before version 4, a run sampled otherwise, and adapted with the MMD."""
     if stored.get("adapt", {}).get("target_path"):
         stored = stored | {"adapt": {"method": "mmd"} | stored["adapt"]}
-    return stored | {"data": {"framing": "centre", "pictures": ""} | stored.get("data", {})}
+    return stored | {"data": _EARLIER_SAMPLING | {"pictures": ""} | stored.get("data", {})}
 
 
 def checkpoint(stored: Mapping[str, np.ndarray], wanted: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from vidjax.models import arrays
 from vidjax.models.heads.base import Outputs
 from vidjax.models.spec import ModelSpec
 from vidjax.models.video_model import VideoModel
+from vidjax.runs import novelty
 from vidjax.runs.folder import RunFolder
 from vidjax.tasks.base import Calibration, Predictions, Task
 from vidjax.video.clips import find_inputs
@@ -115,7 +116,7 @@ class Run:
         for middles, predictions in self.predict_windows(timed, moments):
             start = float(middles.mean() - window / 2)
             times = {"start": round(start, 6), "end": round(start + window, 6)}
-            yield times | self.task.describe(predictions, 0)
+            yield times | novelty.described(self.task, predictions, 0)
 
     def predict_windows(
         self, frames: Iterable[Frame], moments: Iterable[windows.Moments]
@@ -123,7 +124,7 @@ class Run:
         """Yields each window's moments and predictions. Windows share what they can."""
         jobs = windows.jobs(frames, moments, self.sampler, self.spec.input_size)
         for window, features in self.extractor.stream(jobs):
-            yield window, self.task.predict(self._apply([[features]], 1), self.calibration)
+            yield window, self.predictions(self._apply([[features]], 1))
 
     def check_labels_windows(self) -> None:
         if not self.task.labels_windows:
@@ -158,12 +159,15 @@ class Run:
 
     def describe(self, source: Source, outputs: Outputs) -> Prediction:
         path = None if isinstance(source, np.ndarray) else str(getattr(source, "path", source))
+        return {"path": path, **novelty.described(self.task, self.predictions(outputs), 0)}
+
+    def predictions(self, outputs: Outputs) -> Predictions:
         predictions = self.task.predict(outputs, self.calibration)
-        return {"path": path, **self.task.describe(predictions, 0)}
+        return novelty.scored(predictions, outputs, self.calibration)
 
     def score(self, examples: Sequence[Example]) -> Predictions:
         """Predicts for examples that have their digests, through the feature cache."""
-        return self.task.predict(self.cached_outputs(examples), self.calibration)
+        return self.predictions(self.cached_outputs(examples))
 
     def cached_outputs(self, examples: Sequence[Example]) -> Outputs:
         for store in self.stores:
@@ -171,10 +175,10 @@ class Run:
         return self._apply([map(store.load, examples) for store in self.stores], _CLIPS_AT_ONCE)
 
     def calibrated(self, dataset: Dataset) -> "Run":
-        """Returns this run with a calibration that is fitted anew, on the validation split."""
-        if not self.config["test"]["calibrate"] and not self.task.needs_calibration:
-            return self
-        calibration = self.task.calibrate(self.cached_outputs, dataset)
+        """Returns this run with a calibration that is fitted anew, without the test split."""
+        calibration = novelty.calibrate(self.cached_outputs, dataset)
+        if self.config["test"]["calibrate"] or self.task.needs_calibration:
+            calibration |= self.task.calibrate(self.cached_outputs, dataset)
         run = dataclasses.replace(self, calibration=calibration)
         vars(run).update(extractor=self.extractor, _trainable=self._trainable)  # compiled already
         return run
@@ -211,11 +215,13 @@ class Run:
 
     def _apply(self, views: Sequence[Iterable[Features]], batch_size: int) -> Outputs:
         """Runs the trainable part on each view of some clips, and merges the views."""
-        row_spec = self.spec.feature_spec(self.sampler.num_frames)
 
         def apply_to_view(clips: Iterable[Features]) -> Outputs:
             parts = []
             for chunk in parallel.chunks(clips, batch_size):
+                longest = max(len(features.mask) for features in chunk)
+                frames = self.spec.frames_for(longest, self.sampler.num_frames)
+                row_spec = self.spec.feature_spec(frames)
                 outputs = jax.device_get(self._trainable(collate(chunk, batch_size, row_spec)))
                 parts.append(jax.tree.map(operator.itemgetter(slice(len(chunk))), outputs))
             return jax.tree.map(lambda *rows: np.concatenate(rows), *parts)

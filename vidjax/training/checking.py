@@ -218,6 +218,8 @@ def _unused_by_training(values: Values, architecture: Architecture, task_name: s
         mark(["model.weights"], "with a pretrained model.backbone")
     if values["train.keep_every"] > values["train.epochs"]:
         mark(["train.keep_every"], "up to train.epochs")
+    if values["data.stride"] or not architecture.takes_any_length:
+        mark(["data.max_gap"], "with the statistics head on a frozen backbone, and no data.stride")
     if values["data.framing"] == "whole":
         mark(["test.crops"], "with data.framing=centre; otherwise nothing is cropped")
     if not values["adapt.target_path"]:

@@ -11,7 +11,7 @@ from flax import nnx
 from vidjax.base import hosts
 from vidjax.data import pipeline
 from vidjax.data.batches import Batch, spec_of
-from vidjax.data.examples import Dataset, Example, most_frames
+from vidjax.data.examples import Dataset, Example
 from vidjax.data.pipeline import Draw
 from vidjax.features import frozen
 from vidjax.features.extractor import Extractor
@@ -19,7 +19,7 @@ from vidjax.features.store import FeatureStore
 from vidjax.models import arrays, precision
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
-from vidjax.runs.head_fitting import TrainingSet, fit_head, scaled_clips
+from vidjax.runs.head_fitting import TrainingSet, fit_head, initialize_head, scaled_clips
 from vidjax.training import adaptation, estimate, history, loop, optimizers, sharding
 from vidjax.training.feed import Feed, PairedFeed
 from vidjax.training.progress import Progress
@@ -36,15 +36,15 @@ def fit(
 ) -> tuple[VideoModel, history.History] | None:
     """Trains from the folder's last checkpoint on. The leading host gets the best epoch's model."""
     config, task = setup.config, setup.task
-    frames = most_frames(dataset.examples + dataset.target, config.data.num_frames)
+    frames = store.most_frames(dataset.examples + dataset.target)
     layout = estimate.layout_for(setup, frames)
     if len(layout.devices) < jax.device_count():
         counts = len(layout.devices), jax.device_count()
         log.info("The head trains on %d of the %d devices, since it is too small for all.", *counts)
     if not layout.local_devices:
         return None
-    model = _initial_model(setup, dataset, store)
     training = TrainingSet.of(task, dataset, folder, config.adapt.weight)
+    model = _initial_model(setup, dataset, training, store)
     feed, validation = _feeds(setup, model, dataset, training, store, frames, layout)
     optimizer = optimizers.build(config, config.train.epochs * feed.steps)
     state = TrainState.create(
@@ -74,21 +74,24 @@ def fit(
     return best, progress.history
 
 
-def _initial_model(setup: Setup, dataset: Dataset, store: FeatureStore) -> VideoModel:
-    """Returns a new model, with what needs no labels fitted on the training split."""
+def _initial_model(
+    setup: Setup, dataset: Dataset, training: TrainingSet, store: FeatureStore
+) -> VideoModel:
+    """Returns a new model, with what needs no gradients fitted on the training split."""
     config, examples = setup.config, dataset.split("train")
     model = setup.spec.build(config.seed)
     if setup.parent is not None:
         return arrays.replaced(model, setup.inherited_arrays())
+    pretrained = setup.spec.with_finetuning("")
+    if pretrained is not setup.spec:
+        store = FeatureStore(Extractor(pretrained), store.sampler)
     if config.model.standardize:
-        pretrained = setup.spec.with_finetuning("")
-        if pretrained is not setup.spec:
-            store = FeatureStore(Extractor(pretrained), store.sampler)
-            store.fill(examples)
+        store.fill(examples)
         views = range(1 + config.augment.views)
         model.standardize(store.load(e, view).values for e in examples for view in views)
     with precision.products_in(model.dtype):
         model.head.pretrain(scaled_clips(model, store, examples), config.seed)
+    initialize_head(model, setup.task, store, training)
     return model
 
 

@@ -63,6 +63,8 @@ class Setup:
             unlabelled = target.listed(path, classes, kind, config.data, pictures)
         interpolation = plan.architecture.abstract_backbone.interpolation
         sampler = dataclasses.replace(Sampler.of(config.data), interpolation=interpolation)
+        if not plan.architecture.takes_any_length:
+            sampler = dataclasses.replace(sampler, max_gap=0)
         if parent is not None:
             sampler = parent.sampler
         return cls(plan, task, spec, sampler, unlabelled, plan.plugins, parent)

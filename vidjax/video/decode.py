@@ -41,6 +41,7 @@ def read_video(
     end: float | None = None,
     stride: int | None = None,
     duration: float | None = None,
+    max_gap: float | None = None,
     offset: float | None = None,
     crop: float = 0.5,
     whole: bool = False,
@@ -59,6 +60,7 @@ def read_video(
         end: Sample only the stretch before this second.
         stride: Take every `stride`-th frame from the start, in place of spreading them.
         duration: Take frames from only so many seconds at the start.
+        max_gap: Where spread frames would lie more seconds apart, take a multiple of `num_frames`.
         offset: From 0 to 1, how late the frames lie among the places that they could.
         crop: From 0 to 1, where the square lies along the longer side.
         whole: Squeeze the whole picture into the square, in place of cropping it.
@@ -73,7 +75,8 @@ def read_video(
     """
     for name, count in {"num_frames": num_frames, "size": size, "stride": stride}.items():
         check_number(name, count, 1, whole=True)
-    for name, seconds in {"start": start, "end": end, "duration": duration}.items():
+    lengths = {"start": start, "end": end, "duration": duration, "max_gap": max_gap}
+    for name, seconds in lengths.items():
         check_number(name, seconds, 0)
     for name, share in {"offset": offset, "crop": crop}.items():
         check_number(name, share, 0, 1)
@@ -94,7 +97,9 @@ def read_video(
     def choose(times: Float[np.ndarray, " frames"]) -> tuple[Int[np.ndarray, " wanted"], float]:
         """Returns which frames to take, and when the stretch starts."""
         stretch = stretch_of(source, times, start, end)
-        chosen = sample.choose(stretch.times, num_frames, stride, duration, offset, stretch.end)
+        chosen = sample.choose(
+            stretch.times, num_frames, stride, duration, offset, stretch.end, max_gap
+        )
         return stretch.first + chosen, float(stretch.times[0])
 
     index = container.scan(source)

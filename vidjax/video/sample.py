@@ -1,5 +1,6 @@
 """Choosing which frames of a video a model sees."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from jaxtyping import Float, Int
 _ROUNDING = 2e-3
 # A frame from before a stretch belongs to it if it stays on screen for so many seconds of it.
 _HELD = 0.25
+# With a largest gap, a long clip has at most so many times the frames of a short one.
+MOST_MULTIPLES = 32
 
 
 class Stretch(NamedTuple):
@@ -69,15 +72,20 @@ def choose(
     duration: float | None = None,
     offset: float | None = None,
     end: float | None = None,
+    max_gap: float | None = None,
 ) -> Int[np.ndarray, " chosen"]:
     """Returns every `stride`-th frame up to `num_frames`, or without a stride, spread frames.
 
-    `end` is when the last frame leaves the screen, if it stays for longer than most.
+    `end` is when the last frame leaves the screen, if it stays for longer than most. Spread frames
+    that would lie over `max_gap` seconds apart become a multiple of `num_frames`.
     """
     if duration is not None:
         times = times[times - times[0] < max(duration - _ROUNDING, _ROUNDING)]
         end = None if end is None else min(end, times[0] + duration)
     if stride is None and num_frames is not None:
+        length = (end_time(times) if end is None else end) - times[0]
+        multiple = math.ceil((length - _ROUNDING) / (num_frames * max_gap)) if max_gap else 1
+        num_frames *= min(max(multiple, 1), MOST_MULTIPLES)
         return spread(times, num_frames, 0.5 if offset is None else offset, end)
     chosen = np.arange(len(times))[::stride][:num_frames]
     return chosen + round((offset or 0) * (len(times) - 1 - chosen[-1]))

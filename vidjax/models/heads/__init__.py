@@ -10,6 +10,7 @@ from vidjax.models.heads.base import EmbeddingHead, Head
 from vidjax.models.heads.dense import Concatenated, FullyConnected
 from vidjax.models.heads.mean import FrameByFrame, MeanPooling, Moments, Normalized
 from vidjax.models.heads.recurrent import GRU, LSTM, RNN
+from vidjax.models.heads.statistics import Statistics
 from vidjax.models.heads.transformer import Transformer
 from vidjax.models.heads.volumes import ConvolutionHead
 
@@ -27,6 +28,7 @@ HEADS: Registry[HeadFactory] = Registry(
         "mean": MeanPooling,
         "normalized": Normalized,
         "moments": Moments,
+        "statistics": Statistics,
         "frames": FrameByFrame,
         "fc": FullyConnected,
         "mlp": Concatenated,

@@ -1,7 +1,7 @@
 """What every head has in common."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -29,6 +29,16 @@ class Outputs(NamedTuple):
 jax.export.register_namedtuple_serialization(Outputs, serialized_name="vidjax.Outputs")
 
 
+class Labelled(NamedTuple):
+    """The training split, as a head may look at it before training."""
+
+    clips: TrainingClips
+    targets: Sequence[np.ndarray]  # as the task encodes them
+    weights: Float[np.ndarray, " clips"]
+    groups: Sequence[str]
+    loss: Callable[[Logits, Array], Float[Array, " clips"]]  # the task's
+
+
 class Head(nnx.Module):
     """Turns a clip's features into logits. Padding never changes its output."""
 
@@ -43,6 +53,10 @@ class Head(nnx.Module):
 
     # If not 0, a frame's features are not pooled: they are so many cells a side, row by row.
     grid: ClassVar[int] = 0
+    # Whether a frame's features go on with those of what moves, as in `foreground.appended`.
+    reads_foreground: ClassVar[bool] = False
+    # Whether a clip may have more frames than `num_frames`, as a long one does with data.max_gap.
+    takes_any_length: ClassVar[bool] = False
     # Whether each frame of a training clip is an example of its own.
     trains_on_frames: ClassVar[bool] = False
     # Whether `pretrain` or `fit` read the features, which fine-tuning would change under them.
@@ -63,6 +77,9 @@ class Head(nnx.Module):
 
     def pretrain(self, clips: TrainingClips, seed: int) -> None:
         """Fits, before the training loop, what needs no labels."""
+
+    def initialize(self, train: Labelled) -> None:
+        """Sets, before the training loop, the values that it starts from."""
 
     def fit(
         self,
@@ -102,6 +119,11 @@ def dropout(x: Float[Array, "..."], rate: float, rngs: nnx.Rngs | None) -> Float
 
 def mean_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
     return x.sum(axis=1, where=mask[..., None]) / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
+
+
+def deviation_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:
+    variance = mean_over_time(jnp.square(x - mean_over_time(x, mask)[:, None]), mask)
+    return jnp.sqrt(variance + 1e-4)
 
 
 def max_over_time(x: Sequences, mask: Mask) -> Float[Array, "clips features"]:

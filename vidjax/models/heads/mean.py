@@ -12,6 +12,7 @@ from vidjax.models.heads.base import (
     Outputs,
     Sequences,
     Vectors,
+    deviation_over_time,
     dropout,
     mean_over_time,
 )
@@ -47,9 +48,7 @@ class Moments(MeanPooling):
         super().__init__(dataclasses.replace(settings, features=2 * settings.features), rngs)
 
     def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vectors:
-        mean = mean_over_time(x, mask)
-        variance = mean_over_time(jnp.square(x - mean[:, None]), mask)
-        return jnp.hstack([mean, jnp.sqrt(variance + 1e-4)])
+        return jnp.hstack([mean_over_time(x, mask), deviation_over_time(x, mask)])
 
 
 class FrameByFrame(MeanPooling):

@@ -18,7 +18,7 @@ def split_sources(workdir: Path, trials: Sequence[Trial]) -> dict[str, Path]:
 
     Trials with the same data make the same split, unless an earlier release began one of them.
     """
-    sampling = dict.fromkeys(["num_frames", "stride", "duration", "framing"])
+    sampling = dict.fromkeys(["num_frames", "stride", "duration", "max_gap", "framing"])
     keys = {
         trial.name: cache.key(trial.config["data"] | sampling)
         for trial in trials

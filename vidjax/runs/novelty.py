@@ -1,0 +1,65 @@
+"""Whether a clip is unlike anything that a run trained on, by its nearest neighbour there.
+
+Novelty is the distance to that neighbour, between summaries of unit length (Sun et al., 2022). It
+is scaled so that nearly all footage of the training data's kind lies below 1.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from vidjax.data import splits
+from vidjax.data.examples import Dataset, Example
+from vidjax.models.heads.base import Outputs
+from vidjax.tasks.base import Calibration, Predictions, Task
+
+Summaries = Float[np.ndarray, "clips width"]
+
+FAMILIAR = 0.97  # the share of clips from new groups that count as like the training data
+_MOST_CLIPS = 1000  # of each domain, that a run remembers
+
+
+def calibrate(outputs_of: Callable[[Sequence[Example]], Outputs], dataset: Dataset) -> Calibration:
+    """Remembers some clips outside the test split, and how far each is from the other groups."""
+    known = [example for example in dataset.examples if example.split != "test"]
+    examples = [*_some(known), *_some(dataset.target)]
+    familiar = _unit(outputs_of(examples).summary)
+    groups = np.array(splits.join_groups(examples))
+    nearest = np.where(groups[:, None] == groups, np.inf, _distances(familiar, familiar)).min(
+        axis=1
+    )
+    limit = np.quantile(nearest, FAMILIAR, method="higher")
+    return {"familiar": familiar, "novelty_limit": np.array(max(limit, 1e-2))}
+
+
+def scored(predictions: Predictions, outputs: Outputs, calibration: Calibration) -> Predictions:
+    """Adds `novelty`, if the run remembers any clips and its task has no such score of its own."""
+    if "familiar" not in calibration:
+        return predictions
+    nearest = _distances(_unit(outputs.summary), calibration["familiar"]).min(axis=1)
+    return {"novelty": nearest / calibration["novelty_limit"]} | predictions
+
+
+def described(task: Task, predictions: Predictions, row: int) -> dict[str, Any]:
+    """Returns one clip's prediction as `predict` gives it, with its novelty if that is known."""
+    description = task.describe(predictions, row)
+    if "novelty" not in predictions:
+        return description
+    novelty = float(predictions["novelty"][row])
+    return description | {"novelty": novelty, "unfamiliar": novelty > 1}
+
+
+def _some(examples: Sequence[Example]) -> Sequence[Example]:
+    return examples[:: math.ceil(len(examples) / _MOST_CLIPS) or 1]
+
+
+def _unit(summaries: Any) -> Summaries:
+    summaries = np.asarray(summaries, np.float32)
+    return summaries / (np.linalg.norm(summaries, axis=1, keepdims=True) + 1e-12)
+
+
+def _distances(clips: Summaries, familiar: Summaries) -> Float[np.ndarray, "clips familiar"]:
+    return np.sqrt(np.maximum(2 - 2 * clips @ familiar.T, 0))
