@@ -6,50 +6,40 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.training import train, write_table
+import vidjax
+from benchmarks import direction, recipe_data
+from benchmarks.training import train
 
-PLAIN = {
-    "data.num_frames": 8,
-    "model.backbone": "dinov2-small",
-    "model.frame_size": 224,
-    "model.head": "moments",
-    "train.label_smoothing": 0.0,
-}
 CANDIDATES: dict[str, dict[str, Any]] = {
-    "ResNet-50, `mean`": {"model.backbone": "resnet50", "model.head": "mean"},
-    "ResNet-50, `moments`": {"model.backbone": "resnet50"},
-    "DINOv2, `mean`": {"model.head": "mean"},
-    "DINOv2, `moments`": {},
-    "DINOv2, `moments`, smoothing 0.1": {"train.label_smoothing": 0.1},
-    "DINOv2, `transformer`": {
-        "model.head": "transformer",
-        "model.width": 256,
-        "model.key_size": 64,
-        "train.learning_rate": 3e-4,
-    },
-    "DINOv2, `moments`, smoothing 0.1, 4 frames of 336 px": {
-        "train.label_smoothing": 0.1,
+    "DINOv2, `moments`, 4 frames": {
+        "model.backbone": "dinov2-small",
+        "model.head": "moments",
         "data.num_frames": 4,
-        "model.frame_size": 336,
     },
+    "X-CLIP, `moments`, 12 frames": {"model.head": "moments"},
+    "X-CLIP, `statistics`, 12 frames": {},
+    "X-CLIP, `statistics`, 16 frames": {"data.num_frames": 16},
 }
-FOLDS = 4
+FOLDS = 3
+_PEOPLE = {"data.group_pattern": "^([a-z]+)_"}
 
 
 def choose(data: Path, workdir: Path, spec: str) -> Iterator[list[str]]:
     """Yields the candidates' cross-validation accuracy. No test split is looked at."""
-    sets = {
-        "UCF101": {"data.path": str(data / "ucf101")},
-        "Weizmann": {"data.path": str(data / "weizmann"), "data.group_pattern": "^([a-z]+)_"},
-        "cricket": {"data.path": str(data / "cricket" / "stills")},
+    sets: dict[str, dict[str, Any]] = {
+        "UCF101": {"data.path": data / "ucf101"},
+        "Weizmann": {"data.path": data / "weizmann"} | _PEOPLE,
+        "cricket clips": {"data.path": data / "cricket" / "clips"},
+        "falls": {"data.path": recipe_data.falls(data, workdir / "falls"), "data.task": "class"},
+        "reverses": {"data.path": recipe_data.reverses(data, workdir / "reverses")},
+        "cricket stills": {"data.path": data / "cricket" / "stills"},
     }
     yield ["validation accuracy", *sets, "mean"]
     for name, candidate in CANDIDATES.items():
         means = []
         for where in sets.values():
             folds = [
-                PLAIN | candidate | where | {"data.folds": FOLDS, "data.fold": n}
-                for n in range(FOLDS)
+                candidate | where | {"data.folds": FOLDS, "data.fold": n} for n in range(FOLDS)
             ]
             scores = [train(spec, keys, workdir)["validation"] for keys in folds]
             counts = [one["count"] for one in scores]
@@ -58,31 +48,57 @@ def choose(data: Path, workdir: Path, spec: str) -> Iterator[list[str]]:
 
 
 def score(data: Path, workdir: Path, spec: str) -> Iterator[list[str]]:
-    """Yields test accuracy on UCF101's three splits, and on Weizmann leaving one person out."""
-    ucf101 = [{"data.path": str(data / "ucf101"), "data.split": split} for split in (1, 2, 3)]
-    videos = {file: file.stem.split("_")[0] for file in sorted(data.glob("weizmann/*/*.avi"))}
-    weizmann: list[dict[str, Any]] = []
-    for held_out in sorted(set(videos.values())):
-        rows = [
-            (file, file.parent.name, "test" if person == held_out else "train", person)
-            for file, person in videos.items()
-        ]
-        weizmann.append({"data.path": write_table(workdir / f"without-{held_out}.csv", rows)})
+    """Yields the test accuracy on each data set, as a mean of its splits."""
+
+    def by_person(clips: Path) -> list[dict[str, Any]]:
+        tables = recipe_data.without_each_person(clips, workdir / "people" / clips.name)
+        return [{"data.path": table} for table in tables]
+
+    if not (workdir / "directions").exists():
+        direction.make(workdir / "directions")
+    sets = {
+        "UCF101": [{"data.path": data / "ucf101", "data.split": split} for split in (1, 2, 3)],
+        "Weizmann": by_person(data / "weizmann"),
+        "reverses": [{"data.path": recipe_data.reverses(data, workdir / "reverses")}],
+        "far side": by_person(recipe_data.far_side(data, workdir / "far")),
+        "short actions": by_person(recipe_data.short_actions(data, workdir / "short")),
+        "directions": [{"data.path": workdir / "directions"}],
+    }
     yield ["test accuracy", "mean", "each"]
-    for name, runs in [("UCF101", ucf101), ("Weizmann", weizmann)]:
+    for name, runs in sets.items():
         each = [train(spec, keys, workdir)["test"]["accuracy"] for keys in runs]
         yield [name, f"{statistics.mean(each):.1%}", ", ".join(f"{value:.1%}" for value in each)]
 
 
+def unfamiliar(data: Path, workdir: Path, spec: str) -> Iterator[list[str]]:
+    """Yields the share of each set's clips that a run flags. Of its own, those of the test split."""
+    folders = {
+        "UCF101": data / "ucf101",
+        "Weizmann": data / "weizmann",
+        "cricket clips": data / "cricket" / "clips",
+        "falls": data / "falls" / "videos",
+    }
+    yield ["trained on", *folders]
+    for name, keys in [("UCF101", {}), ("Weizmann", _PEOPLE)]:
+        run = vidjax.load_run(train(spec, {"data.path": folders[name]} | keys, workdir)["run"])
+        test = run.folder.read_dataset().split("test")
+        shares = []
+        for other, folder in folders.items():
+            clips = test if other == name else run.clips_in(folder)
+            answers = run.predict(clips[:: len(clips) // 50 + 1])
+            shares.append(statistics.fmean(answer["unfamiliar"] for answer in answers))
+        yield [name, *(f"{share:.0%}" for share in shares)]
+
+
 def main() -> None:
+    parts = {"choose": choose, "score": score, "unfamiliar": unfamiliar}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["choose", "score"])
-    parser.add_argument("data", type=Path, help="has ucf101/, weizmann/ and cricket/stills/")
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("data", type=Path, help="has ucf101/, weizmann/, cricket/ and falls/")
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--config", default="folder:small")
     args = parser.parse_args()
-    part = choose if args.part == "choose" else score
-    for row in part(args.data.absolute(), args.workdir.absolute(), args.config):
+    for row in parts[args.part](args.data.absolute(), args.workdir.absolute(), args.config):
         print(f"| {' | '.join(row)} |", flush=True)
 
 

@@ -19,6 +19,7 @@ from vidjax.tasks.base import Calibration, Predictions, Task
 Summaries = Float[np.ndarray, "clips width"]
 
 FAMILIAR = 0.97  # the share of clips from new groups that count as like the training data
+_OPPOSITE = 2.0  # the largest distance between unit vectors
 _MOST_CLIPS = 1000  # of each domain, that a run remembers
 
 
@@ -28,9 +29,8 @@ def calibrate(outputs_of: Callable[[Sequence[Example]], Outputs], dataset: Datas
     examples = [*_some(known), *_some(dataset.target)]
     familiar = _unit(outputs_of(examples).summary)
     groups = np.array(splits.join_groups(examples))
-    nearest = np.where(groups[:, None] == groups, np.inf, _distances(familiar, familiar)).min(
-        axis=1
-    )
+    distances = _distances(familiar, familiar)
+    nearest = distances.min(axis=1, where=groups[:, None] != groups, initial=_OPPOSITE)
     limit = np.quantile(nearest, FAMILIAR, method="higher")
     return {"familiar": familiar, "novelty_limit": np.array(max(limit, 1e-2))}
 
