@@ -71,7 +71,7 @@ def score(data: Path, workdir: Path, spec: str) -> Iterator[list[str]]:
 
 
 def unfamiliar(data: Path, workdir: Path, spec: str) -> Iterator[list[str]]:
-    """Yields the share of each set's clips that a run flags. Of its own, those of the test split."""
+    """Yields the share of each set that a run flags. Of its own set, the test split counts."""
     folders = {
         "UCF101": data / "ucf101",
         "Weizmann": data / "weizmann",

@@ -201,7 +201,7 @@ class Run:
             clip = view.read_example(source, size)
         elif not isinstance(source, np.ndarray):
             clip = view.read(Path(source), size)
-        elif fps is None and (view.duration or self.model.backbone.uses_times):
+        elif fps is None and (view.duration or view.max_gap or self.model.backbone.uses_times):
             raise UserError(f"{self.path} reads time, so give the frames' rate as fps=.")
         else:
             clip = view.take(source, 1 if fps is None else fps, size)
