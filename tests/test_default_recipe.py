@@ -77,8 +77,6 @@ def test_a_short_action_in_a_long_clip_is_found(tmp_path):
     assert run.metrics["test"]["accuracy"] == 1
     for seed, colour in enumerate(["red", "blue"] * 3, 50):
         assert run.predict(flash(seed, colour), fps=2)["label"] == colour
-    with pytest.raises(vidjax.UserError, match="fps"):
-        run.predict(flash(0, "red"))
 
 
 @pytest.mark.parametrize(("seconds", "count"), [(3, 4), (4, 4), (4.5, 8), (30, 32), (1000, 128)])

@@ -35,6 +35,7 @@ Source = str | os.PathLike[str] | Frames | Example
 Prediction = dict[str, Any]  # "path", "label", "probabilities", and what the task adds
 
 _CLIPS_AT_ONCE = 8
+_USUAL_FPS = 30  # for frames without a rate, where it only decides how many of them are taken
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -201,10 +202,10 @@ class Run:
             clip = view.read_example(source, size)
         elif not isinstance(source, np.ndarray):
             clip = view.read(Path(source), size)
-        elif fps is None and (view.duration or view.max_gap or self.model.backbone.uses_times):
+        elif fps is None and (view.duration or self.model.backbone.uses_times):
             raise UserError(f"{self.path} reads time, so give the frames' rate as fps=.")
         else:
-            clip = view.take(source, 1 if fps is None else fps, size)
+            clip = view.take(source, _USUAL_FPS if fps is None else fps, size)
         return Job(None, clip.frames, clip.times)
 
     def _frame(self, picture: np.ndarray, number: int, fps: float) -> Frame:
