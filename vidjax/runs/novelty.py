@@ -23,23 +23,34 @@ _OPPOSITE = 2.0  # the largest distance between unit vectors
 _MOST_CLIPS = 1000  # of each domain, that a run remembers
 
 
-def calibrate(outputs_of: Callable[[Sequence[Example]], Outputs], dataset: Dataset) -> Calibration:
-    """Remembers some clips outside the test split, and how far each is from the other groups."""
+def calibrate(
+    outputs_of: Callable[[Sequence[Example]], Outputs],
+    dataset: Dataset,
+    origin: Float[np.ndarray, " features"],
+) -> Calibration:
+    """Remembers some clips outside the test split, and how far each is from the other groups.
+
+    Directions are taken from `origin`, which is where features of 0 lie once standardised. Seen
+    from their own mean, the training clips would lie in every direction.
+    """
     known = [example for example in dataset.examples if example.split != "test"]
     examples = [*_some(known), *_some(dataset.target)]
-    familiar = _unit(outputs_of(examples).summary)
+    summaries = np.asarray(outputs_of(examples).summary)
+    origin = np.resize(origin, summaries.shape[1])
+    familiar = _unit(summaries - origin)
     groups = np.array(splits.join_groups(examples))
     distances = _distances(familiar, familiar)
     nearest = distances.min(axis=1, where=groups[:, None] != groups, initial=_OPPOSITE)
     limit = np.quantile(nearest, FAMILIAR, method="higher")
-    return {"familiar": familiar, "novelty_limit": np.array(max(limit, 1e-2))}
+    return {"origin": origin, "familiar": familiar, "novelty_limit": np.array(max(limit, 1e-2))}
 
 
 def scored(predictions: Predictions, outputs: Outputs, calibration: Calibration) -> Predictions:
     """Adds `novelty`, if the run remembers any clips and its task has no such score of its own."""
     if "familiar" not in calibration:
         return predictions
-    nearest = _distances(_unit(outputs.summary), calibration["familiar"]).min(axis=1)
+    directions = _unit(outputs.summary - calibration["origin"])
+    nearest = _distances(directions, calibration["familiar"]).min(axis=1)
     return {"novelty": nearest / calibration["novelty_limit"]} | predictions
 
 
