@@ -6,10 +6,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from vidjax.base import parallel
-from vidjax.data.batches import Clips, Features
+from vidjax.data.batches import Clips, Features, collate, spec_of
 from vidjax.models import arrays
 from vidjax.models.arrays import Arrays, Skeleton
 from vidjax.models.backbones import Backbone
+from vidjax.models.video_model import pooled
 from vidjax.runs.run import Run
 from vidjax.video import Clip
 
@@ -20,9 +21,10 @@ def heat(run: Run, clip: Clip, label: str) -> Heat:
     """Returns the evidence for `label` in each cell of the maps. It sums to 1, or is all 0."""
     skeleton, weights = arrays.split(run.model.backbone)
     weights = jax.device_put(weights)
-    explained = _explained_stage(skeleton, weights, clip)
-    grads = _gradient_of_log_odds(run, skeleton, weights, explained, label)
-    maps, grads = (run.model.backbone.maps(x[0]) for x in (explained.values, grads))
+    pieces = _in_pieces(clip, run.spec.frames_together)
+    explained = _explained_stage(skeleton, weights, pieces)
+    grads = _gradient_of_log_odds(run, skeleton, weights, explained, pieces, label)
+    maps, grads = (run.model.backbone.maps(x[explained.mask]) for x in (explained.values, grads))
     # What is the same everywhere in the clip cannot say where, however much it counts.
     maps = maps - maps.mean(axis=(0, 1, 2))
     evidence = np.maximum(np.einsum("thwc,tc->thw", maps, grads.mean(axis=(1, 2))), 0)
@@ -31,33 +33,45 @@ def heat(run: Run, clip: Clip, label: str) -> Heat:
     return evidence / (evidence.sum() or 1)
 
 
-def _explained_stage(skeleton: Skeleton[Backbone], weights: Arrays, clip: Clip) -> Features:
-    """Returns that stage's output for a batch of this one clip, a piece on each core."""
+def _in_pieces(clip: Clip, length: int) -> Clips:
+    """Returns a clip as the model reads it, with a row for each piece."""
+    whole = Clips(clip.frames, np.ones(len(clip.frames), bool), np.float32(clip.times))
+    starts = range(0, len(clip.frames), length)
+    rows = [Clips(*(part[start : start + length] for part in whole)) for start in starts]
+    row_spec = jax.tree.map(lambda x: x.update(shape=(length, *x.shape[1:])), spec_of(whole))
+    return collate(rows, len(rows), row_spec)
+
+
+def _explained_stage(skeleton: Skeleton[Backbone], weights: Arrays, pieces: Clips) -> Features:
+    """Returns that stage's output, computing a piece on each core."""
 
     @jax.jit
     def forward(weights: Arrays, clips: Clips) -> Features:
         backbone = skeleton.fill(weights)
         return backbone.encode(clips)[backbone.explained_stage]
 
-    whole = Clips(clip.frames, np.ones(len(clip.frames), bool), np.float32(clip.times))
-    length = skeleton.fill(weights).frames_a_piece(len(clip.frames))
+    def encode(row: int) -> Features:
+        return forward(weights, Clips(*(part[None, row] for part in pieces)))
 
-    def encode(start: int) -> Features:
-        return forward(weights, Clips(*(part[None, start : start + length] for part in whole)))
-
-    pieces = parallel.thread_map(encode, range(0, len(clip.frames), length))
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), *pieces)
+    outputs = parallel.thread_map(encode, range(len(pieces.frames)))
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), *outputs)
 
 
 def _gradient_of_log_odds(
-    run: Run, skeleton: Skeleton[Backbone], weights: Arrays, explained: Features, label: str
+    run: Run,
+    skeleton: Skeleton[Backbone],
+    weights: Arrays,
+    explained: Features,
+    pieces: Clips,
+    label: str,
 ) -> Array:
-    def log_odds(values: Array, weights: Arrays) -> Array:
+    def log_odds(values: Array, weights: Arrays, pieces: Clips) -> Array:
         backbone, last = skeleton.fill(weights), explained._replace(values=values)
         _, *later_stages = list(backbone.stages().values())[backbone.explained_stage :]
         for stage in later_stages:
             last = backbone.after(stage, last)
-        features = backbone.pooled(last, run.model.head.grid)
-        return run.task.evidence(run.model.classify(features).logits, label)[0]
+        features = pooled(backbone, type(run.model.head), last, pieces)
+        one_clip = jax.tree.map(lambda part: part.reshape(1, -1, *part.shape[2:]), features)
+        return run.task.evidence(run.model.classify(one_clip).logits, label)[0]
 
-    return jax.jit(jax.grad(log_odds))(explained.values, weights)
+    return jax.jit(jax.grad(log_odds))(explained.values, weights, pieces)

@@ -210,10 +210,11 @@ class ModelSpec:
         """Returns how many of a clip's frames the model's frozen part needs together."""
         if self.architecture.trained_stages:
             return 1
-        return self._frames_together
+        return self.frames_together
 
     @property
-    def _frames_together(self) -> int:
+    def frames_together(self) -> int:
+        """Returns how many frames the backbone and its pooling need together."""
         if self._head.reads_foreground:
             return self.num_frames
         return self.architecture.abstract_backbone.frames_a_piece(self.num_frames)
@@ -238,7 +239,7 @@ class ModelSpec:
     def _pooled_piece(self) -> Features:
         """Returns the shapes of the backbone's features, for one batch of one piece."""
         backbone = self.architecture.abstract_backbone
-        clips = clip_spec((1, self._frames_together), self.input_size)
+        clips = clip_spec((1, self.frames_together), self.input_size)
         skeleton, weights = arrays.split(backbone)
 
         def features(weights: arrays.Arrays, clips: Clips) -> Features:

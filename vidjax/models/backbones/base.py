@@ -35,7 +35,7 @@ class Backbone(nnx.Module):
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     interpolation: str = "area"  # with which frames are scaled, as in `read_video`
     uses_times: ClassVar[bool] = False  # whether its output depends on the frames' times
-    takes_one_frame: ClassVar[bool] = False  # whether a still need not be padded to a clip
+    takes_one_frame: ClassVar[bool] = True  # whether a still need not be padded to a clip
     explained_stage: ClassVar[int] = -1  # the last whose maps reach the features, for Grad-CAM
 
     def stages(self) -> dict[str, Stage]:
@@ -116,6 +116,8 @@ class ClipBackbone(Backbone):
     Each stage takes `[clips, frames, height, width, channels]` and a mask `[clips, frames]`, and
     returns both. It may merge frames into fewer moments, and padding must not change the real ones.
     """
+
+    takes_one_frame = False
 
     def prepare(self, clips: Clips, rngs: nnx.Rngs | None) -> Volumes:
         """Returns what the first stage reads. `rngs` is given in training only."""
