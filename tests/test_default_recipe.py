@@ -54,7 +54,7 @@ def test_left_is_told_from_right_at_the_far_side_of_a_wide_frame(directions):
 
 def test_unfamiliar_footage_is_flagged(directions, cli, tmp_path):
     stripes = np.zeros((8, 32, 32, 3), np.uint8)
-    stripes[:, ::2, :, 0] = 255
+    stripes[:, ::2] = 255
     known, strange = directions.predict([crossing(98, True), stripes])
     assert (known["unfamiliar"], strange["unfamiliar"]) == (False, True)
     assert known["novelty"] < 1 < strange["novelty"]
