@@ -4,6 +4,7 @@ import collections
 import hashlib
 import itertools
 import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -17,8 +18,6 @@ from vidjax.data.formats import records
 from vidjax.video import Encoded, passes, source
 
 T = TypeVar("T")
-
-_MOST_IN_A_PASS = 64  # stretches, which bounds the memory and shares a long recording among threads
 
 
 def recording(example: Example) -> Path | Encoded:
@@ -55,8 +54,11 @@ def is_at_hand(example: Example) -> bool:
         return False
 
 
-def in_passes(examples: Sequence[Example]) -> list[list[Example]]:
-    """Returns the stretches of each recording together and in order, and whole files alone."""
+def in_passes(examples: Sequence[Example], most: int = sys.maxsize) -> list[list[Example]]:
+    """Returns the stretches of each recording together and in order, and whole files alone.
+
+    After `most` stretches, a new pass goes on from where the last one stopped.
+    """
     stretches = collections.defaultdict(list)
     whole = []
     for example in examples:
@@ -65,7 +67,7 @@ def in_passes(examples: Sequence[Example]) -> list[list[Example]]:
         else:
             whole.append([example])
     in_order = (sorted(own, key=lambda example: example.start) for own in stretches.values())
-    return whole + [part for own in in_order for part in parallel.chunks(own, _MOST_IN_A_PASS)]
+    return whole + [part for own in in_order for part in parallel.chunks(own, most)]
 
 
 def read_in_one_pass(read: Callable[[Example], T], examples: Sequence[Example]) -> list[T]:

@@ -22,6 +22,8 @@ from vidjax.data.sampler import Sampler
 from vidjax.features import extractor as extractor_lib
 from vidjax.features.extractor import Extractor, Job
 
+_BYTES_IN_A_PASS = 64 << 20  # of the frames that one thread takes from a recording at a time
+
 
 class Request(NamedTuple):
     example: Example
@@ -105,7 +107,9 @@ class FeatureStore:
                 lambda e: self._decode(by_content[e.content]), examples
             )
 
-        parts = recordings.in_passes([request.example for request in requests])
+        clip_bytes = self.sampler.num_frames * self.extractor.spec.input_size**2 * 3
+        most = max(_BYTES_IN_A_PASS // clip_bytes, 1)
+        parts = recordings.in_passes([request.example for request in requests], most)
         for jobs in pipeline.prefetched(decode, parts, parallel.cores()):
             yield from itertools.chain(*jobs)
 

@@ -134,13 +134,14 @@ def of_number(
 ) -> list[Segment]:
     """Returns segments that cover all the steps, and in each of which the number holds steady.
 
-    A change as large as half an interval is kept if it lasts for `shortest` seconds.
+    A level between two others, as a window gives while it passes from one to the other, is kept
+    only if it lasts for `shortest` seconds.
     """
     levels = np.linspace(estimate.min(), estimate.max(), _LEVELS)
     half_width = max(float(np.median(high - low)) / 2, np.finfo(np.float32).tiny)
     # With a ceiling, one wild estimate counts for no more than a clearly different one.
     misfits = np.minimum(np.abs(estimate[:, None] - levels) / half_width, 1)
-    states = np.where(unfamiliar, _LEVELS, steps.best_states(-misfits, shortest / 2))
+    states = np.where(unfamiliar, _LEVELS, steps.best_states(-misfits, shortest))
     found = []
     for part, state in _stretches(states):
         value, *interval = (float(np.median(one[part])) for one in (estimate, low, high))
