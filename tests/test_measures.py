@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import spearmanr
+from scipy.stats import norm, spearmanr
 from sklearn.metrics import average_precision_score, f1_score
 
 from vidjax.base.errors import UserError
@@ -96,19 +96,28 @@ DISTRIBUTIONS = {
 }
 
 
-def coverage(shape, random, validation, test):
-    """Returns the scores of a model that is overconfident, on clips that calibration never saw."""
+def coverage(shape, random, validation, test, copies=1, luck=1):
+    """Returns the share of the intervals that hold, on clips that calibration never saw."""
     splits = ["train"] * 200 + ["validation"] * validation + ["test"] * test
     hidden = random.normal(size=len(splits))
-    logits = hidden + random.normal(0, 0.5, len(splits))
+    ideal = (norm.cdf(hidden) - 0.5) * 12**0.5
+    logits = ideal + random.normal(0, 0.4, len(splits))
+    is_validation = np.array(splits) == "validation"
+    logits = np.where(is_validation, ideal + luck * (logits - ideal), logits)
     values = shape(hidden)
-    examples = [Example(str(n), split=split, value=values[n]) for n, split in enumerate(splits)]
+    examples = [
+        Example(str(n), split=split, value=values[n], digest=str(n))
+        for n, split in enumerate(splits)
+        for _ in range(copies if split == "validation" else 1)
+    ]
     dataset = Dataset([], examples, [], [])
     facts = Number([], Number.Settings()).facts_of(dataset.split("train"))
     task = Number.of([], Number.Settings(), **facts)
 
     def outputs_of(examples):
-        return Outputs(logits[[int(example.id) for example in examples], None], None)
+        rows = [int(example.id) for example in examples]
+        overfitted = examples[0].split == "train" and luck == 1
+        return Outputs((ideal if overfitted else logits)[rows, None], None)
 
     tested = dataset.split("test")
     predictions = task.predict(outputs_of(tested), task.calibrate(outputs_of, dataset))
@@ -123,9 +132,10 @@ def test_intervals_hold_for_numbers_of_any_kind(name):
     assert 0.88 < found < (0.97 if name == "mostly zero" else 0.92)
 
 
-def test_intervals_hold_on_average_with_three_validation_examples():
+@pytest.mark.parametrize("trouble", [{}, {"copies": 20}, {"luck": 0.2}])
+def test_intervals_hold_on_average_with_three_validation_groups(trouble):
     random = np.random.default_rng(0)
-    assert np.mean([coverage(lambda z: z, random, 3, 50) for _ in range(150)]) > 0.87
+    assert np.mean([coverage(lambda z: z, random, 3, 50, **trouble) for _ in range(100)]) > 0.87
 
 
 def test_a_number_that_never_varies_is_refused():

@@ -12,6 +12,7 @@ from scipy import special
 
 from vidjax.base.errors import UserError
 from vidjax.data.examples import Dataset, Example
+from vidjax.data.splits import join_groups
 from vidjax.models.heads.base import Logits, Outputs
 from vidjax.tasks import measures
 from vidjax.tasks.base import Calibration, PerClip, Predictions, Targets, Task
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 COVERAGE = 0.9  # of the intervals
 DIRECTIONS = ("lower", "higher")  # than the middle of the training examples
+_MOST_TRAINING_CLIPS = 500  # whose errors are measured
 _DEVIATION = math.sqrt(1 / 12)  # of positions that are spread evenly from 0 to 1
 
 
@@ -103,14 +105,21 @@ class Number(Task):
         self, outputs_of: Callable[[Sequence[Example]], Outputs], dataset: Dataset
     ) -> Calibration:
         """Fits split conformal intervals, which have one width in positions."""
-        validation = dataset.split("validation")
-        truth = self.scale.position(values_of(validation))
-        errors = np.abs(truth - self._positions(outputs_of(validation)))
-        half_width = conformal_quantile(errors, COVERAGE)
-        if len(errors) / (len(errors) + 1) < COVERAGE:
+        train, validation = dataset.split("train"), dataset.split("validation")
+
+        def errors_on(examples: Sequence[Example]) -> Numbers:
+            return self._positions(outputs_of(examples)) - self.scale.position(values_of(examples))
+
+        errors = errors_on(validation)
+        half_width = conformal_quantile(np.abs(errors), COVERAGE)
+        count = _effective_count(errors, join_groups(validation))
+        if count / (count + 1) < COVERAGE:
             # Even the largest error cannot promise the coverage. Student's t can, for normal ones.
-            multiple = special.stdtrit(len(errors), (1 + COVERAGE) / 2)
+            multiple = special.stdtrit(count, (1 + COVERAGE) / 2)
             half_width = max(half_width, multiple * np.sqrt(np.mean(errors**2)))
+        # A small validation split can favour an epoch by luck. New clips are no easier than these.
+        known = errors_on(train[:: math.ceil(len(train) / _MOST_TRAINING_CLIPS)])
+        half_width = max(half_width, np.quantile(np.abs(known), COVERAGE))
         return {"conformal_quantile": np.array(half_width)}
 
     def predict(self, outputs: Outputs, calibration: Calibration) -> Predictions:
@@ -203,6 +212,13 @@ def values_of(examples: Sequence[Example]) -> Numbers:
 
 def _is_inside(predictions: Predictions, truth: Numbers) -> Bool[np.ndarray, " clips"]:
     return (predictions["low"] <= truth) & (truth <= predictions["high"])
+
+
+def _effective_count(errors: Numbers, groups: Sequence[str]) -> float:
+    """Returns how many independent errors these are worth: one a group, if a group's are alike."""
+    sums = np.bincount(np.unique(groups, return_inverse=True)[1], errors)
+    design_effect = np.sum(sums**2) / np.sum(errors**2) if errors.any() else 1
+    return max(len(errors) / max(design_effect, 1), len(sums))
 
 
 def rounded(value: float, width: float) -> str:
