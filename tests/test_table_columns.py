@@ -96,7 +96,7 @@ def stretches(folder, rows):
     for name in ("a", "b"):
         media.joined(folder / f"{name}.mp4", [("red", 4), ("blue", 6)])
     (folder / "labels.csv").write_text("video,label,start,end\n" + rows)
-    return [(e.id, e.start, e.end) for e in layouts.discover(folder).examples]
+    return sorted((e.id, e.start, e.end) for e in layouts.discover(folder).examples)
 
 
 def test_start_and_end_make_stretches_with_ids_of_their_own(tmp_path):

@@ -5,11 +5,13 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from vidjax.base import cache, ledger, storage
 
 log = logging.getLogger(__name__)
 
+AnyPath = TypeVar("AnyPath", str, Path)
 Entries = dict[str, ledger.Entry]
 
 # What lies directly in a run's folder and in a sweep's. No other command may write there.
@@ -54,7 +56,7 @@ def holder(path: Path) -> Path | None:
     return None
 
 
-def without_outputs(paths: Iterable[Path]) -> list[Path]:
+def without_outputs(paths: Iterable[AnyPath]) -> list[AnyPath]:
     """Returns `paths`, found by searching a folder, less the files that vidjax made.
 
     Those are the own files of runs and sweeps, and commands' outputs that nobody has changed.
@@ -66,12 +68,13 @@ def without_outputs(paths: Iterable[Path]) -> list[Path]:
     own_names = RUN_FILES | SWEEP_FILES
     users, for_training = [], []
     for path in paths:
-        if path.name in own_names and holder(path):
+        folder, _, name = os.fspath(path).rpartition("/")
+        if name in own_names and holder(Path(path)):
             continue
-        entry = recorded_in(os.path.dirname(path)).get(path.name)
-        if entry is None or not path.is_file() or cache.file_digest(path) not in entry.digests:
+        entry = recorded_in(folder).get(name)
+        if not (entry and os.path.isfile(path) and cache.file_digest(path) in entry.digests):
             users.append(path)
-        elif entry.for_training and path.suffix != ".csv":  # That table has no labels yet.
+        elif entry.for_training and not name.endswith(".csv"):  # That table has no labels yet.
             for_training.append(path)
     if users and for_training:
         log.warning(

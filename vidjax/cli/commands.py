@@ -51,6 +51,8 @@ def train(args: Namespace) -> Result:
     with cluster.joined():
         run = vidjax.train(config, args.workdir, name=name, split_like=args.split_like)
     document = {"run": str(run.path), "report": str(run.folder.report), **run.metrics}
+    dataset = run.folder.read_dataset()
+    document |= {"reading": dataset.reading, "unused": dataset.unused}
     return Result(document, printing.trained(document))
 
 

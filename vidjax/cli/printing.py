@@ -292,7 +292,10 @@ def _targets(found: Document) -> str:
 
 def inspected(found: Document) -> str:
     kind = "independent groups" if found["groups_are_independent"] else "groups"
+    from vidjax.data.formats import wording  # Imported late, so that --help is quick.
+
     lines = [
+        wording.announcement(found["reading"], found["unused"]),
         f"{found['count'] - found['stills']} videos and {found['stills']} stills, "
         f"in {found['groups']} {kind}",
         f"{found['groups_used']}\n",

@@ -12,10 +12,10 @@ from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.split_names import split_named
 
 
-def recognize(root: Path, media: Sequence[Path]) -> Listing | None:
+def recognize(root: Path, media: Sequence[str]) -> Listing | None:
     """Returns the listing of a folder in which every video has such a name."""
-    if media and all(grid.FILE_NAME.fullmatch(file.stem) for file in media):
-        return listing(root, media)
+    if media and all(grid.FILE_NAME.fullmatch(Path(file).stem) for file in media):
+        return listing(root, list(map(Path, media)))
     return None
 
 

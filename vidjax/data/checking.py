@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from vidjax.base.errors import UserError, bullets
 from vidjax.data import folds, groups, splits, survey, twins
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing
+from vidjax.data.formats import wording
 from vidjax.data.sampler import Sampler
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,8 @@ def split_readable(
         timelines=listing.timelines,
         background=listing.background,
         near_duplicates=tolerance,
+        reading=wording.reading_of(listing),
+        unused=listing.unused,
         same_scene=relatives.sharing_a_scene(held_out, trained) if relatives else [],
     )
 

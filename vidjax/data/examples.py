@@ -21,7 +21,7 @@ SPLIT_WORDS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Example:
     """A stretch of a recording, by default the whole of it, with its target and its group."""
 
@@ -39,9 +39,9 @@ class Example:
     has_frames: bool = False  # it is named like a still, but was found to be a clip when read
 
     def __post_init__(self) -> None:
-        if isinstance(self.path, os.PathLike):
+        if not isinstance(self.path, str) and isinstance(self.path, os.PathLike):
             object.__setattr__(self, "path", os.fspath(self.path))
-        if isinstance(self.tags, list | tuple | set | frozenset):
+        if self.tags is not None and isinstance(self.tags, list | tuple | set | frozenset):
             object.__setattr__(self, "tags", tuple(sorted(set(self.tags), key=str)))
             object.__setattr__(self, "label", "; ".join(map(str, self.tags)))
 
@@ -160,6 +160,8 @@ class Dataset:
     # These two are as in its listing.
     timelines: list[Timeline] = dataclasses.field(default_factory=list)
     background: str = ""
+    reading: str = ""  # this and `unused` are as in its listing
+    unused: list[str] = dataclasses.field(default_factory=list)
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]

@@ -41,6 +41,8 @@ def with_groups(listing: Listing, pattern: str, strict: bool = True) -> Listing:
                     f"data.group_pattern {pattern!r} does not match the name of {example.path}."
                 )
         return _filled(listing, names, f"the pattern {pattern} in the file names")
+    if all(example.group for example in listing.examples):
+        return listing
     names = [_captured(_NUMBERED_GROUP, example) for example in listing.examples]
     listing = _filled(listing, names, "numbers such as _g08 in the file names")
     if _first_parts_are_groups([example for example in listing.examples if not example.group]):
@@ -60,7 +62,7 @@ def _captured(regex: re.Pattern[str], example: Example) -> str:
 def _filled(listing: Listing, names: Sequence[str], source: str) -> Listing:
     """Returns the listing with these groups for the examples that have none."""
     examples = [
-        dataclasses.replace(example, group=example.group or name)
+        dataclasses.replace(example, group=name) if name and not example.group else example
         for example, name in zip(listing.examples, names, strict=True)
     ]
     if examples == listing.examples:

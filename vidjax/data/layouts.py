@@ -24,10 +24,14 @@ from vidjax.data.formats import (
 from vidjax.data.formats.options import DEFAULT, Options
 from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import Table
-from vidjax.video import clips, companions, find_clips, is_media
+from vidjax.video import clips, companions, is_media
+from vidjax.video.files import is_still
+
+_CLIPS_SAMPLED = 20_000  # to see whether the folders could be classes
+_IN_NO_TABLE = "is in no table"
 
 # Readers of labels in file names. Each gets a folder and its media, and may decline with None.
-FILE_NAMES: Registry[Callable[[Path, Sequence[Path]], Listing | None]] = Registry(
+FILE_NAMES: Registry[Callable[[Path, Sequence[str]], Listing | None]] = Registry(
     {"cloth": Lazy("vidjax.cloth.file_names:recognize")}
 )
 
@@ -56,18 +60,22 @@ def discover(path: Path, options: Options = DEFAULT) -> Listing:
     lists = ucf101.find_lists(path)
     if lists:
         return ucf101.listing(path, lists, options.split)
-    media = find_clips(path)
-    if not media:
+    paths = clips.clip_paths(path)
+    if not paths:
         records.refuse_records_without_index(path)
     for recognize in FILE_NAMES.values():
-        recognized = recognize(path, media)
+        recognized = recognize(path, paths)
         if recognized is not None:
             return recognized
-    paths = list(map(str, media))
-    del media  # A million Path objects would take more memory than the whole listing.
     files = table_search.search(path, paths, options)
-    read = _from_tables if files.tables else _from_folders
-    return split_lists.applied(read(path, paths, files, options), files.split_lists, path)
+    if files.tables:
+        unlisted = _unlisted(path, paths, files.tables)
+        sample = paths[:: len(paths) // _CLIPS_SAMPLED + 1]
+        del paths  # The tables have their own copy of what may be a million paths.
+        found = _from_tables(path, sample, unlisted, files, options)
+    else:
+        found = _from_folders(path, paths, files, options)
+    return split_lists.applied(found, files.split_lists, path)
 
 
 def has_official_splits(path: Path) -> bool:
@@ -112,7 +120,7 @@ def label_tables(path: Path) -> list[Table]:
     """Returns the tables in a label file, or those that label the videos in a folder."""
     if path.is_file():
         return readers.read(path)
-    return [one.table for one in table_search.search(path, list(map(str, find_clips(path)))).tables]
+    return [one.table for one in table_search.search(path, clips.clip_paths(path)).tables]
 
 
 def _from_file(path: Path, options: Options) -> Listing:
@@ -140,24 +148,35 @@ def _from_folders(
     )
 
 
+def _unlisted(root: Path, paths: list[str], tables: Sequence[listed.Located]) -> list[LeftOut]:
+    """Returns the clips that no row names, each with the reason for that if there is one."""
+    used = {file for one in tables for file in one.files}
+    unnamed = [Path(path) for path in paths if path not in used]
+    unlisted = clips.not_among(unnamed, used) if unnamed else []
+    has_pictures = any(is_still(clip) or not is_media(clip) for clip in unlisted)
+    beside = companions.among(list(map(Path, paths)), root) if has_pictures else {}
+    # A table may have its own reason for leaving a clip out, and know it only by its name.
+    reasons = {entry.path: entry.reason for one in tables for entry in one.table.left_out}
+    return [
+        LeftOut(str(clip), reasons.get(clip.name) or beside.get(clip, _IN_NO_TABLE))
+        for clip in unlisted
+    ]
+
+
 def _from_tables(
-    root: Path, paths: list[str], files: table_search.Found, options: Options
+    root: Path,
+    sample: list[str],
+    unlisted: list[LeftOut],
+    files: table_search.Found,
+    options: Options,
 ) -> Listing:
     found = listed.listing(files.tables, root, options, files.files)
-    used = {example.path for example in found.examples}
-    unlisted = clips.not_among([Path(path) for path in paths if path not in used], used)
-    # A table may have its own reason for leaving a clip out, and know it only by its name.
-    reasons = {entry.path: entry.reason for entry in found.ignored}
-    beside = companions.among(list(map(Path, paths)), root) if unlisted else {}
-    unexplained = [clip for clip in unlisted if clip.name not in reasons and clip not in beside]
     if len(files.tables) == 1:
-        _refuse_rival_folders(root, paths, files.tables[0].table, found, unexplained, options)
-    names = {clip.name for clip in unlisted}
+        unexplained = [entry.path for entry in unlisted if entry.reason == _IN_NO_TABLE]
+        _refuse_rival_folders(root, sample, files.tables[0].table, found, unexplained, options)
+    names = {os.path.basename(entry.path) for entry in unlisted}
     ignored = [entry for entry in found.ignored if entry.path not in names]
-    for clip in unlisted:
-        reason = reasons.get(clip.name) or beside.get(clip, "is in no table")
-        ignored.append(LeftOut(str(clip), reason))
-    return dataclasses.replace(found, ignored=ignored)
+    return dataclasses.replace(found, ignored=ignored + unlisted)
 
 
 def _refuse_rival_folders(
@@ -165,7 +184,7 @@ def _refuse_rival_folders(
     paths: list[str],
     table: Table,
     found: Listing,
-    unlisted: list[Path],
+    unlisted: list[str],
     options: Options,
 ) -> None:
     """Raises where a plain table lies among class folders that could as well give the labels."""

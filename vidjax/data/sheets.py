@@ -320,10 +320,12 @@ def _check_titles(header: Sheet, titles: Sequence[Line]) -> None:
 def _data_rows(header: Sheet, rows: Iterator[Line], needed: Collection[str]) -> Iterator[Line]:
     width, keys = len(header.names), list(map(column_key, header.names))
     probe = max(range(width), key=lambda place: len(keys[place]))
+    probed_name = header.names[probe].strip().casefold()
     for line, cells in rows:
         cells = cells + [""] * (width - len(cells))
         # Tables that were joined end to end repeat their header. One cell rules most rows out.
-        if column_key(cells[probe]) == keys[probe] and list(map(column_key, cells[:width])) == keys:
+        may_be_header = cells[probe].strip().lstrip("\ufeff").casefold() == probed_name
+        if may_be_header and list(map(column_key, cells[:width])) == keys:
             continue
         if "#" in cells[0] and _is_comment(header, cells, needed):
             continue

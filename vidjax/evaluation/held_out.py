@@ -14,6 +14,7 @@ from vidjax.config.loading import from_plain
 from vidjax.data import given, labels, layouts, recordings, splits, survey, unseen
 from vidjax.data.builder import VideoBuilder, load_builder, with_targets
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing, normalize_label
+from vidjax.data.formats import wording
 from vidjax.data.timelines import Renaming
 from vidjax.runs.run import Run
 
@@ -103,9 +104,9 @@ def _generated_again(
 def _listing(run: Run, data: OtherData) -> Listing:
     """Reads the data as the run read its own. The rules for this data come after the run's."""
     task = run.task.measure.kind
-    found = labels.renamed(
-        _as_in_training(run, data.source), task, data.rename, data.drop, strict=True
-    )
+    found = _as_in_training(run, data.source)
+    log.info("%s", wording.announcement(wording.reading_of(found), found.unused))
+    found = labels.renamed(found, task, data.rename, data.drop, strict=True)
     return Renaming(data.rename, data.drop).of_timelines(found)
 
 

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data import checking, groups, recordings, splits, strata, survey
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing
+from vidjax.data.formats import wording
 from vidjax.data.qualifications import are_independent, qualifications
 from vidjax.data.sampler import Sampler
 from vidjax.evaluation import pages
@@ -46,6 +47,8 @@ def inspect(data: ConfigDict, listing: Listing, size: int, sheet: Path) -> dict[
     shown = _one_class_after_another(readable)[:SHEET_ROWS]
     _draw_sheet(shown, sampler, size, sheet)
     return {
+        "reading": wording.reading_of(listing),
+        "unused": listing.unused,
         "count": len(readable),
         "stills": len(readable) - len(videos),
         "groups": len(set(splits.join_groups(dataset.examples))),

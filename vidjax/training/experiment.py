@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from vidjax.base import hosts, plugins, progress, storage
 from vidjax.config import loading
 from vidjax.data.examples import SPLITS, Dataset, Example
+from vidjax.data.formats import wording
 from vidjax.data.sampler import Sampler
 from vidjax.features.extractor import Extractor
 from vidjax.features.store import FeatureStore
@@ -49,6 +50,7 @@ def train(
         split_like: The folder of a run on the same examples, whose split a new run takes.
     """
     plan = checking.check(config, examples)
+    log.info("%s", wording.announcement(wording.reading_of(plan.listing), plan.listing.unused))
     hosts.announce_devices()
     setup = Setup.of(plan, workdir)
     claims.check_early(workdir, setup)

@@ -47,17 +47,24 @@ def find_clips(root: Path) -> list[Path]:
     A folder stands in for its pictures if they may well be frames. A table has the last word, and
     may also name any of `alternatives(clips)`.
     """
+    return list(map(Path, clip_paths(root)))
+
+
+def clip_paths(root: Path) -> list[str]:
+    """Returns what `find_clips` does as text, which takes a third of the time and memory."""
     loose, first_frames = [], {}
     for folder, names in files.walk(root):
         if folder != root and is_numbered(names):
-            first_frames[folder] = folder / frame_names.series(names)[0][0]
+            first_frames[folder] = f"{folder}/{frame_names.series(names)[0][0]}"
         else:
-            loose += [folder / name for name in names]
+            loose += [f"{folder}/{name}" for name in names]
     if kind_of_most(list(first_frames)) is Kind.STILLS:
-        loose += [file for folder in first_frames for file in _media_in(folder)]
+        loose += [str(file) for folder in first_frames for file in _media_in(folder)]
         first_frames = {}
-    own = ownership.without_outputs([*loose, *first_frames.values()])
-    return collapsed(own, first_frames, root)
+    folders = {frame: str(_clip_folder(folder, root)) for folder, frame in first_frames.items()}
+    own = ownership.without_outputs([*loose, *folders])
+    # No name has a NUL, so this sorts by the parts of a path.
+    return sorted({folders.get(p, p) for p in own}, key=lambda path: path.replace("/", "\0"))
 
 
 def find_inputs(root: Path, pictures: str = "") -> list[Path]:
@@ -109,7 +116,8 @@ def alternatives(clips: Sequence[Path]) -> Iterator[Path]:
 def not_among(clips: Sequence[Path], used: Iterable[str | Path]) -> list[Path]:
     """Returns the clips that are not used, neither as they are nor as one of `alternatives`."""
     paths = set(map(str, used))
-    holders = {above for path in paths for above in _two_above(path)}
+    folders = {path.rpartition("/")[0] for path in paths}
+    holders = folders | set(map(os.path.dirname, folders))
     unnamed = (clip for clip in clips if str(clip) not in paths and str(clip) not in holders)
     return [
         clip for clip in unnamed if not files.is_still(clip) or paths.isdisjoint(_two_above(clip))

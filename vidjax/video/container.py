@@ -135,6 +135,8 @@ class _Listed:
         if packet.pts is not None:
             self.times.append(packet.pts * self._tick)
         elif self.may_jump and number:  # MPEG streams need not stamp every packet.
+            # From so few stamps FFmpeg may guess too low a rate, but it knows a frame's length.
+            self.period = (packet.duration or 0) * self._tick or self.period
             self.times.append(self.times[-1] + self.period)
         else:
             self.times.append(number * self.period)

@@ -19,7 +19,7 @@ _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 
 
 def is_media(path: str | Path) -> bool:
-    name = os.path.basename(path)
+    name = _name(path)
     return _suffix(name) in _SUFFIXES and not name.startswith(".")
 
 
@@ -30,12 +30,18 @@ def is_still(path: str | Path) -> bool:
 
 def stem(path: str | Path) -> str:
     """Returns a name without its suffix. A folder of frames, such as take1.2, has none."""
-    name = os.path.basename(path)
-    return os.path.splitext(name)[0] if _suffix(name) in _SUFFIXES else name
+    name = _name(path)
+    return name.rpartition(".")[0] if _suffix(name) in _SUFFIXES else name
+
+
+def _name(path: str | Path) -> str:
+    return os.fspath(path).rpartition("/")[2]
 
 
 def _suffix(path: str | Path) -> str:
-    return os.path.splitext(path)[1].lower()
+    """Is asked several times of each of a million files, for which `os.path` is too slow."""
+    before, _, after = _name(path).rpartition(".")
+    return f".{after.lower()}" if before else ""
 
 
 def check_file(path: Path) -> None:

@@ -54,7 +54,9 @@ def read(file: LabelFile, sheet: Sheet, taken: Collection[int]) -> Labels | None
     if len(places) == 1:
         targets = _targets(file, sheet, places[0])
         return Labels(targets, places, f"labels from the column {names}")
-    if all(is_yes_or_no(sheet, place) for place in places):
+    # In a list, lines of differing length have the numbers of their tags, even if only 0 and 1.
+    is_ragged = not any(sheet.names) and "" in sheet.cells[places[-1]]
+    if not is_ragged and all(is_yes_or_no(sheet, place) for place in places):
         return Labels(_marked(sheet, places), places, f"a column for each label ({names})")
     columns = [_targets(file, sheet, place) for place in places]
     tags = [
@@ -89,7 +91,7 @@ def _marked(sheet: Sheet, places: Sequence[int]) -> Sequence[Target]:
 def _label_columns(file: LabelFile, sheet: Sheet, taken: Collection[int]) -> list[int]:
     free = [place for place in range(len(sheet.keys)) if place not in taken]
     given = [place for place in free if sheet.keys[place] == "label"]
-    if file.choice.gives("label") and given:
+    if given and (file.choice.gives("label") or not any(sheet.names)):
         return given
     others = [p for p in free if _may_be_labels(sheet.keys[p]) and sheet.is_filled(p)]
     if "*" in file.choice.named("label"):

@@ -1,5 +1,6 @@
 """A file that may hold labels, as the readers get it."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -16,7 +17,8 @@ from vidjax.data.formats.options import Options
 from vidjax.data.formats.paths import Finder, Search
 from vidjax.data.sheets import Header, Origin, Sheet
 
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".boris")
+_JSON_LINES = (".jsonl", ".ndjson")
+JSON_SUFFIXES = (".json", ".boris", *_JSON_LINES)
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".lst", ".list")
 
 # What people and tools add to a video's name, to name the file of its labels.
@@ -60,16 +62,13 @@ class LabelFile:
         """Returns the document, or the list of documents in JSON Lines. None if it is no JSON."""
         if self.suffix not in JSON_SUFFIXES:
             return None
-        decoder, documents, place = json.JSONDecoder(), [], 0
-        filled = re.compile(r"\S")
+        text = sheets.read_text(self.path)  # Not `self.text`, which would stay in memory.
         try:
-            while start := filled.search(self.text, place):
-                document, place = decoder.raw_decode(self.text, start.start())
-                documents.append(document)
+            return json.loads(text) if self.suffix not in _JSON_LINES else _json_lines(text)
         except (ValueError, RecursionError) as error:
+            with contextlib.suppress(ValueError, RecursionError):
+                return _json_lines(text)  # as pandas and Hugging Face write under the name .json
             raise sheets.NotTextError(f"{self.path} is not valid JSON: {error}.") from error
-        is_lines = self.suffix in (".jsonl", ".ndjson") or len(documents) != 1
-        return documents if is_lines else documents[0]
 
     @functools.cached_property
     def headers(self) -> list[Header]:
@@ -86,10 +85,17 @@ class LabelFile:
 
     def sheet_of(self, records: Iterable[tuple[int, Mapping[str, object]]]) -> Sheet:
         """Returns numbered JSON objects as a table. A list or an object in one becomes its JSON."""
-        numbered = list(records)
-        names = list(dict.fromkeys(name for _, record in numbered for name in record))
-        rows = ((n, [cell_text(record.get(name)) for name in names]) for n, record in numbered)
-        return self.with_meanings(Sheet.of(self.origin, names, rows))
+        lines: list[int] = []
+        columns: dict[str, list[str]] = {}
+        for line, record in records:
+            for name, value in record.items():
+                column = columns.setdefault(name, [])
+                column += [""] * (len(lines) - len(column))
+                column.append(cell_text(value))
+            lines.append(line)
+        cells = [column + [""] * (len(lines) - len(column)) for column in columns.values()]
+        names = list(columns)
+        return Sheet(self.origin, "", names, self.choice.keys(names), {}, lines, cells)
 
     def with_meanings(self, sheet: Sheet) -> Sheet:
         """Applies `data.columns`."""
@@ -150,6 +156,11 @@ class LabelFile:
         raise ambiguity.AmbiguousError.of(
             f"{self.origin} has {len(samples)} {what}.", row, settings
         )
+
+
+def _json_lines(text: str) -> Any:
+    """Parses the lines as one list, in which the objects share their keys."""
+    return json.loads("[" + re.sub(r"(?<=\S)(?=[ \t]*\n\s*\S)", ",", text) + "]")
 
 
 def cell_text(value: object) -> str:

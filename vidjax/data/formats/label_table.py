@@ -54,6 +54,7 @@ def _header(file: LabelFile) -> Header | None:
     found = found or next((h for h in above_files if _has(h, _NAMES_OF_CLIPS)), None)
     found = found or next((h for h in on_top if _has(h, _NAMES_OF_CLIPS) and _is_full(h)), None)
     found = found or next((h for h in above_files if _has(h, LABELS) or _is_full(h, 3)), None)
+    found = found or next((h for h in on_top if _is_above_clips(file, h)), None)
     if found is None:
         return None
     check_named_columns(file, found.names)
@@ -73,6 +74,17 @@ def _is_full(header: Header, least: int = 2) -> bool:
 def _is_above_files(header: Header) -> bool:
     first = next(header.below(), (0, []))[1]
     return len(first) <= len(header.names) and any(map(sheets.names_media, first))
+
+
+def _is_above_clips(file: LabelFile, header: Header) -> bool:
+    """Returns whether a row that `data.columns` gives in order names no clip, and the next does."""
+    order = file.choice.in_order
+    first = next(header.below(), (0, []))[1]
+    if "path" not in order or not len(order) <= len(header.names) == len(first):
+        return False
+    above, below = ([cells[order.index("path")]] for cells in (header.names, first))
+    is_name = not any(map(str.isdecimal, above[0]))
+    return is_name and file.names_clips(below) and not file.names_clips(above)
 
 
 def check_named_columns(file: LabelFile, names: Sequence[str]) -> None:

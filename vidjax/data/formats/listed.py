@@ -1,8 +1,9 @@
 """From label tables to examples."""
 
+import collections
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from vidjax.base.errors import UserError
@@ -14,6 +15,8 @@ from vidjax.data.formats.rows import Row, Table
 from vidjax.data.formats.split_names import split_named, split_of_table
 from vidjax.data.formats.times import WHOLE, Span
 from vidjax.data.labels import split_tags
+
+_NONE: Mapping[str, float] = {}  # the parameters of every example, which nothing changes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +75,7 @@ def listing(
     naming, class_list = ("", None) if options.task == "number" else class_numbers.name(tables)
     has_tags = options.task == "tags" or any(row.tags is not None for t in tables for row in t.rows)
     _check_labels(tables)
-    names = [_relative(file, root) for one in located for file in one.files]
+    names = [name for one in located for name in _names(one, root)]
     _give_splits(tables, names)
     timed = [stretches.checked_spans(one.table, one.files) for one in located]
     grouping = group_columns.choose(
@@ -86,27 +89,27 @@ def listing(
     examples = _Examples(has_tags)
     named = zip(names, grouping.groups, strict=True)
     for one, (spans, _) in zip(located, timed, strict=True):
-        source = dataclasses.replace(
-            one.table.origin, path=Path(_relative(str(one.table.path), root))
-        )
+        table = one.table
+        source = dataclasses.replace(table.origin, path=Path(_relative(str(table.path), root)))
+        # `named` runs on into the next table.
         for row, file, span, (name, group) in zip(
-            one.table.rows, one.files, spans, named, strict=False
+            table.rows, one.files, spans, named, strict=False
         ):
-            example_id = (
-                name if span == WHOLE else f"{_stretch_name(name, span)} ({source.where(row.line)})"
-            )
-            tags = row.tags if row.tags is not None or not has_tags else split_tags(row.label)
+            if span != WHOLE:
+                name = f"{_stretch_name(name, span)} ({source.where(row.line)})"
+            tags = split_tags(row.label) if has_tags and row.tags is None else row.tags
+            start, end = span
             example = Example(
-                example_id, file, row.label, group, row.split, start=span[0], end=span[1], tags=tags
+                name, file, row.label, group, row.split, _NONE, "", start, end, tags=tags
             )
-            examples.add(example, one.table, row)
+            examples.add(example, table, row)
     read = {class_list, *(table.path for table in tables)}
     unread = [file for file in others if file not in read]
     details = [naming, *(words for _, words in timed)]
     column = tables[0].label_column
     names_a_number = options.task == "number" and column.casefold() not in ("", "label", "labels")
     found = Listing(
-        examples.kept,
+        examples.all(),
         ignored=[entry for table in tables for entry in table.left_out],
         task="tags" if has_tags else "class",
         task_settings={"name": column} if names_a_number else {},
@@ -123,18 +126,18 @@ class _Examples:
     """Collects examples, without the rows that only repeat another."""
 
     def __init__(self, has_tags: bool) -> None:
-        self.kept: list[Example] = []
+        self._kept: list[Example] = []
         self._merges = has_tags
-        self._whole: dict[str, int] = {}  # the place in `kept` of each whole clip, by its id
-        self._stretches: set[tuple[object, ...]] = set()
-        self._stretch_ids: set[str] = set()
+        self._whole: dict[str, int] = {}  # the place in `_kept` of each whole clip, by its id
+        self._stretches: dict[str, list[int]] = collections.defaultdict(list)  # by file
 
     def add(self, example: Example, table: Table, row: Row) -> None:
         if example.is_stretch:
-            self._add_stretch(example)
+            self._stretches[example.path].append(len(self._kept))
+            self._kept.append(example)
             return
-        place = self._whole.setdefault(example.id, len(self.kept))
-        earlier = self.kept[place] if place < len(self.kept) else None
+        place = self._whole.setdefault(example.id, len(self._kept))
+        earlier = self._kept[place] if place < len(self._kept) else None
         if earlier is not None and earlier.label != example.label and not self._merges:
             raise ambiguity.AmbiguousError.of(
                 f"{table.where(row)}: {row.path} is labelled both {earlier.label!r} and "
@@ -143,19 +146,26 @@ class _Examples:
                 {"a clip has a row for each of its tags": "data.task=tags"},
             )
         if earlier is None or earlier.split != example.split:
-            self.kept.append(example)  # The check of the splits deals with one on two sides.
+            self._kept.append(example)  # The check of the splits deals with one on two sides.
         elif earlier.label != example.label:
-            self.kept[place] = dataclasses.replace(earlier, tags=earlier.labels + example.labels)
+            self._kept[place] = dataclasses.replace(earlier, tags=earlier.labels + example.labels)
 
-    def _add_stretch(self, example: Example) -> None:
-        facts = example.path, example.start, example.end, example.label, example.split
-        if facts in self._stretches:
-            return
-        self._stretches.add(facts)
-        if example.id in self._stretch_ids:  # One line gives the same stretch several labels.
-            example = dataclasses.replace(example, id=f"{example.id} {example.label}")
-        self._stretch_ids.add(example.id)
-        self.kept.append(example)
+    def all(self) -> list[Example]:
+        """Returns the examples in the order of their rows."""
+        repeats = set()
+        for places in self._stretches.values():
+            seen, ids = set(), set()
+            for place in places:
+                example = self._kept[place]
+                facts = example.start, example.end, example.label, example.split
+                if facts in seen:
+                    repeats.add(place)
+                elif example.id in ids:  # One line gives the same stretch several labels.
+                    name = f"{example.id} {example.label}"
+                    self._kept[place] = dataclasses.replace(example, id=name)
+                seen.add(facts)
+                ids.add(example.id)
+        return [e for place, e in enumerate(self._kept) if place not in repeats]
 
 
 def _check_labels(tables: Sequence[Table]) -> None:
@@ -167,6 +177,16 @@ def _check_labels(tables: Sequence[Table]) -> None:
             for row in table.rows:
                 row.label = bracketed.get(row.label, row.label)
     check_labels(names - {""}, tables[0].path.parent)
+
+
+def _names(located: Located, root: Path) -> Iterator[str]:
+    """Yields each clip's path from the root, and gives it to its row, so that it is stored once."""
+    last_file, name = None, ""
+    for row, file in zip(located.table.rows, located.files, strict=True):
+        if file != last_file:
+            last_file, name = file, _relative(file, root)
+        row.path = name
+        yield name
 
 
 def _relative(file: str, folder: Path) -> str:

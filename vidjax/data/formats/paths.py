@@ -38,8 +38,7 @@ class Finder:
         """`root` is the data's folder, if not each table's own. `videos` replace a search of it."""
         self.root, self.videos = root, [os.path.abspath(video) for video in videos]
         self._names_in = functools.cache(_names_in)
-        self._folders = functools.cache(self._folders_like)
-        self._index = functools.cache(self._indexed)
+        self._indexes: dict[tuple[Path, bool], dict[str, tuple[str, ...]]] = {}
 
     def files(self, table: Table) -> list[str | None]:
         """Returns the clip of each row, or None for one that is missing."""
@@ -61,10 +60,13 @@ class Finder:
         at_home = functools.partial(self._at, str(home))
         is_relative = any(at_home(path) for path in sample if not _FOREIGN.match(path))
 
+        is_long = len(sample) < len(paths)
+
         def within(folder: Path) -> Search:
             def search(path: str) -> list[str]:
-                found = at_home(path)
-                is_missing = is_relative and not _FOREIGN.match(path)
+                is_foreign = _FOREIGN.match(path)
+                found = at_home(path) if is_relative or is_foreign or not is_long else []
+                is_missing = is_relative and not is_foreign
                 return found if found or is_missing else self._by_name(folder, path)
 
             return search
@@ -97,7 +99,7 @@ class Finder:
         parent, name = os.path.split(whole)
         alike = [
             os.path.join(real_parent, real_name)
-            for real_parent in self._folders(parent)
+            for real_parent in self._folders_like(parent)
             for real_name in self._names_in(real_parent).get(_folded(name), ())
         ]
         return _of_best_kind([clip for clip in alike if _is_clip(clip)])
@@ -110,7 +112,7 @@ class Finder:
             return []
         return [
             os.path.join(real_parent, real_name)
-            for real_parent in self._folders(parent)
+            for real_parent in self._folders_like(parent)
             for real_name in self._names_in(real_parent).get(_folded(name), ())
         ]
 
@@ -119,9 +121,9 @@ class Finder:
         name = parts[-1]
         found = []
         if not files.is_still(name):
-            found = self._index(folder, False).get(_key(name), [])
+            found = list(self._index(folder, False).get(_key(name), ()))
         if not found and (files.is_still(name) or not files.is_media(name)):
-            found = self._index(folder, True).get(_key(name), [])
+            found = list(self._index(folder, True).get(_key(name), ()))
         found = [clip for clip in found if not self._is_in_wrong_folder(clip, parts)]
         if len(found) < 2:
             return found
@@ -139,12 +141,14 @@ class Finder:
         above = os.path.dirname(os.path.dirname(clip))
         return parts[-2] in self._names_in(above)
 
-    def _indexed(self, folder: Path, stills: bool) -> dict[str, list[str]]:
+    def _index(self, folder: Path, stills: bool) -> dict[str, tuple[str, ...]]:
         """Returns the stills, or else the videos and folders of pictures, by `_key`."""
-        index = collections.defaultdict(list)
-        for clip in self.videos or _clips_below(folder, stills):
-            index[_key(_folded(os.path.basename(clip)))].append(clip)
-        return index
+        if (folder, stills) not in self._indexes:
+            index = self._indexes[folder, stills] = {}
+            for clip in self.videos or _clips_below(folder, stills):
+                key = _key(_folded(clip.rpartition("/")[2]))
+                index[key] = (*index.get(key, ()), clip)
+        return self._indexes[folder, stills]
 
 
 def _clips_below(folder: Path, stills: bool) -> Iterator[str]:

@@ -50,11 +50,15 @@ def search(folder: Path, clips: Sequence[str], options: Options = DEFAULT) -> Fo
     """
     top, nested = candidates(folder), _nested_candidates(folder)
     found, finder = Found([*top, *nested]), Finder(folder)
+    every_failure: list[UserError] = []
     for files in (top, nested):
         failures = _read_all(_of_official_split(files, options.split), options, finder, found)
         _refuse_lost_labels(folder, failures, found.tables, clips)
         if found.tables:
             break
+        every_failure += failures.values()
+    if every_failure and not found.tables and options.columns and not options.scoring:
+        raise every_failure[0]  # data.columns says that there is a table.
     check_complementary(found.tables, options)
     return found
 

@@ -37,6 +37,11 @@ def sentence(found: Listing, source: str, details: Sequence[str] = ()) -> str:
     return f"Read {source}: {'; '.join(parts)}."
 
 
+def reading_of(found: Listing) -> str:
+    """Returns a listing's sentence, or a plain one where its builder wrote none."""
+    return found.reading or sentence(found, "the data as its builder lists it")
+
+
 def name_of(table: Table, root: Path) -> str:
     name = os.path.relpath(table.path, root)
     return f"{name} (sheet {table.origin.worksheet})" if table.origin.worksheet else name
