@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import jax
+import labelled
 import media
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from media import document, train_command
 
 import vidjax
 from vidjax.base import plugins, sources
+from vidjax.data.formats.readers import READERS
 from vidjax.models.backbones import BACKBONES
 from vidjax.models.heads import HEADS
 from vidjax.tasks import LOSSES, TASKS
@@ -22,7 +24,7 @@ FILES = dict(re.findall(r"```python\n# (\w+\.py)\n(.*?)```", PAGE, re.DOTALL))
 @pytest.fixture
 def use(tmp_path, monkeypatch):
     """Returns a function that makes one of the page's files a plugin, perhaps with an edit."""
-    for registry in (BACKBONES, HEADS, LOSSES, TASKS):
+    for registry in (BACKBONES, HEADS, LOSSES, TASKS, READERS):
         monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     monkeypatch.chdir(tmp_path)
 
@@ -173,3 +175,13 @@ def test_a_number_belongs_to_the_identity_of_a_run(colours, tmp_path):
     assert document(run.folder.data)["examples"][0]["value"] == 1
     with pytest.raises(vidjax.UserError, match="data that has since changed"):
         vidjax.train(media.config(train__epochs=1), tmp_path, examples=examples(2.0))
+
+
+def test_a_reader_of_another_format(use, tmp_path):
+    cues = "1\n00:00:01,000 --> 00:00:02,500\nwalk\n\n2\n00:00:04,000 --> 00:00:06,000\nrun\n"
+    labelled.make(tmp_path / "set", "a.mp4 b.mp4", {"a.srt": cues, "b.srt": cues[:37]})
+    use("subtitles_reader.py")
+    found = labelled.discover(tmp_path / "set")
+    expected = ["a.mp4 run 4-6", "a.mp4 walk 1-2.5", "b.mp4 walk 1-2.5"]
+    assert labelled.summary(found.examples) == expected
+    assert found.reading.startswith("Read a.srt and b.srt as subtitles: 3 segments of 2 videos")
