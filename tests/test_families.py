@@ -18,6 +18,7 @@ import vidjax
 from vidjax.base.errors import UserError
 from vidjax.data.batches import Clips
 from vidjax.models import pretrained, text, weights
+from vidjax.models.spec import Architecture, ModelSpec, clip_spec
 
 CLIP = reference.clip(4, 32)
 SENTENCES = list(reference.TINY_SENTENCES)
@@ -80,6 +81,15 @@ def test_frames_inform_each_other_and_padding_does_not(name, folders):
     np.testing.assert_allclose(padded.values[padded.mask], three.values[0], atol=1e-4)
     assert np.abs(features(long, 32).values[0, 0] - three.values[0, 0]).max() > 1e-2
     assert np.isfinite(features(long, 0).values).all()
+
+
+@pytest.mark.parametrize("name", ["xclip", "siglip", "vjepa2", "registers"])
+def test_every_stage_keeps_to_bfloat16(name, folders):
+    keys = {"backbone": BACKBONES[name], "head": "mean", "weights": folders[name]}
+    architecture = Architecture.of(keys)
+    model = ModelSpec(architecture, architecture.read_weights(folders[name]), 4, 2, "bfloat16")
+    stages = jax.eval_shape(model.build_abstract().stage_outputs, clip_spec((1, 4), 40))
+    assert {stage.values.dtype.name for stage in stages} == {"bfloat16"}
 
 
 @pytest.mark.parametrize("name", ["xclip", "vjepa2"])

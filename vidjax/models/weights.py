@@ -59,7 +59,7 @@ class Weights:
     @property
     def revision(self) -> str | None:
         """Returns the commit on the hub that these weights began as, if they came from there."""
-        return self.origin and self.origin.revision
+        return self.origin.revision if self.origin else None
 
     def updated(self, tuned: Backbone, dataset: Dataset | None) -> "Weights":
         """Returns the weights of a backbone that began with these and trained on `dataset`."""
