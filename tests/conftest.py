@@ -7,6 +7,7 @@ import media
 import pytest
 import submitit  # noqa: F401  (Imported within a test, it would close the captured stderr.)
 import tiny_backbone  # noqa: F401  (registers itself)
+import tiny_checkpoints
 
 import vidjax
 from vidjax.cli.main import main
@@ -73,6 +74,16 @@ def ordered(fades, tmp_path_factory):
     """A finished run that reads the order of frames, for tests that only read it."""
     config = media.config(fades, model__head="gru", model__hidden=8, train__keep_every=2)
     return vidjax.train(config, tmp_path_factory.mktemp("runs") / "fades")
+
+
+@pytest.fixture(scope="session")
+def worded(tmp_path_factory):
+    """A zero-shot run of the colours on a tiny random SigLIP, for tests that only read it."""
+    folder = tmp_path_factory.mktemp("words")
+    checkpoint = tiny_checkpoints.write(folder / "checkpoint", "siglip")
+    return vidjax.zeroshot(
+        "blue,green,red", folder / "run", overrides={"model.weights": checkpoint}
+    )
 
 
 @pytest.fixture

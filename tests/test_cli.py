@@ -135,7 +135,8 @@ def test_a_mistake_is_one_message(cli, flags, message):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in plugins.bundled("configs") if name != "garments"]
+    "name",
+    [name for name in plugins.bundled("configs") if name != "garments" and "zeroshot" not in name],
 )
 def test_every_config_is_locked_and_has_a_smaller_preset(name):
     full, small = vidjax.load_config(name), vidjax.load_config(f"{name}:small")
@@ -176,6 +177,8 @@ def test_hours_of_work_are_announced_before_simulating(cli, monkeypatch, own_cac
 def test_every_config_key_is_documented():
     for name in plugins.bundled("configs"):
         page, kind = ("garments.md", "garment") if name == "garments" else ("configs.md", "train")
+        if "zeroshot" in name:
+            page, kind = "words.md", "words"
         config = vidjax.load_config(name) if kind == "train" else loading.load(name, kind=kind)
         documented = set(re.findall(r"`([\w.]+)`", (DOCS / page).read_text()))
         assert set(loading.flatten(config)) <= documented

@@ -11,6 +11,9 @@ from test_runs import Page
 
 import vidjax
 from vidjax.apps import highlights
+from vidjax.apps.zeroshot import classes
+from vidjax.config import loading
+from vidjax.data import layouts
 from vidjax.video.footage import Footage
 from vidjax.video.shots import find_shots
 
@@ -25,6 +28,27 @@ def test_key_frames_once_labelled_are_a_data_set_and_are_never_overwritten(cli, 
     found, _ = listing(tmp_path / "out")
     assert found.classes == SCENES and len({example.group for example in found.examples}) == 6
     assert "labels.csv has been changed since" in cli(*command)[2]
+
+
+def test_a_run_fills_in_the_table_for_correction(trained, cli, tmp_path):
+    video = media.joined(tmp_path / "m.mp4", MATCH)
+    assert cli("keyframes", video, "--run", trained, "--out", tmp_path / "out")[0] == 0
+    rows = media.table(table := tmp_path / "out/labels.csv")
+    assert [row["label"] for row in rows] == [colour for colour, _ in MATCH]
+    assert all(1 / 3 < float(row["confidence"]) <= 1 for row in rows)
+    table.write_text(table.read_text().replace(",green,", ",blue,"))
+    assert layouts.discover(tmp_path / "out").classes == ["blue", "red"]
+
+
+def test_the_zero_shot_recipe_has_the_papers_scenes_and_labels_stills(worded, tmp_path):
+    overrides = {"model.weights": worded.spec.weights.source}
+    described = classes.read(loading.load("cricket_zeroshot", kind="words").words.classes)
+    assert list(described) == SCENES and all(described.values())
+    named = dict(zip(SCENES, ["red", "green", "blue", "a", "picture"], strict=True))
+    run = vidjax.zeroshot(named, tmp_path / "run", config="cricket_zeroshot", overrides=overrides)
+    media.still(tmp_path / "data/3/a.png", 0)
+    media.still(tmp_path / "data/4/b.png", 1)
+    assert run.span == 0 and vidjax.evaluate(run, tmp_path / "data")["count"] == 2
 
 
 def test_summarize_gives_a_segment_a_shot_and_a_reel_with_sound(trained, cli, tmp_path):

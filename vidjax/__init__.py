@@ -8,6 +8,8 @@ from vidjax.base.package import __version__ as __version__
 if TYPE_CHECKING:
     from vidjax.apps.annotate import annotate as annotate
     from vidjax.apps.garments.find import find_garments as find_garments
+    from vidjax.apps.search.find import search as search
+    from vidjax.apps.zeroshot.making import zeroshot as zeroshot
     from vidjax.base.errors import UserError as UserError
     from vidjax.data.batches import Clips as Clips
     from vidjax.data.examples import Example as Example
@@ -34,7 +36,9 @@ _HOMES = {
     "load_config": "vidjax.training.configs",
     "load_run": "vidjax.runs.loading",
     "read_video": "vidjax.video",
+    "search": "vidjax.apps.search.find",
     "train": "vidjax.training.experiment",
+    "zeroshot": "vidjax.apps.zeroshot.making",
 }
 __all__ = list(_HOMES)
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from vidjax.apps import highlights, keyframes
+from vidjax.apps import highlights, keyframes, shot_labels
 from vidjax.base import outputs, storage
 from vidjax.base.errors import UserError
 from vidjax.data.examples import find_class
 from vidjax.evaluation import pages
-from vidjax.evaluation.timelines import segments, timeline, windows
+from vidjax.evaluation.timelines import segments, timeline
 from vidjax.runs.run import Run
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage, Frame, Picture
@@ -32,7 +32,7 @@ FILES = {
     "highlights": "highlights.mp4",
 }
 KEY_FRAME = "keyframes/{:05d}.jpg"
-STILLS_A_SHOT, PICTURE_SIZE = 3, 480
+PICTURE_SIZE = 480
 
 Span = tuple[float, float]
 
@@ -47,9 +47,7 @@ def summarize(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Writes FILES in `out`, and returns the shots and the spans in the reel."""
-    run.check_labels_windows()
-    if not run.classes:
-        raise UserError(f"{run.path} estimates a number, and a summary needs classes or tags.")
+    shot_labels.check(run)
     classes = [find_class(name, run.classes, "--classes") for name in classes] or run.classes
     sequence = [find_class(name, run.classes, "--sequence") for name in sequence]
     if not 1 <= length < math.inf:
@@ -64,7 +62,7 @@ def summarize(
     ) as writer:
         footage = Footage(video)
         shots = find_shots(footage)
-        found = _labelled(run, footage, shots)
+        found = shot_labels.label(run, footage, shots)
         if sequence:
             plays = highlights.of_sequence(found, sequence)
         else:
@@ -108,25 +106,6 @@ def _write_storyboard(
         reel=sum(end - start for start, end in spans),
     )
     return writer.write(FILES["storyboard"], storage.write_text, page)
-
-
-def _labelled(run: Run, footage: Footage, shots: Sequence[Shot]) -> list[segments.Segment]:
-    """A run of stills votes with a few frames of a shot. A run of clips takes the shot as one."""
-    of_stills = windows.trained_span(run, footage) == 0
-    count = STILLS_A_SHOT if of_stills else run.sampler.num_frames
-    moments = np.array([shot.moments(count) for shot in shots])
-    each = windows.classify(run, footage, list(moments.reshape(-1, 1 if of_stills else count)))
-    return [
-        segments.Segment(
-            start=round(shot.start, 3),
-            end=round(shot.end, 3),
-            label=run.classes[row.argmax()],
-            confidence=float(row.max()),
-        )
-        for shot, row in zip(
-            shots, each.reshape(len(shots), -1, len(run.classes)).mean(axis=1), strict=True
-        )
-    ]
 
 
 def _inside(footage: Footage, spans: Sequence[Span]) -> Iterator[tuple[Frame, Picture]]:

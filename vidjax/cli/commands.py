@@ -5,29 +5,19 @@ import dataclasses
 import itertools
 import shutil
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import vidjax
 from vidjax.base import cache as cache_lib
-from vidjax.base import memory, outputs, plugins
+from vidjax.base import outputs, plugins
 from vidjax.base.errors import UserError
 from vidjax.cli import printing
-
-
-@dataclasses.dataclass(frozen=True)
-class Result:
-    document: Any
-    text: str
-    failures: Sequence[object] = ()  # reported after the result, with a non-zero exit
-
-
-def _start_jax() -> None:
-    memory.keep_freed()
-    from vidjax.base import hosts
-
-    hosts.start()
+from vidjax.cli.running import Result as Result
+from vidjax.cli.running import start_jax as _start_jax
+from vidjax.cli.words import keyframes as keyframes
+from vidjax.cli.words import search as search
+from vidjax.cli.words import zeroshot as zeroshot
 
 
 def _given(args: Namespace, kind: Any) -> dict[str, Any]:
@@ -114,7 +104,7 @@ def evaluate(args: Namespace) -> Result:
 
 
 def compare(args: Namespace) -> Result:
-    document = vidjax.compare(args.runs, args.out, overwrite=args.overwrite)
+    document = vidjax.compare(args.runs, args.out, data=args.data, overwrite=args.overwrite)
     return Result(document, printing.compared(document))
 
 
@@ -248,16 +238,6 @@ def summarize(args: Namespace) -> Result:
         args.overwrite,
     )
     return Result(document, printing.segmented(document))
-
-
-def keyframes(args: Namespace) -> Result:
-    from vidjax.apps import keyframes
-
-    document = keyframes.export(args.videos, args.out, args.overwrite)
-    count = len(document["frames"])
-    return Result(
-        document, f"Wrote {count} key frames. Fill in their labels in {document['table']}"
-    )
 
 
 def garments(args: Namespace) -> Result:

@@ -115,6 +115,7 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("compare", "say which run is better, and whether the difference is real")
     sub.add_argument("runs", metavar="RUN", nargs="+", help="finished runs; at least two")
+    sub.add_argument("--data", metavar="PATH", help="score them on this, not on their test splits")
     sub.add_argument(
         "--out", metavar="DIR", type=Path, help="write a page, and the clips they disagree on"
     )
@@ -191,8 +192,37 @@ def _parser() -> argparse.ArgumentParser:
         "--length", type=float, default=180, help="the reel's most seconds (default: %(default)s)"
     )
 
+    sub = command("zeroshot", "make a run from names or descriptions alone", config="zeroshot")
+    sub.add_argument(
+        "--classes",
+        metavar="A,B",
+        help='names, as "run,walk"; descriptions, as "fall: a man trips, and falls; walk: a man '
+        'walks"; a file of either; or a folder of labelled data',
+    )
+    sub.add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
+
+    sub = command("search", "find the moments most like a description or an example")
+    sub.add_argument("run", metavar="RUN")
+    sub.add_argument("paths", metavar="PATH", nargs="+", help="videos, or folders of them")
+    either = sub.add_mutually_exclusive_group(required=True)
+    either.add_argument("--text", metavar="WORDS", help="what to look for")
+    either.add_argument("--like", metavar="VIDEO", help="a video or a still to look for")
+    sub.add_argument(
+        "--between", metavar=("START", "END"), nargs=2, help="use only this part of --like"
+    )
+    sub.add_argument("--top", type=int, default=10, help="how many moments (default: %(default)s)")
+    sub.add_argument("--window", type=float, help="seconds seen at once (default: from the run)")
+    sub.add_argument(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        default=Path("vidjax-search"),
+        help="for the page and the table (default: %(default)s)",
+    )
+
     sub = command("keyframes", "export a still of every shot, with a table for their labels")
     sub.add_argument("videos", metavar="VIDEO", nargs="+", type=Path)
+    sub.add_argument("--run", metavar="RUN", help="fill in the table with this run's labels")
     sub.add_argument("--out", metavar="DIR", required=True, type=Path)
 
     sub = command("garments", "find the garments that customers look at in CCTV", config="garments")

@@ -8,20 +8,26 @@ from typing import Any
 
 from vidjax.base import outputs, storage
 from vidjax.base.errors import UserError, bullets, check_type
-from vidjax.data.examples import natural, normalize_label
+from vidjax.data.examples import Dataset, Example, natural, normalize_label
 from vidjax.data.qualifications import qualifications
-from vidjax.evaluation import outcomes, pages
+from vidjax.evaluation import outcomes, pages, rescoring
 from vidjax.evaluation.outcomes import Key, Outcomes
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.run import Run
 from vidjax.tasks import measures
+
+Data = str | Path | Sequence[Example] | None
 
 MAX_RUNS = 20
 _PAGE, _DISAGREEMENTS = "comparison.html", "disagreements.csv"
 
 
 def compare(
-    runs: Sequence[Run | str | Path], out: str | Path | None = None, *, overwrite: bool = False
+    runs: Sequence[Run | str | Path],
+    out: str | Path | None = None,
+    *,
+    data: Data = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Compares finished runs on the test examples that they share, from their stored predictions.
 
@@ -31,15 +37,16 @@ def compare(
     Args:
         runs: Two or more, each a Run or its folder.
         out: A folder for comparison.html and disagreements.csv.
+        data: Other labelled data to score them on, as a path or as examples.
         overwrite: Replace files in `out` that vidjax did not write, or that have changed since.
     """
     check_type("runs", runs, list, tuple)
     check_type("out", out, str, os.PathLike, type(None))
     folders = _by_name([run.folder if isinstance(run, Run) else RunFolder(run) for run in runs])
     if out is None:
-        return _compare(folders) | {"files": {}}
+        return _compare(folders, data) | {"files": {}}
     with outputs.claim(out, "compare", [_PAGE, _DISAGREEMENTS], overwrite=overwrite) as writer:
-        found = _compare(folders)
+        found = _compare(folders, data)
         measure = measures.of([found["measure"]])
         page = pages.render(
             "comparison.html", name="Comparison of runs", found=found, measure=measure
@@ -67,10 +74,15 @@ def _by_name(folders: Sequence[RunFolder]) -> dict[str, RunFolder]:
     return dict(zip(names, folders, strict=True))
 
 
-def _compare(folders: Mapping[str, RunFolder]) -> dict[str, Any]:
+def _compare(folders: Mapping[str, RunFolder], data: Data) -> dict[str, Any]:
     measure = _shared_measure(folders)
     classes = {name: folder.read_manifest()["classes"] for name, folder in folders.items()}
-    tested = {name: outcomes.read(folder, "test") for name, folder in folders.items()}
+    if data is None:
+        scored = rescoring.on_test_splits(folders)
+    else:
+        scored = rescoring.on_other_data(folders, data)
+    datasets = {name: one.dataset for name, one in scored.items()}
+    tested = {name: one.outcomes for name, one in scored.items()}
     first, *others = tested.values()
     keys = [key for key in first if all(key in other for other in others)]
     sizes = [f"{name} has {len(own)}" for name, own in tested.items()]
@@ -105,7 +117,7 @@ def _compare(folders: Mapping[str, RunFolder]) -> dict[str, Any]:
             for other, name in itertools.combinations(shared, 2)
         ],
         "disagreements": _disagreements(list(shared.values())),
-        "qualifications": notes + _qualifications(folders, shared),
+        "qualifications": notes + _qualifications(datasets, shared),
     }
 
 
@@ -167,16 +179,15 @@ def _disagreements(runs: Sequence[Outcomes]) -> list[dict[str, Any]]:
     return found
 
 
-def _qualifications(folders: Mapping[str, RunFolder], shared: Mapping[str, Outcomes]) -> list[str]:
+def _qualifications(datasets: Mapping[str, Dataset], shared: Mapping[str, Outcomes]) -> list[str]:
     """Returns what qualifies the scores, with the runs' names where it does not hold for all."""
-    datasets = {name: folder.read_dataset() for name, folder in folders.items()}
     holds_for: dict[str, list[str]] = {}
     for name, dataset in datasets.items():
         examples = [outcome.example for outcome in shared[name].values()]
         for sentence in qualifications(dataset, examples):
             holds_for.setdefault(sentence, []).append(name)
     sentences = [
-        sentence if len(names) == len(folders) else f"{', '.join(names)}: {sentence}"
+        sentence if len(names) == len(datasets) else f"{', '.join(names)}: {sentence}"
         for sentence, names in holds_for.items()
     ]
     if len({frozenset(map(normalize_label, one.classes)) for one in datasets.values()}) > 1:

@@ -36,6 +36,11 @@ def to_score(runs: Sequence[Run], data: OtherData | None, known_classes: Sequenc
     Its `dropped` names what was left out. `known_classes` are all that the data may have.
     """
     first, *others = runs
+    if data is None and first.folder.read_words():
+        raise UserError(
+            f"{first.path} is a zero-shot run, and has no test split. "
+            "Give labelled data with --data PATH."
+        )
     if data is None:
         own = first.folder.read_dataset()
         fair = unseen.unseen(_test_split(first, own), list(map(_seen_by, others)), first.classes)

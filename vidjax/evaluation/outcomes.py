@@ -4,13 +4,14 @@ import collections
 import csv
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from vidjax.base.errors import UserError
-from vidjax.data.examples import Example, normalize_label
+from vidjax.data.examples import Dataset, Example, normalize_label
 from vidjax.data.splits import join_groups
 from vidjax.runs.folder import RunFolder
 from vidjax.tasks import measures
@@ -44,14 +45,20 @@ def measure_of(folder: RunFolder) -> Measure:
     folder.read_manifest()
     if not folder.metrics.exists():
         raise UserError(f"{folder.path} is not finished. Repeat its command to finish it.")
+    if folder.read_words():
+        return measures.ACCURACY
     return measures.of(folder.read(folder.metrics)["test"])
 
 
 def read(folder: RunFolder, split: str) -> dict[Key, Outcome]:
     """Returns a finished run's outcomes on its "test" or "validation" split."""
-    measure, dataset = measure_of(folder), folder.read_dataset()
-    examples = dataset.split(split)
     table = folder.predictions if split == "test" else folder.validation
+    return in_table(table, measure_of(folder), folder.read_dataset(), split)
+
+
+def in_table(table: Path, measure: Measure, dataset: Dataset, split: str) -> dict[Key, Outcome]:
+    """Returns the outcomes in a table of predictions for one split."""
+    examples = dataset.split(split)
     try:
         with table.open(newline="", encoding="utf-8-sig") as file:
             by_id = {row["id"]: row for row in csv.DictReader(file)}  # A user may have sorted it.
@@ -60,7 +67,7 @@ def read(folder: RunFolder, split: str) -> dict[Key, Outcome]:
         rows = [by_id.get(name) or by_id[f"'{name}"] for name in ids]
         answers = np.array([[measure.stored_answer(row, dataset.classes)] for row in rows])
     except FileNotFoundError as error:
-        raise UserError(f"{folder.path} lacks its {table.name}.") from error
+        raise UserError(f"{table.parent} lacks its {table.name}.") from error
     except (KeyError, ValueError, TypeError, AttributeError, csv.Error) as error:
         raise UserError(f"{table} is damaged: it is not the run's {split} split.") from error
 

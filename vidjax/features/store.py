@@ -63,7 +63,7 @@ class FeatureStore:
         absent: dict[str, Request] = {}
         for example in examples:
             wanted = range(1 + train_views) if example.split == "train" else [0]
-            views = [view for view in wanted if not _is_whole(self._path(example, view))]
+            views = [view for view in wanted if not is_whole(self._path(example, view))]
             if len(views) > len(absent.get(example.content, Request(example, [])).views):
                 absent[example.content] = Request(example, views)
         return list(absent.values())
@@ -132,7 +132,7 @@ class FeatureStore:
         return self._folder / f"{name}.safetensors"
 
 
-def _is_whole(entry: Path) -> bool:
+def is_whole(entry: Path) -> bool:
     """Opening a safetensors file checks its length against its header."""
     try:
         with safetensors.safe_open(entry, "numpy"):

@@ -17,12 +17,12 @@ from vidjax.config import settings
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Clips, Features, spec_of
 from vidjax.data.examples import Dataset
-from vidjax.models import arrays, foreground, layout
+from vidjax.models import arrays, foreground, layout, text
 from vidjax.models import precision as precision_lib
 from vidjax.models import weights as weights_lib
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
 from vidjax.models.backbones.spec import abstract
-from vidjax.models.heads import HEADS, Head, HeadFactory
+from vidjax.models.heads import HEADS, Head, HeadFactory, words
 from vidjax.models.scratch import NETWORKS
 from vidjax.models.video_model import VideoModel, pooled
 
@@ -40,6 +40,8 @@ class Architecture:
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> "Architecture":
         backbone_name, head_name = keys["backbone"], keys["head"]
+        if head_name == words.NAME:
+            return cls._with_words(keys)
         from_scratch = backbone_name == NO_BACKBONE
         look_up(dict.fromkeys([*HEADS, *NETWORKS]), head_name, "head")
         if head_name not in (NETWORKS if from_scratch else HEADS):
@@ -60,6 +62,13 @@ class Architecture:
             backbone = weights_lib.sized(backbone_name, backbone, keys.get("weights", "imagenet"))
         return cls(dict(keys), backbone.configured(keys), head)
 
+    @classmethod
+    def _with_words(cls, keys: Mapping[str, Any]) -> "Architecture":
+        """A zero-shot run's head is sized by the same checkpoint as its backbone."""
+        text.check_knows_words(keys["backbone"])
+        backbone = cls.of({**keys, "head": "mean"}).backbone
+        return cls(dict(keys), backbone, functools.partial(words.Words, text.scorer_for(backbone)))
+
     @property
     def needs_exclusive_outputs(self) -> bool:
         return _class_of(self.head).needs_exclusive_outputs
@@ -71,6 +80,11 @@ class Architecture:
 
     def check(self) -> None:
         """Raises for settings that the parts do not accept."""
+        if self.keys["head"] == words.NAME:
+            raise UserError(
+                "The words head is made by `vidjax zeroshot`, and cannot be trained. "
+                "To train on labelled data, start from --config folder."
+            )
         self.head_settings(features=1, classes=1, num_frames=1)
         name, first = self.keys["backbone"], self.keys.get("finetune_from")
         if first and not self.has_weights:

@@ -109,6 +109,10 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         return migrate.run_config(self.read(self.config))
 
+    def read_words(self) -> dict[str, list[str]]:
+        """Returns the sentences of each class of a zero-shot run. A trained run has none."""
+        return self.read_manifest().get("words", {})
+
     def read_dataset(self) -> Dataset:
         fields = migrate.dataset(self.read(self.data))
         for name in ("examples", "target"):

@@ -175,6 +175,10 @@ class Run:
             store.fill(examples)
         return self._apply([map(store.load, examples) for store in self.stores], _CLIPS_AT_ONCE)
 
+    def apply(self, clips: Iterable[Features]) -> Outputs:
+        """Returns the model's outputs for what its frozen part gave for some clips."""
+        return self._apply([clips], _CLIPS_AT_ONCE)
+
     def calibrated(self, dataset: Dataset) -> "Run":
         """Returns this run with a calibration that is fitted anew, without the test split."""
         origin = np.asarray(self.model.scaled(np.float32(0)))

@@ -68,7 +68,7 @@ def slide(
     finest = None if run.sampler.stride else min(window, span or window) / count / 2
     shot_numbers = np.searchsorted([shot.start for shot in shots], middles, "right") - 1
     chosen = [
-        _moments(shots[number], middle, window, count, finest)
+        moments_in(shots[number], middle, window, count, finest)
         for number, middle in zip(shot_numbers, middles, strict=True)
     ]
     # Neighbouring steps often have the same window, which is then classified once.
@@ -95,7 +95,9 @@ def _frames_in_window(run: Run, window: float, span: float) -> int:
     return min(max(at_trained_pace, fewest), sampler.num_frames)
 
 
-def _moments(shot: Shot, middle: float, window: float, count: int, finest: float | None) -> Moments:
+def moments_in(
+    shot: Shot, middle: float, window: float, count: int, finest: float | None
+) -> Moments:
     """All the windows of a shot take their frames from one even grid, and so share them.
 
     In a shot too short for `count` frames, they may be as close as `finest` seconds.

@@ -6,18 +6,19 @@ matcher.logits(features, sentences)  # [clips, frames, width] to [clips, 2]
 matcher.embed_clips(features)  # unit vectors, to compare clips with each other
 """
 
+import json
 from pathlib import Path
 
 from vidjax.base.errors import UserError
 from vidjax.base.registry import look_up
 from vidjax.models import weights as weights_lib
-from vidjax.models.backbones import BACKBONES
+from vidjax.models.backbones import BACKBONES, BackboneSpec
 from vidjax.models.pretrained import Checkpoint
 from vidjax.models.text.matcher import Matcher
 from vidjax.models.text.scorers import Scorer
 from vidjax.models.text.transformers_names import SCORERS
 
-__all__ = ["Matcher", "Scorer", "knows_words", "load"]
+__all__ = ["Matcher", "Scorer", "check_knows_words", "knows_words", "load", "scorer_for"]
 
 
 def knows_words(backbone: str) -> bool:
@@ -26,16 +27,28 @@ def knows_words(backbone: str) -> bool:
     return family is not None and family.model_type in SCORERS
 
 
+def check_knows_words(backbone: str) -> None:
+    if not knows_words(backbone):
+        look_up(BACKBONES, backbone, "backbone")
+        others = ", ".join(filter(knows_words, BACKBONES))
+        raise UserError(f"The backbone {backbone} knows no words. These do: {others}.")
+
+
+def scorer_for(backbone: BackboneSpec) -> BackboneSpec:
+    """Returns the scorer of the checkpoint that has sized a backbone, without reading a file."""
+    assert backbone.family is not None
+    return SCORERS[backbone.family.model_type].sized(json.loads(backbone.config))
+
+
 def load(backbone: str, weights: str | Path | weights_lib.Weights = "imagenet") -> Matcher:
     """Returns the matcher for a backbone's features.
 
     `weights` is a value of `model.weights`, or weights that are already read, such as a run's
     `run.spec.weights`. For a run, the text tower is of the revision that the run recorded.
     """
-    family = look_up(BACKBONES, backbone, "backbone").family
-    if family is None or not knows_words(backbone):
-        others = ", ".join(filter(knows_words, BACKBONES))
-        raise UserError(f"The backbone {backbone} knows no words. These do: {others}.")
+    check_knows_words(backbone)
+    family = BACKBONES[backbone].family
+    assert family is not None
     if not isinstance(weights, weights_lib.Weights):
         checkpoint = weights_lib.checkpoint_at(backbone, weights)
         if checkpoint is not None:

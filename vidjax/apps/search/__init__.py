@@ -1,0 +1,1 @@
+"""`vidjax search`: the moments most like an example or a description."""

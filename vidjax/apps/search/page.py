@@ -1,0 +1,51 @@
+"""The page of a search: a strip of pictures for each moment, and a link that plays it."""
+
+import os
+import urllib.parse
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from vidjax.base import parallel
+from vidjax.data.examples import Example
+from vidjax.evaluation import pages
+from vidjax.evaluation.timelines.timeline import clock
+from vidjax.video import read_video
+
+_PICTURES, _PICTURE_SIZE = 4, 320
+_AROUND_THE_BEST = 2.0  # seconds on each side, which the pictures show of a longer moment
+
+
+def render(found: Mapping[str, Any], text: str | None, like: Example | None, folder: Path) -> str:
+    """Returns the page, whose links lead from `folder` to the videos."""
+    moments = found["moments"]
+    above = os.path.commonpath([Path(moment["path"]).absolute().parent for moment in moments])
+
+    def shown(moment: Mapping[str, Any]) -> dict[str, Any]:
+        video = Path(moment["path"])
+        link = urllib.parse.quote(os.fsencode(os.path.relpath(video.resolve(), folder.resolve())))
+        start = max(moment["start"], moment["time"] - _AROUND_THE_BEST)
+        end = min(moment["end"], moment["time"] + _AROUND_THE_BEST)
+        return {
+            **moment,
+            "name": os.path.relpath(video, above),
+            "link": f"{link}#t={moment['start']},{moment['end']}",
+            "pictures": _pictures(video, start, end),
+        }
+
+    return pages.render(
+        "search.html",
+        **{**found, "moments": list(parallel.thread_map(shown, moments))},
+        name=f"Moments like {Path(like.name).name}" if like else f"Moments of “{text}”",
+        example=_pictures(Path(like.path), like.start, like.end) if like else [],
+        clock=clock,
+    )
+
+
+def _pictures(video: Path, start: float, end: float | None) -> list[str]:
+    frames = read_video(video, _PICTURES, start=start, end=end).frames
+    small = (ImageOps.contain(Image.fromarray(frame), (_PICTURE_SIZE,) * 2) for frame in frames)
+    return [pages.picture_url(np.asarray(picture)) for picture in small]
