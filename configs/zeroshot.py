@@ -7,6 +7,7 @@ from vidjax.config import base
 
 def get_config(preset: str = "") -> ConfigDict:
     config = ConfigDict()
+    config.recipe = ""
     config.data = dict(builder="folder", num_frames=2 if base.is_small(preset) else 4)
     config.data.framing = "whole"
     # The backbone and the templates are the best on training clips: docs/results.md has the method.

@@ -114,7 +114,7 @@ def test_features_are_computed_once_even_if_a_search_is_stopped(
 
     monkeypatch.setattr(Extractor, "stream", counted)
     first = vidjax.search(worded, archive, text="a picture")
-    assert len(jobs_seen) == 9
+    assert len(jobs_seen) == 8
 
     def with_features(entry):
         return b'"values"' in entry.read_bytes()[:400]
