@@ -21,6 +21,7 @@ from sklearn.neural_network import MLPClassifier
 from vidjax.data.examples import Dataset, Example
 from vidjax.features.extractor import Extractor
 from vidjax.features.store import FeatureStore
+from vidjax.models.weights import as_recorded
 from vidjax.runs.run import Run
 from vidjax.tasks import Task
 from vidjax.tasks.scale import Scale
@@ -167,7 +168,8 @@ def frozen_store(run: Run) -> FeatureStore | None:
         return None
     if not keys["finetune_from"]:
         return FeatureStore(run.extractor, run.sampler)
-    pretrained = dataclasses.replace(run.spec, weights=architecture.read_weights(keys["weights"]))
+    source = as_recorded(keys["backbone"], keys["weights"], run.folder.read_manifest()["weights"])
+    pretrained = dataclasses.replace(run.spec, weights=architecture.read_weights(source))
     return FeatureStore(Extractor(pretrained), run.sampler)
 
 
