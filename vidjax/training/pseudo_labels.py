@@ -29,7 +29,7 @@ PENALTY = 0.007  # L2, for each example, on embeddings whose variances sum to 1
 TOP_LOGIT = 10  # of the average target example, which sets how sharp the labels are
 LOGITS_SPREAD = 0.3  # of the model's logits, beside an embedding whose own is 1
 CONTRACTIONS = (1, 0.75, 0.5)  # of the distances between classes, which a shift may cause
-SOURCE_PRIOR = 0.5  # the most weight that the source's shares of the classes have in the target's
+LARGE_SHIFT = 0.4  # squared, as a share of the source's variance
 
 
 def of_target(unadapted: Run, dataset: Dataset) -> dict[str, str]:
@@ -51,14 +51,17 @@ def infer(
 
     # Other shares of the classes move the mean too, and that part of the gap is no shift.
     source_shares = known.mean(axis=0)
-    best_shares, explained = _best_mixture(
-        domains.class_means, source_shares, domains.target.mean(axis=0)
-    )
-    other_shares = explained * best_shares + (1 - explained) * source_shares
-    guesses = domains.self_train(other_shares, SOURCE_PRIOR * (1 - explained))
+    offsets = domains.class_means - domains.target.mean(axis=0)
+    best_shares = _best_mixture(offsets)
+    gap, shift = (float(np.square(s @ offsets).sum()) for s in (source_shares, best_shares))
+    unexplained = shift / gap if gap else 1.0
+    shares = unexplained * source_shares + (1 - unexplained) * best_shares
+    # The larger the shift, the less the guesses say about the shares.
+    prior = unexplained * shift**2 / (shift**2 + LARGE_SHIFT**2)
+    guesses = domains.self_train(shares, prior)
 
     # A shift towards one class looks the same in the mean, but leaves the classes as clusters.
-    rivals = domains.self_train(source_shares, SOURCE_PRIOR)
+    rivals = domains.self_train(source_shares, prior=1)
     finds_clusters = domains.scatter(rivals) < domains.scatter(guesses) / 2
     fits_classes = domains.misfit(rivals) < domains.misfit(guesses)
     return classes[rivals if finds_clusters and fits_classes else guesses]
@@ -120,16 +123,11 @@ def _points(source: Outputs, target: Outputs) -> tuple[Points, Points]:
     return points[:count], points[count:]
 
 
-def _best_mixture(
-    class_means: Points, source_shares: Shares, target_mean: Float[np.ndarray, " width"]
-) -> tuple[Shares, float]:
-    """Returns the shares whose mean is nearest the target's, and how much of the gap they close."""
-    offsets = class_means - target_mean
+def _best_mixture(offsets: Float[np.ndarray, "classes width"]) -> Shares:
+    """Returns the shares under which the mean of the offsets is shortest."""
     # The row of ones makes the shares sum to 1, but for a common factor.
-    weights, _ = nnls(np.vstack([offsets.T, np.ones(len(offsets))]), [0] * len(target_mean) + [1])
-    shares = (weights / weights.sum()).astype(np.float32)
-    left, whole = (float(np.square(s @ offsets).sum()) for s in (shares, source_shares))
-    return shares, 1 - left / whole if whole else 0.0
+    weights, _ = nnls(np.vstack([offsets.T, np.ones(len(offsets))]), [0] * offsets.shape[1] + [1])
+    return (weights / weights.sum()).astype(np.float32)
 
 
 def _beyond_chance(gap: Float[np.ndarray, " width"], *counts: int) -> Float[np.ndarray, " width"]:
