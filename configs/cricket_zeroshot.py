@@ -6,21 +6,21 @@ from vidjax.config import base
 
 # A scene is a kind of camera shot, so each sentence says what that shot shows.
 SCENES = (
-    "bowling: a bowler running in to bowl in a cricket match",
     "bowling: a cricket bowler delivering the ball, seen from behind the umpire",
-    "bowling: the length of a cricket pitch, with the bowler in front and the batsman far away",
+    "bowling: a bowler bowling to a batsman, with the umpire standing behind the stumps",
+    "bowling: a bowler delivers the ball to the batsman as the umpire watches",
     "batting: a batsman playing a shot in a cricket match",
-    "batting: a cricket batsman swinging his bat in front of the stumps",
-    "batting: a batsman at the crease, with the wicketkeeper behind him",
-    "boundary: a cricket ball going over the boundary rope",
-    "boundary: a fielder chasing the ball across the outfield of a cricket ground",
-    "boundary: a wide view of a cricket outfield, with advertising boards at its edge",
+    "batting: a batsman hitting the ball with his bat",
+    "batting: a lone batsman in helmet and pads playing a drive",
+    "boundary: a television picture of a cricket outfield",
+    "boundary: a cricket outfield with a single fielder far away",
+    "boundary: a wide shot of the green outfield in a cricket broadcast",
     "close-up: a close-up of a cricket player's face",
-    "close-up: a head and shoulders portrait of a cricketer",
     "close-up: a close-up of cricket players talking or celebrating",
+    "close-up: a close-up of a man's face in a helmet or a cap",
     "crowd: a crowd of spectators in the stands of a stadium",
     "crowd: fans cheering and waving flags at a cricket match",
-    "crowd: people in the audience watching a match",
+    "crowd: cricket fans in the crowd, on television",
 )
 
 

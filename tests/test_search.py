@@ -116,14 +116,11 @@ def test_features_are_computed_once_even_if_a_search_is_stopped(
     first = vidjax.search(worded, archive, text="a picture")
     assert len(jobs_seen) == 8
 
-    def with_features(entry):
-        return b'"values"' in entry.read_bytes()[:400]
-
-    entries = list(own_cache.glob("features/*/*.safetensors"))
-    for entry in entries:
-        if not with_features(entry):
-            entry.unlink()
-    max(filter(with_features, entries), key=lambda entry: entry.stat().st_size).write_bytes(b"")
+    entries = set(own_cache.glob("features/*/*.safetensors"))
+    of_features = {entry for entry in entries if b'"values"' in entry.read_bytes()}
+    for entry in entries - of_features:
+        entry.unlink()
+    max(of_features, key=lambda entry: entry.stat().st_size).write_bytes(b"")
     jobs_seen.clear()
     media.assert_close(vidjax.search(worded, archive, text="a picture"), first)
     assert len(jobs_seen) == 2
