@@ -240,6 +240,13 @@ def test_jester(tmp_path):
     assert read(make(tmp_path, "", files)) == expected
 
 
+def test_a_line_for_each_frame(tmp_path):
+    make(tmp_path, "a.mp4", {"groundTruth/a.txt": "walk\n" * 30 + "run\n" * 71})
+    assert read(tmp_path) == ["a.mp4 run 3-10", "a.mp4 walk 0-3"]
+    with pytest.raises(UserError, match="each of 50 lines, but its video has 100 frames"):
+        discover(make(tmp_path, "", {"groundTruth/a.txt": "walk\n" * 50}))
+
+
 def test_boris_times_run_on_from_one_video_to_the_next(tmp_path):
     name, project = boris_project([("walk", 80, 130)], ["a.mp4", "b.mp4"])
     found = discover(make(tmp_path, "a.mp4 b.mp4", {name: project}))

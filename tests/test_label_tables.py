@@ -39,6 +39,8 @@ def lines(form, header=""):
         ("labels.csv", lines("{},\"['{}']\"", "name,labels\n")),
         ("labels.csv", "file,class_id,class_name\na1,0,walk\nb2,1,run\nc3,0,walk\n"),
         ("labels.csv", "file,walk,run\na1,x,\nb2,,X\nc3,TRUE,false\n"),
+        ("labels.csv", lines("x,{},{}", "Notiz,Kennung,label\n")),
+        ("list.txt", lines("{}.mp4 7 {}", "video frames label\n")),
         ("list.txt", lines("{}.mp4 100 {}")),
         ("annotations/all.tsv", lines("{}.mp4\t{}")),
         ("info.json", LABELS),
@@ -104,6 +106,35 @@ def test_lists_of_names_give_the_splits(tmp_path):
     found = discover(make(tmp_path, CLIPS, files))
     assert summary(found.examples) == ["a1.mp4 walk train", "b2.mp4 run test"]
     assert found.unused == [] and "splits from test.txt and train.txt" in found.reading
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("splits.csv", "a.mp4,train\nb.mp4,test\n"),
+        ("splits.csv", "id,split\na,train\nb,test\n"),
+        ("splits.json", {"train": ["x/a.mp4"], "test": ["y/b.mp4"]}),
+    ],
+)
+def test_a_file_of_splits_beside_class_folders(tmp_path, name, content):
+    make(tmp_path, "x/a.mp4 y/b.mp4", {name: content})
+    assert read(tmp_path) == ["a.mp4 x train", "b.mp4 y test"]
+
+
+@pytest.mark.parametrize("value", ["10.{}", "https://example.org/{}", "a man opens door {}"])
+def test_what_describes_clips_in_class_folders_is_no_class(tmp_path, value):
+    names = [f"{'xy'[n % 2]}/{n}.mp4" for n in range(4)]
+    make(tmp_path, names, {"about.json": {n: value.format(n[2]) for n in names}})
+    by_folder = [f"{name[2:]} {name[0]}" for name in names]
+    assert (read(tmp_path) if " " in value else offered(tmp_path)[1][-1]) == by_folder
+
+
+@pytest.mark.parametrize("withheld", ["", "-1"])
+def test_test_rows_without_labels_are_left_out(tmp_path, withheld):
+    table = f"file_name,label\ntrain/a.mp4,0\ntest/b.mp4,{withheld}\n"
+    found = discover(make(tmp_path, "train/a.mp4 test/b.mp4", {"metadata.csv": table}))
+    assert summary(found.examples) == ["a.mp4 0"]
+    assert [entry.reason for entry in found.ignored] == ["is a test video without a label"]
 
 
 def test_a_table_of_people_leaves_the_classes_to_the_folders(tmp_path):
@@ -191,6 +222,21 @@ def test_a_cell_that_may_be_a_list_needs_the_task(tmp_path, cell):
 def test_a_row_for_each_tag_needs_the_task(tmp_path):
     make(tmp_path, CLIPS, {"labels.csv": lines("{},{}", "file,label\na1,run\n")})
     assert offered(tmp_path)[1] == [BOTH]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [("c3,,,", "line 4: no label is marked"), ("c3,0,0,l", "sit is 'l', not 0")]
+)
+def test_a_slip_among_the_marks_does_not_make_them_tags(tmp_path, row, message):
+    make(tmp_path, CLIPS, {"labels.csv": f"file,walk,run,sit\na1,1,0,0\nb2,0,1,0\n{row}\n"})
+    with pytest.raises(UserError, match=message):
+        discover(tmp_path)
+
+
+def test_a_damaged_file_of_one_video_is_not_passed_over(tmp_path):
+    files = {"x/a_labels.csv": ",walk\n0,1\n1,1\n", "y/b_labels.csv": "who knows\n"}
+    with pytest.raises(UserError, match=r"b_labels\.csv is in no format"):
+        discover(make(tmp_path, "x/a.mp4 y/b.mp4", files))
 
 
 def test_several_marks_or_none_in_a_row_are_tags(tmp_path):

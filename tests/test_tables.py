@@ -67,6 +67,7 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("path,label,start,end\na.mp4,x,0,1:75\n", "'1:75' is not a time"),
         ("path,label,start,end\na.mp4,x,0,00:00:01:12\n", "is not a time"),
         ('path,label,start,end\na.mp4,x,0,"1,250"\n', "thousands or decimals"),
+        ("path;label;start;end\na.mp4;x;1.200;1.210\nb.mp4;x;5;9\n", "thousands or decimals"),
         ("path,label,start,end\na.mp4,x,,4\n", "line 2: a time is missing"),
         ("who,what\nAda,cat\n", "path column"),
         ("path,label\na.mp4,café\n".encode("cp1252"), "line 2: not UTF-8"),

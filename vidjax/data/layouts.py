@@ -7,8 +7,9 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from vidjax.base.errors import UserError
+from vidjax.base.errors import UserError, bullets
 from vidjax.base.registry import Lazy, Registry
+from vidjax.data import numbers
 from vidjax.data.examples import Example, LeftOut, Listing
 from vidjax.data.formats import (
     ambiguity,
@@ -28,6 +29,7 @@ from vidjax.video import clips, companions, is_media
 from vidjax.video.files import is_still
 
 _CLIPS_SAMPLED = 20_000  # to see whether the folders could be classes
+_FEW_EXAMPLES = 3
 _IN_NO_TABLE = "is in no table"
 
 # Readers of labels in file names. Each gets a folder and its media, and may decline with None.
@@ -99,7 +101,7 @@ def segments_of(table: Path, videos: Sequence[Path], options: Options = DEFAULT)
         own = [(n, str(given[file])) for n, file in enumerate(found) if file and given[file]]
         if own:
             numbers, files = zip(*own, strict=True)
-            located.append(listed.Located(listed.only(whole, numbers), list(files)))
+            located.append(listed.Located(whole.only(numbers), list(files)))
     if not located:
         return []
     table_search.check_complementary(located, options)
@@ -141,7 +143,7 @@ def _from_folders(
     if not found.examples:
         raise UserError(
             f"{root} has no videos or stills in class folders (such as {root / 'cats' / 'a.mp4'}), "
-            "and no table of paths and labels."
+            f"and no table of paths and labels.{bullets(files.reasons, 3)}"
         )
     return dataclasses.replace(
         found, unused=[*wording.unused_files(files.files, root), *found.unused]
@@ -190,20 +192,24 @@ def _refuse_rival_folders(
     """Raises where a plain table lies among class folders that could as well give the labels."""
     if table.is_one_of_many or table.is_partial or any(e.is_stretch for e in found.examples):
         return
-    # Class numbers start at 0 or 1. Other numbers in a list may count or measure something.
+    # Class numbers start at 0 or 1. Other numbers, and values that do not recur, describe a clip.
     classes = found.classes
-    has_counts = all(label.isdecimal() and int(label) > 1 for label in classes)
-    has_counts = has_counts and not (options.task or options.columns)
-    if not (unlisted or has_counts):
+    are_numbers = all(map(numbers.is_number, classes)) and {"0", "1"}.isdisjoint(classes)
+    are_unique = len(classes) > 0.8 * len(found.examples) > _FEW_EXAMPLES
+    is_doubtful = (are_numbers or are_unique) and not (options.task or options.columns)
+    if not (unlisted or is_doubtful):
         return
     folders = class_folders.listing(root, list(map(Path, paths))).classes
     if len(folders) > 1 and (unlisted or folders != classes):
-        fault = f"leaves out {unlisted[0]}" if unlisted else "has numbers that may be no classes"
+        fault = f"has {'numbers' if are_numbers else 'values'} that may be no classes"
+        fault = f"leaves out {unlisted[0]}" if unlisted else fault
         settings = {"the table gives the classes": f"data.path={table.path}"}
-        if not unlisted:
+        if are_numbers and not unlisted:
             settings["the numbers are to be estimated"] = "data.task=number"
-        if not unlisted and table.has_class_numbers:
-            settings["the folders give the classes"] = "data.columns=path,-"
+        if not unlisted:
+            by_name = ambiguity.columns(("ignore", table.label_column))
+            is_list = table.has_class_numbers
+            settings["the folders give the classes"] = "data.columns=path,-" if is_list else by_name
         raise ambiguity.AmbiguousError.of(
             f"{root} has both class folders and {table.path.name}, which {fault}. To use the "
             "folders alone, move the table away.",

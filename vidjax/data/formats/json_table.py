@@ -11,6 +11,7 @@ from vidjax.data.formats.split_names import split_named
 
 Record = dict[str, Any]
 
+_VALUE = "entry"  # the name of the one thing that an object gives for each clip
 _PROBED = 50  # keys, to tell whether they name clips
 _PAIRS = ("segment", "timestamps", "timestamp", "interval", "span")  # of a start and an end
 _STARTS = {*times.STARTS, *_PAIRS}
@@ -29,9 +30,11 @@ def read(file: LabelFile) -> Table | None:
         and not file.finder.videos
     ):
         return None
+    if sheet.keys == ["path", _VALUE]:
+        sheet.keys[1] = "label"
     label_table.check_named_columns(file, sheet.names)
     if len(sheet.names) == 1 and not file.namesake:
-        raise NoLabelsError(f"{file.origin} names videos, but gives no labels.")
+        raise NoLabelsError(f"{file.origin} names videos, but gives no labels.", sheet.cells[0])
     return label_table.from_sheet(file, sheet, "a table in JSON")
 
 
@@ -46,6 +49,8 @@ def _records(file: LabelFile, document: Any) -> list[Record]:
     """Returns an object for each clip, from any of the usual ways to arrange them."""
     if is_records(document):
         return list(document)
+    if isinstance(document, list) and _are_clips(file, document):
+        return [{"path": path} for path in document]
     if not isinstance(document, dict) or not document:
         return []
     if all(map(split_named, document)):
@@ -76,7 +81,7 @@ def _are_clips(file: LabelFile, names: list[Any]) -> bool:
 def _of_clip(path: str, about: Any) -> list[Record]:
     if is_records(about):
         return [record | {"path": path} for record in about]
-    return [about | {"path": path} if isinstance(about, dict) else {"path": path, "label": about}]
+    return [about | {"path": path} if isinstance(about, dict) else {"path": path, _VALUE: about}]
 
 
 def _has_clip_and_label(record: Record) -> bool:

@@ -8,7 +8,7 @@ import json
 import re
 import statistics
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from vidjax.base.errors import UserError
 from vidjax.data import numbers, sheets
@@ -35,6 +35,7 @@ _NOT_LABELS = {
     *times.DURATIONS,
     "",
 }
+_FEW = 5  # columns, to name in one setting
 _LEAST_CAPTIONS, _WORDS_IN_A_CAPTION = 4, 4
 
 
@@ -57,6 +58,7 @@ def read(file: LabelFile, sheet: Sheet, taken: Collection[int]) -> Labels | None
     # In a list, lines of differing length have the numbers of their tags, even if only 0 and 1.
     is_ragged = not any(sheet.names) and "" in sheet.cells[places[-1]]
     if not is_ragged and all(is_yes_or_no(sheet, place) for place in places):
+        _refuse_blank_rows(sheet, places)
         return Labels(_marked(sheet, places), places, f"a column for each label ({names})")
     columns = [_targets(file, sheet, place) for place in places]
     tags = [
@@ -88,6 +90,29 @@ def _marked(sheet: Sheet, places: Sequence[int]) -> Sequence[Target]:
     return classes_if_single([tags[row] for row in rows])
 
 
+def _refuse_blank_rows(sheet: Sheet, places: Sequence[int]) -> None:
+    """Where a table writes 0 for no, an empty cell may be a label that nobody has given yet."""
+    rows = list(zip(*(sheet.cells[place] for place in places), strict=True))
+    marks = {row: {cell.strip().casefold() for cell in row} for row in dict.fromkeys(rows)}
+    if any(own & (_NO - {""}) for own in marks.values()):
+        for row in (row for row, own in marks.items() if "" in own and not own & _YES):
+            where = sheet.where(sheet.lines[rows.index(row)])
+            raise UserError(f"{where}: no label is marked, and a cell is empty. Fill it in.")
+
+
+def _refuse_stray_marks(sheet: Sheet, places: Sequence[int]) -> None:
+    """One mistyped cell would take a whole label out of a table with a column for each."""
+    for place in places:
+        cells = [cell.strip().casefold() for cell in sheet.cells[place]]
+        strays = [number for number, cell in enumerate(cells) if cell not in _YES | _NO]
+        if strays and len(strays) < len(cells) - len(strays) - cells.count(""):
+            name, cell = sheet.name(place), sheet.cells[place][strays[0]]
+            raise UserError(
+                f"{sheet.where(sheet.lines[strays[0]])}: {name} is {cell!r}, not 0 or 1. If that "
+                f"column is no label, set {ambiguity.columns(('ignore', name))}."
+            )
+
+
 def _label_columns(file: LabelFile, sheet: Sheet, taken: Collection[int]) -> list[int]:
     free = [place for place in range(len(sheet.keys)) if place not in taken]
     given = [place for place in free if sheet.keys[place] == "label"]
@@ -100,19 +125,29 @@ def _label_columns(file: LabelFile, sheet: Sheet, taken: Collection[int]) -> lis
     if plain is not None:
         return [plain]
     readings = _readings(sheet, others, file.options.task)
+    if file.options.task != "number" and len(others) > 1 and all(len(r) > 1 for r in readings):
+        _refuse_stray_marks(sheet, others if any(is_yes_or_no(sheet, p) for p in others) else [])
     if len(readings) == 1:
         return readings[0]
     if readings:
-        raise _which(sheet, readings, "has several columns that could hold the labels")
+        raise _which(sheet, readings, "has several columns that could hold the labels", {})
+    others = [place for place in others if not _are_captions(sheet, place)]
     if others:
         problem = f"has no label column among {', '.join(filter(None, sheet.names))}"
-        error = _which(sheet, [[place] for place in others], problem)
+        ignoring = ambiguity.columns(*(("ignore", sheet.name(place)) for place in others))
+        folders = {"class folders give the labels": ignoring} if len(others) <= _FEW else {}
+        error = _which(sheet, [[place] for place in others], problem, folders)
         raise sheets.NotATableError(str(error))
     return []
 
 
 def _may_be_labels(key: str) -> bool:
     return key not in _NOT_LABELS and not group_columns.word_of(key)
+
+
+def is_unknown(key: str) -> bool:
+    """Returns whether a column's name says nothing of what it holds."""
+    return _may_be_labels(key) and key not in column_names.LABELS
 
 
 def _readings(sheet: Sheet, places: Sequence[int], task: str) -> list[list[int]]:
@@ -143,7 +178,9 @@ def _say_the_same(sheet: Sheet, first: int, second: int) -> bool:
     return len(set(zip(ours, theirs, strict=True))) == len(set(ours)) == len(set(theirs))
 
 
-def _which(sheet: Sheet, readings: Sequence[Sequence[int]], problem: str) -> UserError:
+def _which(
+    sheet: Sheet, readings: Sequence[Sequence[int]], problem: str, more: Mapping[str, str]
+) -> UserError:
     settings = {}
     for places in readings:
         names = list(map(sheet.name, places))
@@ -151,7 +188,9 @@ def _which(sheet: Sheet, readings: Sequence[Sequence[int]], problem: str) -> Use
         if len(names) > 1:
             reading = f"{', '.join(names)} each mark one label"
         settings[reading] = ambiguity.columns(*(("label", name) for name in names))
-    return ambiguity.AmbiguousError.of(f"{sheet.origin} {problem}.", sheet.shown_row(), settings)
+    return ambiguity.AmbiguousError.of(
+        f"{sheet.origin} {problem}.", sheet.shown_row(), {**settings, **more}
+    )
 
 
 def _targets(file: LabelFile, sheet: Sheet, place: int) -> Sequence[Target]:
@@ -176,7 +215,7 @@ def _targets(file: LabelFile, sheet: Sheet, place: int) -> Sequence[Target]:
         return classes_if_single([lists[c] if c in lists else as_tags(c) for c in cells])
     cells = sheet.typed(place)
     if not (file.choice.gives("label") or file.options.scoring or file.options.task):
-        _refuse_captions(sheet, place, list(distinct))
+        _refuse_captions(sheet, place)
     return _split_cells(sheet, place, list(distinct), file.options.task) or cells
 
 
@@ -211,17 +250,27 @@ def _refuse_vectors(sheet: Sheet, place: int, lists: Iterable[tuple[str, ...]]) 
             )
 
 
-def _refuse_captions(sheet: Sheet, place: int, labels: Sequence[str]) -> None:
-    are_distinct = len(labels) >= max(_LEAST_CAPTIONS, 0.8 * len(sheet))
-    if are_distinct and statistics.median(len(t.split()) for t in labels) >= _WORDS_IN_A_CAPTION:
-        raise ambiguity.AmbiguousError.of(
-            f"{sheet.origin}: the labels read like captions, since few of them recur.",
-            sheet.shown_row(),
-            {
-                "each of them is a class": "data.task=class",
-                "the labels are in another column": ambiguity.columns(("label", "NAME")),
-            },
-        )
+def _are_captions(sheet: Sheet, place: int) -> bool:
+    texts = set(sheet.cells[place])
+    are_distinct = len(texts) >= max(_LEAST_CAPTIONS, 0.8 * len(sheet))
+    return are_distinct and statistics.median(len(t.split()) for t in texts) >= _WORDS_IN_A_CAPTION
+
+
+def _refuse_captions(sheet: Sheet, place: int) -> None:
+    if not _are_captions(sheet, place):
+        return
+    error = ambiguity.AmbiguousError.of(
+        f"{sheet.origin}: the labels read like captions, since few of them recur.",
+        sheet.shown_row(),
+        {
+            "each of them is a class": "data.task=class",
+            "the labels are in another column": ambiguity.columns(("label", "NAME")),
+        },
+    )
+    # Unless the file or its column says that they are labels, they may describe clips in folders.
+    names = sheet.names[place], sheet.path.stem
+    is_called_so = any(sheets.column_key(name) in column_names.LABELS for name in names)
+    raise error if is_called_so else NoLabelsError(str(error))
 
 
 def _split_cells(sheet: Sheet, place: int, labels: Sequence[str], task: str) -> Sequence[Target]:

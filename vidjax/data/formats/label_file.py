@@ -63,11 +63,14 @@ class LabelFile:
         if self.suffix not in JSON_SUFFIXES:
             return None
         text = sheets.read_text(self.path)  # Not `self.text`, which would stay in memory.
+        # pandas and Hugging Face also write JSON Lines under the name .json.
+        is_lines = self.suffix in _JSON_LINES
+        usual, other = (_json_lines, _json) if is_lines else (_json, _json_lines)
         try:
-            return json.loads(text) if self.suffix not in _JSON_LINES else _json_lines(text)
+            return usual(text)
         except (ValueError, RecursionError) as error:
             with contextlib.suppress(ValueError, RecursionError):
-                return _json_lines(text)  # as pandas and Hugging Face write under the name .json
+                return other(text)
             raise sheets.NotTextError(f"{self.path} is not valid JSON: {error}.") from error
 
     @functools.cached_property
@@ -112,8 +115,7 @@ class LabelFile:
     @functools.cached_property
     def namesake(self) -> str | None:
         """Returns the name of the video that this file, or its sheet, is named after."""
-        stem = self.path.stem
-        names = filter(None, [self.origin.worksheet, stem, _AFTER_VIDEO.sub("", stem)])
+        names = filter(None, [self.origin.worksheet, self.path.stem, video_stem(self.path)])
         return next((name for name in names if self._names_video(name)), None)
 
     def _names_video(self, name: str) -> bool:
@@ -156,6 +158,15 @@ class LabelFile:
         raise ambiguity.AmbiguousError.of(
             f"{self.origin} has {len(samples)} {what}.", row, settings
         )
+
+
+def video_stem(path: Path) -> str:
+    """Returns the name of the video that a file such as a_labels.csv would be about."""
+    return _AFTER_VIDEO.sub("", path.stem)
+
+
+def _json(text: str) -> Any:
+    return json.loads(text)
 
 
 def _json_lines(text: str) -> Any:

@@ -1,5 +1,6 @@
 """Lists without a header, as mmaction2, SlowFast, VideoMAE, Jester and UCF101 have them."""
 
+import contextlib
 import csv
 import dataclasses
 import itertools
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.formats import ambiguity, class_numbers, label_table, lengths
+from vidjax.data.formats.column_names import Choice
 from vidjax.data.formats.label_file import JSON_SUFFIXES, LabelFile
 from vidjax.data.formats.rows import NoLabelsError, Row, Table
 from vidjax.data.formats.split_names import split_named
@@ -28,6 +30,7 @@ _TIME = re.compile(r"-?\d[\d.:]*|inf")
 class _List:
     rows: list[Line]
     separator: str  # a space, or what stands between the cells of CSV
+    title: Sequence[str] = ()  # the line just above the rows
 
     def column(self, place: int) -> list[str]:
         return [cells[place] if place < len(cells) else "" for _, cells in self.rows]
@@ -63,7 +66,10 @@ def _cut(file: LabelFile) -> _List | None:
     )
     if first is None:
         return _of_ids(file, _List(rows, separator))
-    titles, found = rows[:first], _List(rows[first:], separator)
+    titles, found = (
+        rows[:first],
+        _List(rows[first:], separator, rows[first - 1][1] if first else ()),
+    )
     labels = {cells[-1] for _, cells in found.rows} if titles else set()
     mistyped = [(n, c) for n, c in titles if re.search(r"\.[^\W\d]\w*$", c[0]) and c[-1] in labels]
     without_video = ((n, c) for n, c in found.rows if not any(map(sheets.names_media, c)))
@@ -151,13 +157,18 @@ def _are_segments(found: _List) -> bool:
 def _meanings(file: LabelFile, found: _List) -> list[str]:
     """Returns what each column means, where only one reading fits."""
     first, width = found.rows[0][1], max(found.widths)
+    with contextlib.suppress(UserError):  # A header may have spaces between its names.
+        if len(found.title) == width > 2 and "path" in (named := Choice.of(found.title).in_order):
+            return list(named)
     rest_is_a_name = found.separator == " " or width == 3
     if _are_segments(found) and rest_is_a_name and not file.names_clips(found.column(0)):
         return ["start", "end", "label"]
     path = next((place for place, cell in enumerate(first) if sheets.names_media(cell)), 0)
     meanings = {path: "path"}
-    for place in range(width if found.separator != " " and width > 2 else 0):
-        if all(map(split_named, set(found.column(place)))):
+    for place, cell in enumerate(first if found.separator != " " or width == 2 else ()):
+        splits = set(map(split_named, set(found.column(place)))) if split_named(cell) else {""}
+        # Beside the path alone, one such word may be a class.
+        if "" not in splits and (width > 2 or len(splits) > 1):
             meanings[place] = "split"
     places = [place for place in range(width) if place not in meanings]
     rest = _meanings_of_values(file, found, path, places) if places else []
@@ -315,16 +326,14 @@ def _labelled_by_folders(file: LabelFile, found: _List, meanings: list[str]) -> 
     splits = (
         found.column(meanings.index("split")) if "split" in meanings else [""] * len(found.rows)
     )
-    rows = []
-    for (line, _), path, split in zip(
-        found.rows, found.column(meanings.index("path")), splits, strict=True
-    ):
-        folder = ["", *path.replace("\\", "/").split("/")][-2]
-        if not folder:
-            counts = ": its numbers are counts of frames" if "" in meanings else ""
-            problem = f"{file.origin} names videos, but gives no labels{counts}."
-            raise NoLabelsError(problem, found.column(meanings.index("path")))
-        rows.append(Row(line, path, folder, split_named(split)))
+    paths, splits = found.column(meanings.index("path")), list(map(split_named, splits))
+    folders = [["", *path.replace("\\", "/").split("/")][-2] for path in paths]
+    # In a folder, its splits are applied to whatever gives the labels there.
+    if not all(folders) or (any(splits) and file.finder.root):
+        counts = ": its numbers are counts of frames" if "" in meanings else ""
+        problem = f"{file.origin} names videos, but gives no labels{counts}."
+        raise NoLabelsError(problem, paths, splits)
+    rows = list(map(Row, (line for line, _ in found.rows), paths, folders, splits))
     unused = [f"column {place + 1}" for place, meaning in enumerate(meanings) if not meaning]
     details = ["labels from the folders in its paths"]
     return Table(file.origin, rows, "a list", details, unused_columns=unused)

@@ -54,6 +54,7 @@ def _header(file: LabelFile) -> Header | None:
     found = found or next((h for h in above_files if _has(h, _NAMES_OF_CLIPS)), None)
     found = found or next((h for h in on_top if _has(h, _NAMES_OF_CLIPS) and _is_full(h)), None)
     found = found or next((h for h in above_files if _has(h, LABELS) or _is_full(h, 3)), None)
+    found = found or next((h for h in on_top if _has(h, LABELS) and _is_above_ids(file, h)), None)
     found = found or next((h for h in on_top if _is_above_clips(file, h)), None)
     if found is None:
         return None
@@ -74,6 +75,12 @@ def _is_full(header: Header, least: int = 2) -> bool:
 def _is_above_files(header: Header) -> bool:
     first = next(header.below(), (0, []))[1]
     return len(first) <= len(header.names) and any(map(sheets.names_media, first))
+
+
+def _is_above_ids(file: LabelFile, header: Header) -> bool:
+    first = next(header.below(), (0, []))[1]
+    pairs = zip(header.names, first, strict=False)
+    return any(file.names_clips([cell]) and not file.names_clips([name]) for name, cell in pairs)
 
 
 def _is_above_clips(file: LabelFile, header: Header) -> bool:
@@ -103,9 +110,9 @@ def from_sheet(
     """Returns the paths, labels, stretches, splits and groups in a sheet."""
     paths, path_places = clips or _paths(file, sheet)
     label_places = [p for p, key in enumerate(sheet.keys) if key in LABELS]
-    _, split_places = split_names.read_splits(sheet, [*path_places, *label_places])
+    splits, split_places = split_names.read_splits(sheet, [*path_places, *label_places])
     labels = label_columns.read(file, sheet, [*path_places, *split_places])
-    labels = labels or _labels_of_folders(sheet, paths, bool(split_places))
+    labels = labels or _labels_of_folders(file, sheet, paths, splits)
     if path_places:
         class_numbers.refuse_list_of_classes(file, paths, labels.targets)
     found = times.read(sheet, paths)
@@ -198,6 +205,8 @@ def path_column(file: LabelFile, sheet: Sheet) -> int | None:
             {f"those in {n}": ambiguity.columns(("path", n)) for n in map(sheet.name, with_videos)},
         )
     frame_folders = [place for place in samples if sheet.keys[place] in column_names.FOLDERS]
+    has_labels = not set(LABELS).isdisjoint(sheet.keys) and not is_timed
+    unnamed = [p for p in samples if has_labels and label_columns.is_unknown(sheet.keys[p])]
     last_resort = ids if is_timed else [*ids, *counters]
     in_order = (
         by_name,
@@ -205,6 +214,7 @@ def path_column(file: LabelFile, sheet: Sheet) -> int | None:
         naming_clips(ids),
         with_files,
         naming_clips(counters),
+        naming_clips(unnamed),
         last_resort,
         naming_clips(frame_folders),
     )
@@ -212,7 +222,7 @@ def path_column(file: LabelFile, sheet: Sheet) -> int | None:
 
 
 def _labels_of_folders(
-    sheet: Sheet, paths: Sequence[str], has_splits: bool
+    file: LabelFile, sheet: Sheet, paths: Sequence[str], splits: Sequence[str]
 ) -> label_columns.Labels:
     """A table that only gives splits or groups leaves the classes to the folders in its paths."""
     folders = [["", *path.replace("\\", "/").split("/")][-2] for path in paths]
@@ -220,8 +230,9 @@ def _labels_of_folders(
     has_groups = any(map(group_columns.word_of, sheet.keys))
     if not _STARTS.isdisjoint(sheet.keys):
         raise sheets.NotATableError(f"{problem} Name the column of each row's class `label`.")
-    if not (has_splits or has_groups):
-        raise NoLabelsError(problem, paths)
+    # In a folder, its splits are applied to whatever gives the labels there.
+    if not has_groups and (file.finder.root or not any(splits)):
+        raise NoLabelsError(problem, paths, splits)
     distinct = set(folders)
     if len(distinct) < 2 or "" in distinct or all(map(split_names.split_named, distinct)):
         raise sheets.NotATableError(f"{problem} Name the column of each row's class `label`.")

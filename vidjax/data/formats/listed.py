@@ -41,7 +41,7 @@ def locate(table: Table, finder: Finder) -> Located:
         left_out = [
             LeftOut(path, f"is in {table.path.name}, but was not found") for path in missing
         ]
-        table = only(table, [number for number, file in enumerate(found) if file])
+        table = table.only([number for number, file in enumerate(found) if file])
         table = dataclasses.replace(table, left_out=[*table.left_out, *left_out])
         return Located(table, [file for file in found if file])
     pairs = zip(rows, found, strict=True)
@@ -50,16 +50,6 @@ def locate(table: Table, finder: Finder) -> Located:
 
 class MissingClipsError(UserError):
     """A table of which no clip was found."""
-
-
-def only(table: Table, numbers: Sequence[int]) -> Table:
-    """Returns a table of the rows with these numbers."""
-    columns = [
-        dataclasses.replace(column, values=[column.values[number] for number in numbers])
-        for column in table.group_columns
-    ]
-    rows = [table.rows[number] for number in numbers]
-    return dataclasses.replace(table, rows=rows, group_columns=columns)
 
 
 def listing(
@@ -86,7 +76,7 @@ def listing(
         options.scoring,
     )
 
-    examples = _Examples(has_tags)
+    examples = _Examples(has_tags, may_repeat=len(set(names)) < len(names))
     named = zip(names, grouping.groups, strict=True)
     for one, (spans, _) in zip(located, timed, strict=True):
         table = one.table
@@ -125,13 +115,17 @@ def listing(
 class _Examples:
     """Collects examples, without the rows that only repeat another."""
 
-    def __init__(self, has_tags: bool) -> None:
+    def __init__(self, has_tags: bool, may_repeat: bool) -> None:
+        self._may_repeat = may_repeat  # Most tables name each clip once, and need no index.
         self._kept: list[Example] = []
         self._merges = has_tags
         self._whole: dict[str, int] = {}  # the place in `_kept` of each whole clip, by its id
         self._stretches: dict[str, list[int]] = collections.defaultdict(list)  # by file
 
     def add(self, example: Example, table: Table, row: Row) -> None:
+        if not self._may_repeat:
+            self._kept.append(example)
+            return
         if example.is_stretch:
             self._stretches[example.path].append(len(self._kept))
             self._kept.append(example)

@@ -72,6 +72,8 @@ class Finder:
             return search
 
         def beside(path: str) -> list[str]:
+            if "/" not in path and not files.is_media(path):
+                return []  # A bare id, such as 7, would find a clip in some unrelated folder.
             return [clip for folder in neighbours for clip in self._at(folder, path)]
 
         searches = [within(self.root or home)]

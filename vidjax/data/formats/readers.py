@@ -8,10 +8,11 @@ from pathlib import Path
 from vidjax.base.errors import UserError
 from vidjax.base.registry import Registry
 from vidjax.data import sheets
-from vidjax.data.examples import check_labels
+from vidjax.data.examples import LeftOut, check_labels
 from vidjax.data.formats import json_table, label_list, label_table
 from vidjax.data.formats.datasets import (
     activitynet,
+    breakfast,
     charades,
     hmdb51,
     kinetics,
@@ -22,6 +23,7 @@ from vidjax.data.formats.label_file import JSON_SUFFIXES, TEXT_SUFFIXES, LabelFi
 from vidjax.data.formats.options import DEFAULT, Options
 from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import NoLabelsError, Row, Table
+from vidjax.data.formats.split_names import split_named, split_of_table
 from vidjax.data.formats.tools import annotate, boris, deepethogram, elan, fiftyone, label_studio
 
 __all__ = ["READERS", "LabelFile", "Reader", "Row", "Table", "read", "suffixes"]
@@ -40,6 +42,7 @@ class Reader:
 READERS: Registry[Reader] = Registry(
     {
         "activitynet": Reader(activitynet.read, JSON_SUFFIXES),
+        "breakfast": Reader(breakfast.read, (".txt",)),
         "charades": Reader(charades.read, _TABLES),
         "hmdb51": Reader(hmdb51.read, (".txt",)),
         "kinetics": Reader(kinetics.read, _TABLES),
@@ -66,6 +69,8 @@ def suffixes() -> tuple[str, ...]:
 def read(path: Path, options: Options = DEFAULT, finder: Finder | None = None) -> list[Table]:
     """Returns a file's table, or one for each sheet of a workbook that has labels."""
     file = LabelFile(Path(os.path.abspath(path)), options, finder or Finder())
+    if not path.stat().st_size:
+        raise NoLabelsError(f"{path} is empty.")
     if not sheets.is_workbook(path):
         return [tidied(_read(file), options)]
     grids = {grid.origin.worksheet: grid for grid in sheets.workbook_grids(file.path)}
@@ -124,6 +129,8 @@ def _attempt(name: str, reader: Reader, file: LabelFile) -> Table | None:
 
 def tidied(table: Table, options: Options = DEFAULT) -> Table:
     """Cleans the paths and labels, and raises for a row that lacks either."""
+    if options.task != "number":
+        table = _without_unlabelled_tests(table)
     typed = {label for row in table.rows for label in row.labels}
     check_labels(
         filter(str.strip, {text.translate(sheets.INVISIBLE) for text in typed}), table.origin
@@ -147,3 +154,24 @@ def tidied(table: Table, options: Options = DEFAULT) -> Table:
         if not (0 <= start < float("inf")) or not (end is None or start < end):
             raise UserError(f"{table.where(row)}: a segment cannot run from {start:g} to {end}.")
     return table
+
+
+def _without_unlabelled_tests(table: Table) -> Table:
+    """Published data often withholds all of its test labels, and writes nothing or -1 for them."""
+    blank = [n for n, row in enumerate(table.rows) if row.tags is None and row.label in ("", "-1")]
+    if not blank:
+        return table
+    of_table = split_of_table(table.origin)
+    tests = [
+        number
+        for number, row in enumerate(table.rows)
+        if (row.split or split_named(row.path.partition("/")[0]) or of_table) == "test"
+    ]
+    if blank != tests:
+        return table
+    if len(blank) == len(table.rows):
+        raise NoLabelsError(f"{table.origin} names test videos, but gives no labels.")
+    names = (os.path.basename(table.rows[number].path) for number in blank)
+    left_out = [LeftOut(name, "is a test video without a label") for name in names]
+    labelled = table.only(sorted(set(range(len(table.rows))).difference(blank)))
+    return dataclasses.replace(labelled, left_out=[*table.left_out, *left_out])

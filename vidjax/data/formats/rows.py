@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 from vidjax.data.examples import LeftOut
 from vidjax.data.formats.group_columns import Column
@@ -13,9 +14,10 @@ from vidjax.data.sheets import NotATableError, Origin
 class NoLabelsError(NotATableError):
     """A file that may name videos, but plainly says nothing of their classes."""
 
-    def __init__(self, message: str, paths: Sequence[str] = ()) -> None:
+    def __init__(self, message: str, paths: Sequence[str] = (), splits: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.paths = paths  # of those videos, since a list of them may give a split
+        # Those videos, each with any split that the file gives it.
+        self.splits = dict(zip(paths, splits or [""] * len(paths), strict=True))
 
 
 @dataclasses.dataclass(slots=True)
@@ -56,3 +58,12 @@ class Table:
 
     def where(self, row: Row) -> str:
         return self.origin.where(row.line)
+
+    def only(self, numbers: Sequence[int]) -> Self:
+        """Returns a table of the rows with these numbers."""
+        columns = [
+            dataclasses.replace(column, values=[column.values[number] for number in numbers])
+            for column in self.group_columns
+        ]
+        rows = [self.rows[number] for number in numbers]
+        return dataclasses.replace(self, rows=rows, group_columns=columns)

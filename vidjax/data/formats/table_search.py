@@ -13,12 +13,13 @@ from vidjax.base import ownership
 from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.formats import ambiguity, listed, readers, records, wording
+from vidjax.data.formats.label_file import video_stem
 from vidjax.data.formats.listed import Located
 from vidjax.data.formats.options import DEFAULT, Options
 from vidjax.data.formats.paths import Finder, is_for_labels
 from vidjax.data.formats.rows import NoLabelsError, Table
 from vidjax.data.formats.split_names import split_in_name, split_of_table
-from vidjax.video.files import is_data_folder
+from vidjax.video.files import is_data_folder, stem
 from vidjax.video.frame_folders import RATE_FILE
 
 _TELLING_NAME = re.compile(r"label|list|annot|truth|metadata", re.IGNORECASE)
@@ -39,7 +40,8 @@ class Found:
 
     files: list[Path]  # every one that might have held labels
     tables: list[Located] = dataclasses.field(default_factory=list)
-    split_lists: dict[Path, Sequence[str]] = dataclasses.field(default_factory=dict)
+    split_lists: dict[Path, dict[str, str]] = dataclasses.field(default_factory=dict)  # by path
+    reasons: list[str] = dataclasses.field(default_factory=list)  # why others are no tables
 
 
 def search(folder: Path, clips: Sequence[str], options: Options = DEFAULT) -> Found:
@@ -57,6 +59,7 @@ def search(folder: Path, clips: Sequence[str], options: Options = DEFAULT) -> Fo
         if found.tables:
             break
         every_failure += failures.values()
+    found.reasons += map(str, every_failure)
     if every_failure and not found.tables and options.columns and not options.scoring:
         raise every_failure[0]  # data.columns says that there is a table.
     check_complementary(found.tables, options)
@@ -129,8 +132,10 @@ def _read_all(
                 found.tables += [listed.locate(table, finder) for table in tables]
                 continue
         except NoLabelsError as error:
-            if error.paths and split_in_name(file.stem):
-                found.split_lists[file] = error.paths
+            found.reasons.append(str(error))
+            in_name = split_in_name(file.stem)
+            if in_name or any(error.splits.values()):
+                found.split_lists[file] = {p: own or in_name for p, own in error.splits.items()}
         except (sheets.NotATableError, listed.MissingClipsError) as error:
             failures[file] = error
         except UserError as error:
@@ -158,7 +163,12 @@ def _is_unannounced_list(file: Path, table: Table) -> bool:
 def _refuse_list_under_another_name(table: Table) -> None:
     """Raises for a file such as data.txt, if its labels are not the folders'."""
     labels_repeat = len({row.labels for row in table.rows}) < len(table.rows)
-    if labels_repeat and any(row.label not in row.path.split("/") for row in table.rows):
+    names_files = sheets.names_media(table.rows[0].path)
+    if (
+        names_files
+        and labels_repeat
+        and any(row.label not in row.path.split("/") for row in table.rows)
+    ):
         raise _UnannouncedError(f"{table.path} reads as a label table. To use it, give its path.")
 
 
@@ -201,6 +211,11 @@ def _may_hold_labels(
         _has_telling_name(file) or (is_sibling and is_sheet)
     ):
         return True
+    if is_sibling or video_stem(file) != file.stem:
+        # A file that is named after a video need not mention it.
+        name = video_stem(file).casefold()
+        if not _may_be_notes(file) and any(stem(clip).casefold() == name for clip in clips):
+            return True
     if _may_be_notes(file) and not isinstance(failure, _UnannouncedError):
         return False
     if split_in_name(file.stem):

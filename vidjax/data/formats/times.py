@@ -4,8 +4,9 @@ import collections
 import dataclasses
 import enum
 import functools
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from vidjax.base.errors import UserError
 from vidjax.data.formats import ambiguity
@@ -43,6 +44,7 @@ _FRAME_FORMS = (
 ).split()
 _TIME = re.compile(r"(\d+:)?([0-5]?\d:)?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d\d?)?( ?s)?")
 _WHOLE_NUMBER = re.compile(r"\d{1,15}(\.0+)?")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _WHOLE_MINUTES = re.compile(r"(\d+:\d\d):00(\.0+)?")
 _TO_THE_END = ("inf", "end")
 
@@ -84,6 +86,7 @@ def read(sheet: Sheet, paths: Sequence[str]) -> Times:
     cells = {cell for cell in {*firsts, *seconds} if cell.casefold() not in ("", *_TO_THE_END)}
     if not units[0].endswith("mmss"):
         _refuse_minutes_saved_as_hours(sheet, places, cells)
+    _refuse_points_for_thousands(sheet, cells)
 
     @functools.cache
     def value(text: str, unit: str) -> float:
@@ -151,6 +154,20 @@ def _refuse_minutes_saved_as_hours(sheet: Sheet, places: list[int], cells: set[s
         )
 
 
+def _refuse_points_for_thousands(sheet: Sheet, cells: set[str]) -> None:
+    """Beside 10 and 20, 1.200 is twelve hundred as much of Europe writes it."""
+    pointed = {cell for cell in cells if not cell.isdecimal()}
+    if not pointed or not cells - pointed - {"0"} or not all(map(_THOUSANDS.fullmatch, pointed)):
+        return
+    # A program that writes 10 for 10.0 writes no decimal with a 0 at its end.
+    if sheet.separator == ";" or any(cell.endswith("0") for cell in pointed):
+        raise UserError(
+            f"{sheet.origin}: among whole numbers, the point in {min(pointed)!r} could mark "
+            "thousands or decimals. Write the times without marks for thousands, and any "
+            "decimals to more or fewer than three places."
+        )
+
+
 def _checked(start: float, end: float | None, counts_frames: bool) -> Span:
     if end is not None and (end < start or (end == start and not counts_frames)):
         moment = f"frame {end:g}" if counts_frames else f"{end:g} s"
@@ -194,6 +211,16 @@ def _value(text: str, unit: str, separator: str) -> float:
     if unit == "mmss" and (as_typed := _WHOLE_MINUTES.fullmatch(text)):
         text = as_typed[1]
     return round(_seconds(text) * (1 if ":" in text else _SECONDS_PER_UNIT[unit]), 6)
+
+
+def runs(labels: Sequence[str]) -> Iterator[tuple[str, int, int]]:
+    """Yields each run of frames that have one label, with its first frame and the one after it."""
+    start = 0
+    for label, run in itertools.groupby(labels):
+        stop = start + len(list(run))
+        if label:
+            yield label, start, stop
+        start = stop
 
 
 def seconds(text: str, where: str) -> float:
