@@ -219,6 +219,12 @@ def test_a_cell_that_may_be_a_list_needs_the_task(tmp_path, cell):
     assert offered(tmp_path)[1] == [BOTH, [f"a1.mp4 {cell}", *PLAIN[1:]]]
 
 
+def test_a_comma_in_the_name_of_a_tag_stays(tmp_path):
+    table = 'file,label\na1,"Falling, forwards"\nb2,"Falling, backwards"\n'
+    found = discover(make(tmp_path, CLIPS, {"labels.csv": table}), task="tags")
+    assert found.classes == ["Falling, backwards", "Falling, forwards"]
+
+
 def test_a_row_for_each_tag_needs_the_task(tmp_path):
     make(tmp_path, CLIPS, {"labels.csv": lines("{},{}", "file,label\na1,run\n")})
     assert offered(tmp_path)[1] == [BOTH]
@@ -250,6 +256,7 @@ def test_several_marks_or_none_in_a_row_are_tags(tmp_path):
         ('"{""x"": 1}"', "line 2: the label .* is neither a name nor a list"),
         ('"[{""start"": 1}]"', "line 2: the label .* is neither a name nor a list"),
         ('"[0, 1, 0]"', "vectors such as"),
+        ('"[0, 1]"', "vectors such as"),
         ("#N/A", "line 2: the label #N/A is a spreadsheet's error"),
     ],
 )

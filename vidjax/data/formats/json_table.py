@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vidjax.data import sheets
-from vidjax.data.formats import class_numbers, column_names, label_table, times
+from vidjax.data.formats import class_numbers, column_names, label_table, table_header, times
 from vidjax.data.formats.label_file import LabelFile, cell_text, is_records
 from vidjax.data.formats.rows import NoLabelsError, Table
 from vidjax.data.formats.split_names import split_named
@@ -32,7 +32,7 @@ def read(file: LabelFile) -> Table | None:
         return None
     if sheet.keys == ["path", _VALUE]:
         sheet.keys[1] = "label"
-    label_table.check_named_columns(file, sheet.names)
+    table_header.check_named_columns(file, sheet.names)
     if len(sheet.names) == 1 and not file.namesake:
         raise NoLabelsError(f"{file.origin} names videos, but gives no labels.", sheet.cells[0])
     return label_table.from_sheet(file, sheet, "a table in JSON")

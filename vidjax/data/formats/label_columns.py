@@ -1,28 +1,23 @@
-"""Which columns of a table hold its labels, and what a cell of labels means."""
+"""Which columns of a table hold its labels."""
 
-import ast
-import collections
-import contextlib
 import dataclasses
-import json
-import re
-import statistics
-import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from vidjax.base.errors import UserError
 from vidjax.data import numbers, sheets
-from vidjax.data.formats import ambiguity, column_names, group_columns, split_names, times
-from vidjax.data.formats.label_file import LabelFile, cell_text
-from vidjax.data.formats.rows import NoLabelsError
+from vidjax.data.formats import (
+    ambiguity,
+    column_names,
+    group_columns,
+    label_cells,
+    split_names,
+    times,
+)
+from vidjax.data.formats.label_cells import Target, as_tags, classes_if_single
+from vidjax.data.formats.label_file import LabelFile
 from vidjax.data.sheets import Sheet
 
-Target = str | tuple[str, ...]  # a label as typed, or tags
-
 _YES, _NO = {"1", "1.0", "true", "yes", "y", "x"}, {"0", "0.0", "false", "no", "n", ""}
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_STRUCTURE = re.compile(r"""[\[({]\s*["'{\[].*|\[[-\d.,\s]*\]""", re.DOTALL)
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL)!)")
 _NOT_LABELS = {
     *column_names.DESCRIPTIONS,
     *column_names.IDS,
@@ -36,7 +31,6 @@ _NOT_LABELS = {
     "",
 }
 _FEW = 5  # columns, to name in one setting
-_LEAST_CAPTIONS, _WORDS_IN_A_CAPTION = 4, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,27 +47,18 @@ def read(file: LabelFile, sheet: Sheet, taken: Collection[int]) -> Labels | None
     if not places:
         return None
     if len(places) == 1:
-        targets = _targets(file, sheet, places[0])
+        targets = label_cells.targets(file, sheet, places[0])
         return Labels(targets, places, f"labels from the column {names}")
     # In a list, lines of differing length have the numbers of their tags, even if only 0 and 1.
     is_ragged = not any(sheet.names) and "" in sheet.cells[places[-1]]
     if not is_ragged and all(is_yes_or_no(sheet, place) for place in places):
         _refuse_blank_rows(sheet, places)
         return Labels(_marked(sheet, places), places, f"a column for each label ({names})")
-    columns = [_targets(file, sheet, place) for place in places]
+    columns = [label_cells.targets(file, sheet, place) for place in places]
     tags = [
         tuple(tag for cell in row for tag in as_tags(cell)) for row in zip(*columns, strict=True)
     ]
     return Labels(classes_if_single(tags), places, f"labels from the columns {names}")
-
-
-def as_tags(target: Target) -> tuple[str, ...]:
-    return target if isinstance(target, tuple) else (target,) if target.strip() else ()
-
-
-def classes_if_single(tags: Sequence[tuple[str, ...]]) -> Sequence[Target]:
-    """Lists of labels are classes if each has exactly one."""
-    return [own[0] for own in tags] if all(len(own) == 1 for own in tags) else tags
 
 
 def is_yes_or_no(sheet: Sheet, place: int) -> bool:
@@ -131,7 +116,7 @@ def _label_columns(file: LabelFile, sheet: Sheet, taken: Collection[int]) -> lis
         return readings[0]
     if readings:
         raise _which(sheet, readings, "has several columns that could hold the labels", {})
-    others = [place for place in others if not _are_captions(sheet, place)]
+    others = [place for place in others if not label_cells.are_captions(sheet, place)]
     if others:
         problem = f"has no label column among {', '.join(filter(None, sheet.names))}"
         ignoring = ambiguity.columns(*(("ignore", sheet.name(place)) for place in others))
@@ -191,116 +176,3 @@ def _which(
     return ambiguity.AmbiguousError.of(
         f"{sheet.origin} {problem}.", sheet.shown_row(), {**settings, **more}
     )
-
-
-def _targets(file: LabelFile, sheet: Sheet, place: int) -> Sequence[Target]:
-    cells = sheet.cells[place]
-    distinct = dict.fromkeys(cells)
-    if not any(map(str.strip, distinct)):
-        raise NoLabelsError(
-            f"{sheet.origin} has no labels: the column {sheet.name(place)} is empty."
-        )
-    lists: dict[str, tuple[str, ...]] = {}
-    for cell in distinct:
-        try:
-            if _SPREADSHEET_ERROR.fullmatch(cell.strip()):
-                raise ValueError("is a spreadsheet's error")
-            if _STRUCTURE.fullmatch(cell.strip()):
-                lists[cell] = listed_in(cell.strip())
-        except ValueError as error:
-            where = sheet.where(sheet.lines[cells.index(cell)])
-            raise UserError(f"{where}: the label {cell[:80]} {error}.") from None
-    if lists:
-        _refuse_vectors(sheet, place, lists.values())
-        return classes_if_single([lists[c] if c in lists else as_tags(c) for c in cells])
-    cells = sheet.typed(place)
-    if not (file.choice.gives("label") or file.options.scoring or file.options.task):
-        _refuse_captions(sheet, place)
-    return _split_cells(sheet, place, list(distinct), file.options.task) or cells
-
-
-def listed_in(cell: str) -> tuple[str, ...]:
-    """Returns the labels in a list, as JSON or Python writes one, or in Label Studio's object."""
-    value = None
-    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
-        # NumPy prints a list without commas.
-        as_python = re.sub(
-            r"""(?<=['"\d.])\s+(?=['"\d])(?=([^'"]*['"][^'"]*['"])*[^'"]*$)""", ",", cell
-        )
-        with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(as_python)
-    with contextlib.suppress(ValueError, RecursionError):
-        value = json.loads(cell)
-    if isinstance(value, dict) and list(value) in (["choices"], ["labels"], ["tags"]):
-        (value,) = value.values()
-    is_list = isinstance(value, list | tuple | set)
-    if not is_list or not all(isinstance(item, str | int | float) for item in value):  # type: ignore[union-attr]
-        raise ValueError("is neither a name nor a list of names")
-    return tuple(map(cell_text, value))  # type: ignore[arg-type]
-
-
-def _refuse_vectors(sheet: Sheet, place: int, lists: Iterable[tuple[str, ...]]) -> None:
-    """[0, 1, 0] marks one of three classes, and does not list the tags 0 and 1."""
-    for items in lists:
-        if len(set(items)) < len(items) and all(map(_NUMBER.fullmatch, items)):
-            raise UserError(
-                f"{sheet.origin}: the column {sheet.name(place)} has vectors such as "
-                f"[{', '.join(items[:8])}], which name no class. Give each class a column of "
-                "its own, or list the labels that apply."
-            )
-
-
-def _are_captions(sheet: Sheet, place: int) -> bool:
-    texts = set(sheet.cells[place])
-    are_distinct = len(texts) >= max(_LEAST_CAPTIONS, 0.8 * len(sheet))
-    return are_distinct and statistics.median(len(t.split()) for t in texts) >= _WORDS_IN_A_CAPTION
-
-
-def _refuse_captions(sheet: Sheet, place: int) -> None:
-    if not _are_captions(sheet, place):
-        return
-    error = ambiguity.AmbiguousError.of(
-        f"{sheet.origin}: the labels read like captions, since few of them recur.",
-        sheet.shown_row(),
-        {
-            "each of them is a class": "data.task=class",
-            "the labels are in another column": ambiguity.columns(("label", "NAME")),
-        },
-    )
-    # Unless the file or its column says that they are labels, they may describe clips in folders.
-    names = sheet.names[place], sheet.path.stem
-    is_called_so = any(sheets.column_key(name) in column_names.LABELS for name in names)
-    raise error if is_called_so else NoLabelsError(str(error))
-
-
-def _split_cells(sheet: Sheet, place: int, labels: Sequence[str], task: str) -> Sequence[Target]:
-    """Returns the tags in cells such as "a, b", or nothing if the cells are to stay whole.
-
-    Semicolons are left to the task, since the name of a folder may have them too.
-    """
-    if task not in ("", "tags") or any(";" in label for label in labels):
-        return []
-    if all(_NUMBER.fullmatch(label.strip()) for label in labels) and not task:
-        return []  # with a decimal comma
-    separator = next((mark for mark in "|," if any(mark in label for label in labels)), None)
-    parts = {label: tuple(filter(None, map(str.strip, label.split(separator)))) for label in labels}
-    uses = collections.Counter(tag for tags in parts.values() for tag in set(tags))
-    alone = {tags[0] for tags in parts.values() if len(tags) == 1}
-    several = {label: set(tags) for label, tags in parts.items() if len(tags) > 1}
-    if separator:
-        evident = [label for label, tags in several.items() if task or min(map(uses.get, tags)) > 1]  # type: ignore[type-var,operator]
-    else:
-        # A class's name often has spaces, so each word must also be a label on its own.
-        evident = [
-            label
-            for label, tags in several.items()
-            if tags <= alone or all(map(str.isdecimal, tags))
-        ]
-    if evident and not task:
-        number = sheet.cells[place].index(evident[0])
-        raise ambiguity.AmbiguousError.of(
-            f"{sheet.where(sheet.lines[number])}: {evident[0]!r} could be one class, or a list.",
-            sheet.shown_row(number),
-            {"several tags": "data.task=tags", "one class": "data.task=class"},
-        )
-    return [parts[cell] for cell in sheet.cells[place]] if evident else []

@@ -12,96 +12,29 @@ from vidjax.data.formats import (
     group_columns,
     label_columns,
     split_names,
+    table_header,
     times,
 )
 from vidjax.data.formats.column_names import IDS, LABELS, PATHS
 from vidjax.data.formats.label_file import LabelFile
 from vidjax.data.formats.rows import NoLabelsError, Row, Table
-from vidjax.data.sheets import Header, Sheet
+from vidjax.data.sheets import Sheet
 from vidjax.video.files import is_still
 
 COLUMNS: sheets.Columns = {"path": PATHS, "label": LABELS}
 
 Clips = tuple[list[str], list[int]]  # what names each row's clip, and the columns that say so
 
-_NAMES_OF_CLIPS, _STARTS = {*PATHS, *IDS}, set(times.STARTS)
+_STARTS = set(times.STARTS)
 
 
 def read(file: LabelFile) -> Table | None:
-    header = _header(file)
+    header = table_header.find(file)
     if header is None:
         return None
     # Columns that data.columns calls `label` may be several.
     kinds = ["path"] if file.choice.gives("label") else ["path", "label"]
     return from_sheet(file, header.sheet({kind: COLUMNS[kind] for kind in kinds}))
-
-
-def _header(file: LabelFile) -> Header | None:
-    """Returns the row that names the columns, with the meanings that `data.columns` gives them."""
-    rows = [
-        h for h in file.headers if len(h.names) > 1 and not any(map(sheets.names_media, h.names))
-    ]
-    named = set(map(sheets.column_key, file.choice.column_names)) - {""}
-    found = None
-    if named:
-        found = next((h for h in rows if named <= set(h.keys)), None)
-    found = found or next((h for h in rows if _has(h, _NAMES_OF_CLIPS) and _has(h, LABELS)), None)
-    # Under weaker signs, a row that follows a video's name is a row of a list.
-    on_top = [h for h in rows if not any(sheets.names_media(c) for _, t in h.titles for c in t)]
-    found = found or next((h for h in on_top if _has(h, _STARTS) and _has(h, times.ENDS)), None)
-    found = found or next((h for h in on_top if _has(h, _STARTS) and _has(h, LABELS)), None)
-    above_files = [h for h in on_top if _is_above_files(h)]
-    found = found or next((h for h in above_files if _has(h, _NAMES_OF_CLIPS)), None)
-    found = found or next((h for h in on_top if _has(h, _NAMES_OF_CLIPS) and _is_full(h)), None)
-    found = found or next((h for h in above_files if _has(h, LABELS) or _is_full(h, 3)), None)
-    found = found or next((h for h in on_top if _has(h, LABELS) and _is_above_ids(file, h)), None)
-    found = found or next((h for h in on_top if _is_above_clips(file, h)), None)
-    if found is None:
-        return None
-    check_named_columns(file, found.names)
-    if file.choice.in_order and file.options.scoring and _has(found, LABELS):
-        return found  # The order is that of the training data's list, which had no header.
-    return dataclasses.replace(found, keys=file.choice.keys(found.names))
-
-
-def _has(header: Header, keys: Collection[str]) -> bool:
-    return any(key in keys for key in header.keys)
-
-
-def _is_full(header: Header, least: int = 2) -> bool:
-    return sum(map(bool, header.keys)) >= least
-
-
-def _is_above_files(header: Header) -> bool:
-    first = next(header.below(), (0, []))[1]
-    return len(first) <= len(header.names) and any(map(sheets.names_media, first))
-
-
-def _is_above_ids(file: LabelFile, header: Header) -> bool:
-    first = next(header.below(), (0, []))[1]
-    pairs = zip(header.names, first, strict=False)
-    return any(file.names_clips([cell]) and not file.names_clips([name]) for name, cell in pairs)
-
-
-def _is_above_clips(file: LabelFile, header: Header) -> bool:
-    """Returns whether a row that `data.columns` gives in order names no clip, and the next does."""
-    order = file.choice.in_order
-    first = next(header.below(), (0, []))[1]
-    if "path" not in order or not len(order) <= len(header.names) == len(first):
-        return False
-    above, below = ([cells[order.index("path")]] for cells in (header.names, first))
-    is_name = not any(map(str.isdecimal, above[0]))
-    return is_name and file.names_clips(below) and not file.names_clips(above)
-
-
-def check_named_columns(file: LabelFile, names: Sequence[str]) -> None:
-    """Raises if `data.columns` names a column that the table does not have."""
-    keys = set(map(sheets.column_key, names))
-    for name in file.choice.column_names:
-        if name != "*" and sheets.column_key(name) not in keys and not file.options.scoring:
-            raise sheets.NotATableError(
-                f"data.columns names {name!r}, but {file.origin} has only: {', '.join(names)}."
-            )
 
 
 def from_sheet(

@@ -13,7 +13,7 @@ from typing import Any
 from vidjax.base.errors import UserError
 from vidjax.data import sheets
 from vidjax.data.examples import LeftOut
-from vidjax.data.formats import label_table, lengths, times
+from vidjax.data.formats import label_table, lengths, table_header, times
 from vidjax.data.formats.group_columns import Column
 from vidjax.data.formats.label_file import LabelFile
 from vidjax.data.formats.rows import Row, Table
@@ -66,7 +66,7 @@ def read(file: LabelFile) -> Table | None:
     sheet = dataclasses.replace(header, titles=[(line, [""]) for line, _ in header.titles]).sheet(
         _COLUMNS
     )
-    label_table.check_named_columns(file, sheet.names)
+    table_header.check_named_columns(file, sheet.names)
     sheet = file.with_meanings(sheet)
     if "label" in sheet.keys and file.choice.gives("label"):
         sheet.places["behavior"] = sheet.keys.index("label")
