@@ -83,6 +83,7 @@ def test_names_are_said_in_words():
         "3. Pull Shot": "pull shot",
         "01_walk": "walk",
         "close-up": "close-up",
+        "an iPhone": "an iphone",
         "100 metres": "100 metres",
     }
     assert {name: classes.in_words(name) for name in said} == said
@@ -183,3 +184,5 @@ def test_the_default_model_names_real_actions(real_data, tmp_path):
     assert [found["label"] for found in run.predict(clips)] == run.classes
     (best,) = vidjax.search(run, clips, text="a small child on the floor", top=1)["moments"]
     assert best["path"] == str(clips[1])
+    with pytest.raises(vidjax.UserError, match="reads English, and not 'ребёнок'"):
+        vidjax.search(run, clips, text="ребёнок")

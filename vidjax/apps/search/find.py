@@ -166,6 +166,7 @@ def _in_words(run: Run, text: str) -> tuple[Run, Query]:
         log.info("%s was not made from words, so %s reads the text.", trained.path, backbone)
     descriptions = {normalize_label(name): own for name, own in classes.items()}
     sentences = descriptions.get(normalize_label(text), [in_words(text)])
+    making.check_script(sentences, run.spec.weights)
     matcher = text_lib.load(run.spec.weights.backbone, run.spec.weights)
     return run, _unit(matcher.embed_text(sentences).mean(axis=0))
 

@@ -28,6 +28,7 @@ _COLUMNS: sheets.Columns = {
     "description": "description descriptions prompt text caption".split(),
 }
 _AFTER_NAME = re.compile(r"(?<!\d):|:(?!\d)")  # but not the colon in 16:9
+_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z])")
 _NUMBER_FIRST = re.compile(r"(\d+)[.):,]?\s+(.+)")
 
 
@@ -55,8 +56,9 @@ def read(classes: Classes) -> Described:
 def in_words(name: str) -> str:
     """Returns a name such as ApplyEyeMakeup, jump_rope or `3. Pull Shot` as it would be said."""
     unnumbered = re.sub(r"^\d+([.)] +|_)(?=\D)", "", name)
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z])|_", " ", unnumbered)
-    return " ".join(spaced.lower().split())
+    # In a phrase, a capital within a word belongs to it, as in "an iPhone".
+    spaced = unnumbered if " " in unnumbered else _BETWEEN_WORDS.sub(" ", unnumbered)
+    return " ".join(spaced.replace("_", " ").lower().split())
 
 
 def _tidied(text: str) -> str:

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from vidjax.models import arrays, text
 from vidjax.models.heads import words
 from vidjax.models.spec import Architecture, ModelSpec
 from vidjax.models.video_model import VideoModel
+from vidjax.models.weights import Weights
 from vidjax.runs import manifest
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.loading import load_run
@@ -64,6 +66,8 @@ def zeroshot(
     sentences = _sentences(described, recipe.words.templates)
     settled = _settled(recipe)
     spec = _spec(settled, len(sentences))
+    for own in sentences.values():
+        check_script(own, spec.weights)
     record = _manifest(settled, spec, sentences)
     identity = {key: record[key] for key in ("classes", "words", "preprocessing")}
     identity |= {"sha256": spec.weights.digest, "builder": settled["data"]["builder"]}
@@ -99,6 +103,20 @@ def default_embedder(folder: RunFolder) -> Run:
     model = _model(spec, text.load(spec.weights.backbone, spec.weights))
     seconds = settled["words"]["seconds"]
     return Run(folder, settled, spec, model, task, _sampler(settled, spec), {}, seconds)
+
+
+def check_script(sentences: Sequence[str], weights: Weights) -> None:
+    """The default checkpoints know English, and would match other scripts at random."""
+    is_default = weights.origin is not None and weights.origin.location == weights.spec.repo
+    for sentence in sentences if is_default else ():
+        scripts = {
+            unicodedata.name(letter, "").split(" ")[0] for letter in sentence if letter.isalpha()
+        }
+        if scripts - {"LATIN", "MICRO"}:
+            raise UserError(
+                f"{weights.backbone} reads English, and not {sentence!r}. A class may have any "
+                "name if it has an English description, as in 'NAME: a person runs'."
+            )
 
 
 def _sentences(described: classes_lib.Described, templates: Sequence[str]) -> Sentences:
