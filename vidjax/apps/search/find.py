@@ -79,7 +79,7 @@ def search(
     if out is None:
         return _search(run, videos, text, example, top, window) | {"files": {}}
 
-    inputs = [*videos, *([example.path] if example else [])]
+    inputs = [*videos, Path(example.path)] if example else videos
     names = FILES.values()
     with outputs.claim(Path(out), "search", names, inputs=inputs, overwrite=overwrite) as writer:
         found = _search(run, videos, text, example, top, window)
