@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
+from benchmarks import things
 from vidjax.apps.garments import geometry
 from vidjax.apps.garments.geometry import Mask
 from vidjax.base import storage
@@ -25,6 +26,8 @@ from vidjax.video.footage import Footage, Picture
 
 WIDTH, HEIGHT, RATE, SECONDS = 944, 576, 25, 24
 KINDS = ("plain", "striped", "patterned")
+CLUTTER = ("bag", "box", "other")
+TEST_SEEDS = range(102, 111)
 LEAST_VISIBLE = 0.25  # of a garment, for it to have a true box
 _SPRITE, _MESH, _FIRST = 192, 16, 3.5
 
@@ -63,21 +66,35 @@ def _fitted(pixels: Picture, people: Mask) -> tuple[Picture, Mask]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Garment:
-    """Comes in from an edge, flapping, lies still, and leaves by an edge."""
+class Thing:
+    """Comes in from an edge, flapping if it is cloth, lies still, and leaves by an edge."""
 
+    kind: str
     sprites: Sprites
     times: list[float]  # when it sets off, lands, is lifted, and is gone
     centres: list[tuple[float, float]]
 
     @classmethod
-    def drawn(cls, kind: str, place: tuple[float, float], dice: random.Random) -> "Garment":
+    def garment(cls, kind: str, place: tuple[float, float], dice: random.Random) -> "Thing":
         def edge() -> tuple[float, float]:
             left, right = (-130, place[1]), (WIDTH + 130, place[1])
             return dice.choice([left if place[0] < WIDTH / 2 else right, (place[0], HEIGHT + 130)])
 
-        times = np.cumsum([dice.uniform(*span) for span in [(_FIRST, 8), (1, 2), (6, 14), (1, 2)]])
-        return cls(_sprites(kind, dice), times.tolist(), [edge(), place, place, edge()])
+        times = _times(dice)
+        return cls(kind, _sprites(kind, dice), times, [edge(), place, place, edge()])
+
+    @classmethod
+    def clutter(
+        cls, kind: str, place: tuple[float, float], office: Path, test: bool, dice: random.Random
+    ) -> "Thing":
+        if kind == "box":
+            sprite = things.box(dice)
+        else:
+            classes = things.BAGS if kind == "bag" else things.OTHERS
+            sprite = things.photographed(office, classes, test, dice)
+        edge = (place[0], -130 if place[1] < HEIGHT / 2 else HEIGHT + 130)
+        sprites = things.resized(sprite, dice.randrange(90, 130))[None]
+        return cls(kind, sprites, _times(dice), [edge, place, place, edge])
 
     def at(self, time: float) -> tuple[Picture, Mask, float]:
         """Returns its pixels in the whole frame, their mask, and how many there would be."""
@@ -95,6 +112,11 @@ class Garment:
             moved[..., 3] == 0,
             np.sum(sprite[..., 3] == 0),
         )
+
+
+def _times(dice: random.Random) -> list[float]:
+    spans = [(_FIRST, 8), (1, 2), (6, 14), (1, 2)]
+    return np.cumsum([dice.uniform(*span) for span in spans]).tolist()
 
 
 def _sprites(kind: str, dice: random.Random) -> Sprites:
@@ -127,19 +149,35 @@ def _sprites(kind: str, dice: random.Random) -> Sprites:
     return np.array([cv2.resize(one, size, interpolation=cv2.INTER_NEAREST) for one in sprites])
 
 
-def make(data: Path, seed: int, folder: Path) -> tuple[Path, Path]:
-    """Writes an episode with one garment of each kind, and returns its video and its truth."""
-    video, truth = folder / f"{seed}.mp4", folder / f"{seed}.json"
+def _clutter(office: Path, seed: int) -> list[Thing]:
+    """Returns a thing of each kind, for the gaps between the garments' columns."""
+    dice = random.Random(f"clutter {seed}")  # Dice of their own leave the rest of the scene alone.
+    places = [(WIDTH * x, HEIGHT * y) for x in (0.335, 0.665) for y in (0.14, 0.86)]
+    return [
+        Thing.clutter(kind, place, office, seed in TEST_SEEDS, dice)
+        for kind, place in zip(CLUTTER, dice.sample(places, len(CLUTTER)), strict=True)
+    ]
+
+
+def make(data: Path, seed: int, folder: Path, office: Path | None = None) -> tuple[Path, Path]:
+    """Writes an episode with one garment of each kind, and returns its video and its truth.
+
+    With the folder of Office's pictures, the same episode also has a bag, a box and another thing.
+    The truth lists their boxes apart, as `clutter`.
+    """
+    name = f"{seed}-clutter" if office else seed
+    video, truth = folder / f"{name}.mp4", folder / f"{name}.json"
     if truth.exists():
         return video, truth
     dice = random.Random(seed)
     columns = dice.sample([0.17, 0.5, 0.83], 3)
     garments = [
-        Garment.drawn(
+        Thing.garment(
             kind, (WIDTH * (x + dice.uniform(-0.05, 0.05)), HEIGHT * dice.uniform(0.3, 0.75)), dice
         )
         for kind, x in zip(KINDS, columns, strict=True)
     ]
+    clutter = _clutter(office, seed) if office else []
     annotations: list[dict[str, Any]] = []
 
     def frames() -> Iterator[Picture]:
@@ -152,7 +190,7 @@ def make(data: Path, seed: int, folder: Path) -> tuple[Path, Path]:
             (shop_front if seed % 3 == 2 else room)(data, dice)
         ):
             if not dropped:  # A recorder that drops frames shows the last one again.
-                pixels, boxes = _laid(pixels, people, garments, number / RATE)
+                pixels, boxes = _laid(pixels, people, garments + clutter, number / RATE)
                 light = (step if number / RATE > switch else 1) * (1 + dice.uniform(-0.04, 0.04))
                 top = dice.randrange(HEIGHT)
                 shown = cv2.addWeighted(
@@ -167,21 +205,23 @@ def make(data: Path, seed: int, folder: Path) -> tuple[Path, Path]:
 
     write_video(video, frames(), RATE, compression=26)
     images = [{"id": number} for number in range(SECONDS * RATE)]
-    storage.write_json(truth, {"images": images, "annotations": annotations})
+    of_garments = [one for one in annotations if one["kind"] in KINDS]
+    of_clutter = [one for one in annotations if one["kind"] in CLUTTER]
+    storage.write_json(truth, {"images": images, "annotations": of_garments, "clutter": of_clutter})
     return video, truth
 
 
 def _laid(
-    pixels: Picture, people: Mask, garments: list[Garment], time: float
+    pixels: Picture, people: Mask, laid: list[Thing], time: float
 ) -> tuple[Picture, list[dict[str, Any]]]:
-    """Returns the frame with the garments behind its people, and the boxes of what shows."""
+    """Returns the frame with the things behind its people, and the boxes of what shows."""
     pixels, hidden, boxes = pixels.copy(), people.copy(), []
-    for kind, garment in zip(KINDS, garments, strict=True):
-        if garment.times[0] < time < garment.times[3]:
-            cloth, mask, whole = garment.at(time)
-            cv2.copyTo(cloth, (visible := mask & ~hidden).view(np.uint8), pixels)
+    for thing in laid:
+        if thing.times[0] < time < thing.times[3]:
+            own, mask, whole = thing.at(time)
+            cv2.copyTo(own, (visible := mask & ~hidden).view(np.uint8), pixels)
             hidden |= mask
             if np.count_nonzero(visible) >= LEAST_VISIBLE * whole:
                 left, top, right, bottom = geometry.bounds(visible).tolist()
-                boxes.append({"bbox": [left, top, right - left, bottom - top], "kind": kind})
+                boxes.append({"bbox": [left, top, right - left, bottom - top], "kind": thing.kind})
     return pixels, boxes
