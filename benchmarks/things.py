@@ -21,18 +21,18 @@ Sprite = UInt8[np.ndarray, "size size 4"]  # The fourth byte is 0 on the thing.
 # Classes of Office-Caltech10. Keyboards and bicycles are too thin to cut out of their pictures.
 BAGS = ("backpack",)
 OTHERS = ("calculator", "headphones", "laptop_computer", "monitor", "mug", "projector")
-# Fashion-MNIST's classes, each with the kinds that name it rightly.
+# Fashion-MNIST's classes, each with its kind, unless it is no garment.
 ARTICLES = {
-    "T-shirt/top": ("shirt",),
-    "Trouser": ("trousers",),
-    "Pullover": ("sweater",),
-    "Dress": ("dress",),
-    "Coat": ("jacket",),
-    "Sandal": (),
-    "Shirt": ("shirt",),
-    "Sneaker": (),
-    "Bag": (),
-    "Ankle boot": (),
+    "T-shirt/top": "shirt",
+    "Trouser": "trousers",
+    "Pullover": "sweater",
+    "Dress": "dress",
+    "Coat": "jacket",
+    "Sandal": "",
+    "Shirt": "shirt",
+    "Sneaker": "",
+    "Bag": "",
+    "Ankle boot": "",
 }
 _WHITE = 235
 

@@ -43,6 +43,14 @@ def own_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture(scope="module")
+def without_words():
+    """Lets `garments` take every new thing, so that words cannot hide a fault in finding them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("vidjax.apps.garments.find.load_words", lambda _: None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not (folder := os.environ.get("VIDJAX_TEST_DATA")):

@@ -22,6 +22,8 @@ from vidjax.features.frozen import freeze
 from vidjax.models import detr, weights
 from vidjax.video.footage import Footage, Frame
 
+pytestmark = pytest.mark.usefixtures("without_words")
+
 RATE, SKIN = 10, (255, 0, 255)
 ROOM = cv2.resize(np.random.RandomState(0).randint(110, 170, (18, 30, 3), np.uint8), (480, 192))
 ROOM[45:90, 80:95] = 60  # a mannequin
@@ -314,7 +316,7 @@ def die_once_there_is_a_table(frame):
     if pathlib.Path(sys.argv[2], "garments.csv").exists():
         os._exit(9)
     return []
-vidjax.find_garments(sys.argv[1], sys.argv[2], detector=die_once_there_is_a_table)
+vidjax.find_garments(sys.argv[1], sys.argv[2], {"words.check": False}, die_once_there_is_a_table)
 """
     assert subprocess.run([sys.executable, "-c", script, video, tmp_path]).returncode == 9
     assert table(tmp_path / "garments.csv")[0]["id"] == "1"

@@ -16,6 +16,8 @@ from PIL import Image
 import vidjax
 from vidjax.apps.garments import geometry, pictures
 
+pytestmark = pytest.mark.usefixtures("without_words")
+
 RATE, WIDTH, HEIGHT = 10, 320, 240
 ROOM = cv2.resize(np.random.RandomState(0).randint(120, 170, (18, 24, 3), np.uint8), (320, 240))
 HEAD, SHIRT, TROUSERS, CLOTH = (255, 0, 255), (20, 160, 40), (20, 30, 120), (240, 200, 20)

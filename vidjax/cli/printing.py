@@ -257,14 +257,15 @@ def garments(found: Document) -> str:
     rows = [
         (
             g["id"],
+            g["kind"] or "",
             " ".join(g["colours"]),
             *(f"{g[key]:.1f}" for key in ("start", "end", "attention")),
         )
         for g in ranked[:_ROWS]
     ]
-    lines = [f"Garments: {len(ranked)}"]
+    lines = [f"Garments: {len(ranked)}", f"Customers: {found['customers']}"]
     if rows:
-        lines.append(table([("id", "colours", "start", "end", "attention"), *rows]))
+        lines.append(table([("id", "kind", "colours", "start", "end", "attention"), *rows]))
     if "scores" in found:
         scored = (
             "At IoU {iou}: precision {precision:.3f}, recall {recall:.3f}. Mean IoU {mean_iou:.3f}"

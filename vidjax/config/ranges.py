@@ -13,7 +13,8 @@ _KEYS_BY_RANGE = {
     Range(0, 3600, "from 0 to 3600 seconds"): "data.max_gap",
     Range(1, 32, "from 1 to 32"): "test.clips test.crops",
     Range(0, 1024, "from 0 to 1024"): "model.frame_size",
-    AT_LEAST_0: "data.stride data.duration data.folds data.fold augment.views train.weight_decay "
+    AT_LEAST_0: "people.remember "
+    "data.stride data.duration data.folds data.fold augment.views train.weight_decay "
     "data.class_level data.test_folds train.patience train.keep_every adapt.weight sweep.samples",
     Range(0, 3600, "from 0 to 3600 seconds"): "data.segment_length",
     ABOVE_0: "train.learning_rate train.backbone_rate background.memory background.threshold "
@@ -21,7 +22,7 @@ _KEYS_BY_RANGE = {
     Range(0.04, 5, "from 0.04 to 5 seconds"): "background.warm_up people.interval garment.confirm",
     Range(64, 1333, "from 64 to 1333"): "people.size",
     FRACTION: "data.test_fraction data.validation_fraction background.shadow people.threshold "
-    "people.sure garment.min_area garment.gap",
+    "people.sure garment.min_area garment.gap words.threshold",
     BELOW_1: "augment.shift augment.zoom",
     Range(0, 32, "from 0 to 32 bits"): "data.near_duplicates",
     Range(0, 180, "from 0 to 180 degrees"): "augment.rotation",

@@ -3,11 +3,14 @@
 A box may leave out a head or the legs, and someone who lies down may get no box at all. So each
 person's colours are learnt, and someone whom the detector loses is followed through the
 foreground. A thing is a garment only once it has been seen where it can be nobody's part.
+
+The detector also takes garments for people, though seldom surely. Words may overrule it about
+those, but never about someone certain, since what a person wears looks like a garment too.
 """
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -32,6 +35,8 @@ _OWN, _OWN_ASIDE = 0.5, 0.8
 _SHRINKS = 0.9  # how much of their size and area a person keeps at a look with a smaller box
 _LEAST_FOREGROUND = 0.15  # of a person's box, or else they have been learnt as part of the room
 _REAL_AFTER = 4  # doubtful detections in the foreground that make a real person
+_CERTAIN = 0.25  # the share of their looks in which someone certain was surely detected
+_QUESTIONED_AFTER = 0.5  # seconds for which a doubtful person has been lost
 _FIRST_LOOKS = 3  # in which all that adjoins a person is taken for their own
 _LEAST_PART = 30  # pixels
 _ALIKE = 0.5  # the likeness of colours from which a part of the foreground may be a lost person
@@ -56,7 +61,10 @@ class _Body:
     lost: bool = False
     well_seen: bool = False  # upright and surely detected, so that their box can be trusted
     is_real: bool = False  # Racks of clothes are often detected, but doubtfully and in the room.
+    detected: float = 0  # when they last were
+    questioned: bool = False  # by words, since then
     looks: int = 0
+    sure_looks: int = 0
     looks_in_foreground: int = 0
     # For each colour: their pixels over all looks, the looks that had it, and if the first did.
     histogram: Int[np.ndarray, " bins"] = dataclasses.field(default_factory=_no_colours)
@@ -64,6 +72,10 @@ class _Body:
     first_looks_with: Int[np.ndarray, " bins"] = dataclasses.field(default_factory=_no_colours)
     # The things in whose place they were first detected, while these account for their pixels.
     suspects: list[Track] = dataclasses.field(default_factory=list)
+
+    @property
+    def is_certain(self) -> bool:
+        return self.sure_looks > max(_CERTAIN * self.looks, 1)
 
     def share_in_own_colours(self, pixels: Pixels) -> float:
         """A colour that they have had only for a while is that of something they held."""
@@ -118,6 +130,24 @@ class Bodies:
                 mask |= body.mask
         return mask
 
+    def dismiss(self, time: float, is_garment: Callable[[Mask], bool]) -> None:
+        """Stops following doubtful people, lost at that time, whose pixels are a garment."""
+        doubtful = {
+            number: body
+            for number, body in self._bodies.items()
+            if body.lost and body.seen == time and not body.is_certain
+        }
+        for body in doubtful.values():
+            if body.questioned or time - body.detected < _QUESTIONED_AFTER:
+                continue
+            # One garment often gets several boxes, all of which then follow the same pixels.
+            same = [n for n, other in doubtful.items() if np.array_equal(other.mask, body.mask)]
+            is_mistake = is_garment(body.mask)
+            for number in same:
+                doubtful[number].questioned = True
+                if is_mistake:
+                    self._bodies.pop(number, None)
+
     def update(
         self,
         people: Sequence[Person],
@@ -157,15 +187,26 @@ class Bodies:
             for body in lost:
                 _follow(body, parts, now)
 
-    def may_own(self, thing: Mask, extent: Box, relit: Picture, now: float) -> bool:
-        """Says whether a thing may be someone's part. `extent` bounds all that it adjoins."""
+    def may_own(
+        self, thing: Mask, extent: Box, relit: Picture, now: float, certain: bool = False
+    ) -> bool:
+        """Says whether a thing may be the part of someone, or of someone who is `certain`.
+
+        `extent` bounds all that it adjoins.
+        """
         if geometry.touches_edge(extent, thing):
             return True  # The rest of the person may be out of view.
         box, pixels = geometry.bounds(thing), relit[thing]
-        return any(body.may_own(box, extent, pixels, now) for body in self._bodies.values())
+        owners = [body for body in self._bodies.values() if body.is_certain or not certain]
+        return any(body.may_own(box, extent, pixels, now) for body in owners)
 
     def mistaken(
-        self, people: Sequence[Person], tracks: Sequence[Track], foreground: Mask, relit: Picture
+        self,
+        people: Sequence[Person],
+        tracks: Sequence[Track],
+        foreground: Mask,
+        relit: Picture,
+        is_garment: Callable[[Track], bool],
     ) -> set[Track]:
         """Returns the things that prove to be someone whom the detector had not yet found."""
         mistaken: set[Track] = set()
@@ -180,8 +221,9 @@ class Bodies:
             body.suspects = _accounting_for(relit[here][foreground[here]], body.suspects)
             # A dress is now and then taken for a person, so one look is not enough.
             if body.is_real and body.looks > 1:
-                mistaken.update(body.suspects)
-                body.suspects = []
+                spared = [] if body.is_certain else list(filter(is_garment, body.suspects))
+                mistaken.update(set(body.suspects) - set(spared))
+                body.suspects = spared
         return mistaken
 
 
@@ -212,6 +254,7 @@ def _is_awaited(body: _Body, now: float) -> bool:
 def _observe(body: _Body, person: Person, spare: Mask, relit: Picture, now: float) -> None:
     width, height = person.box[2:] - person.box[:2]
     body.box, body.seen, body.lost = person.box, now, False
+    body.detected, body.questioned = now, False
     kept = _SHRINKS if person.looked_at else 1
     body.size = max(kept * body.size, width, height)
     body.area = max(kept * body.area, width * height)
@@ -237,6 +280,7 @@ def _observe(body: _Body, person: Person, spare: Mask, relit: Picture, now: floa
     body.histogram += histogram
     body.looks_with += colours.common(histogram)
     body.looks += 1
+    body.sure_looks += person.probable
     if body.looks <= _FIRST_LOOKS:
         body.first_looks_with = body.looks_with.copy()
 

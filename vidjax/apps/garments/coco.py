@@ -36,7 +36,10 @@ def write(path: Path, found: Journal, width: int, height: int) -> None:
     sightings = (
         (record["frame"], seen) for record in found.records() for seen in record["garments"]
     )
-    annotations = (_annotation(number, *pair) for number, pair in enumerate(sightings, 1))
+    annotations = (
+        _annotation(number, frame, seen) | {"kind": found.garments[seen["id"]].kind}
+        for number, (frame, seen) in enumerate(sightings, 1)
+    )
     with path.open("w", encoding="utf-8") as file:
         file.write('{"info": {}, "categories": [{"id": 1, "name": "garment"}]')
         for key, entries in [("images", images), ("annotations", annotations)]:

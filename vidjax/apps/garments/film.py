@@ -1,15 +1,18 @@
 """The annotated video."""
 
+import functools
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw
 
 from vidjax.apps.garments import geometry
 from vidjax.apps.garments.journal import Journal
 from vidjax.apps.garments.pictures import Pictures, Thumbnail
 from vidjax.apps.garments.watch import Record
 from vidjax.base import parallel, progress
+from vidjax.video import draw, fonts
 from vidjax.video.edit import write_edit
 from vidjax.video.footage import Footage, Frame, Picture
 
@@ -26,10 +29,15 @@ def write(path: Path, footage: Footage, found: Journal, pictures: Pictures) -> N
                 _paste(pixels, box, garment.miniature)
         for person in record["people"]:
             if person["sure"]:
-                role = ("staff", _STAFF) if person["staff"] else ("customer", _CUSTOMER)
+                role = (
+                    ("staff", _STAFF)
+                    if person["staff"]
+                    else (f"customer {person['id']}", _CUSTOMER)
+                )
                 _mark(pixels, person["box"], *role)
         for garment, box in garments:
-            _mark(pixels, box, f"{garment.id} {' '.join(garment.colours)}", _GARMENT)
+            label = " ".join(filter(None, [str(garment.id), *garment.colours, garment.kind]))
+            _mark(pixels, box, label, _GARMENT)
         return frame, pixels
 
     frames = parallel.thread_map(drawn, zip(footage.frames(), found.records(), strict=True), 1)
@@ -47,18 +55,16 @@ def _paste(pixels: Picture, box: list[float], thumbnail: Thumbnail) -> None:
 
 def _mark(pixels: Picture, box: list[float], text: str, colour: tuple[int, int, int]) -> None:
     left, top, right, bottom = map(round, box)
-    size = max(len(pixels) / 1100, 0.3)
     cv2.rectangle(pixels, (left, top), (right, bottom), colour, max(len(pixels) // 280, 1))
-    (width, height), below = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, size, 1)
-    line = max(top, height + below)
-    cv2.rectangle(pixels, (left, line - height - below), (left + width, line), colour, cv2.FILLED)
-    cv2.putText(
-        pixels,
-        text,
-        (left, line - below),
-        cv2.FONT_HERSHEY_SIMPLEX,
-        size,
-        (0, 0, 0),
-        1,
-        cv2.LINE_AA,
-    )
+    label = _label(text, colour, max(len(pixels) // 40, 9))
+    place = pixels[max(top - len(label), 0) :, max(left, 0) :][: len(label), : label.shape[1]]
+    place[...] = label[: len(place), : place.shape[1]]
+
+
+@functools.lru_cache(256)
+def _label(text: str, colour: tuple[int, int, int], size: int) -> Picture:
+    """A kind is the user's own word, which may be in any script."""
+    width = sum(face.getlength(run) for face, run in fonts.runs(text, size))
+    label = Image.new("RGB", (round(width) + 4, round(1.3 * size)), colour)
+    draw.write(ImageDraw.Draw(label), (2, label.height / 2), text, size, "black")
+    return np.asarray(label)

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from vidjax.apps.garments import coco, film, journal, pictures, report, settings, watch
 from vidjax.apps.garments.detector import Detector, load_detr
 from vidjax.apps.garments.tracks import Track
+from vidjax.apps.garments.words import Words, load_words
 from vidjax.base import outputs, progress
 from vidjax.base.errors import UserError
 from vidjax.video.footage import Footage, Picture
@@ -38,6 +39,7 @@ class _Job:
     writer: outputs.Writer
     config: ConfigDict
     detector: Detector
+    words: Words | None
     truth: coco.Truth | None
 
 
@@ -91,9 +93,9 @@ def find_garments(
         if detector is None:
             people = config["people"]
             detector = load_detr(people.weights, people.size, people.threshold)
-        job = _Job(
-            writer, config, settings.with_probabilities_if_needed(detector, config), true_boxes
-        )
+        detector = settings.with_probabilities_if_needed(detector, config)
+        words = load_words(config.words) if settings.uses_words(config) else None
+        job = _Job(writer, config, detector, words, true_boxes)
         summaries, garments = [], []
         for footage, prefix in zip(footages, prefixes, strict=True):
             found, summary = _watch(job, footage, prefix)
@@ -104,7 +106,8 @@ def find_garments(
                 writer.write(FILES["report"], report.write, writer.folder, summaries)
 
     written = {kind: str(writer.folder / name) for kind, name in files.items()}
-    document = {"garments": garments, "files": written}
+    customers = sum(summary.customers for summary in summaries)
+    document = {"garments": garments, "customers": customers, "files": written}
     if truth:
         return document | {"scores": summaries[0].scores}
     return document
@@ -168,7 +171,7 @@ def _watch(job: _Job, footage: Footage, prefix: str) -> tuple[journal.Journal, r
 
     try:
         with bar:
-            watch.records(footage, job.detector, job.config, keep, found.retract)
+            watch.records(footage, job.detector, job.config, keep, found.retract, job.words)
     except BaseException:
         if found.end:
             write_results(stopped=True)

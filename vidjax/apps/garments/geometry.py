@@ -14,6 +14,7 @@ Boxes = Float[np.ndarray, "boxes 4"]
 Mask = Bool[np.ndarray, "height width"]
 
 SIDE = 256  # A reduced frame has as many pixels as a square of this side.
+_CROP_SIDE = 256  # the most that is kept of a crop's longer side
 
 
 class View(NamedTuple):
@@ -28,6 +29,17 @@ class View(NamedTuple):
         size = [max(round(side * SIDE / (height * width) ** 0.5), 1) for side in (width, height)]
         pixels = cv2.resize(whole, size, interpolation=cv2.INTER_AREA)
         return cls(frame, pixels, np.tile(np.divide((width, height), size), 2))
+
+    def crop(self, box: Box) -> Picture:
+        """Takes a box of the reduced frame, and returns it from the video, at a modest size."""
+        whole = self.frame.rgb(None)
+        sides = np.array(whole.shape[1::-1])
+        start = np.clip(box[:2] * self.scale[:2], 0, sides - 1)
+        end = np.maximum(box[2:] * self.scale[2:], np.round(start) + 1)
+        pixels = whole[window(np.append(start, end))]
+        shrink = min(_CROP_SIDE / max(pixels.shape[:2]), 1)
+        size = np.ceil(shrink * np.array(pixels.shape[1::-1])).astype(int).tolist()
+        return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
 def iou(first: Boxes, second: Boxes) -> Float[np.ndarray, "first second"]:
@@ -89,6 +101,10 @@ def filled(boxes: Iterable[Box], like: Mask | Picture) -> Mask:
     for box in boxes:
         mask[window(box)] = True
     return mask
+
+
+def fitted(mask: Mask, like: Picture) -> Mask:
+    return cv2.resize(mask.astype(np.float32), like.shape[1::-1]) >= 0.5
 
 
 def morphed(mask: Mask, operation: int, size: float) -> Mask:

@@ -29,17 +29,19 @@ class Garment:
     id: int
     start: float
     end: float = 0
+    kind: str | None = None  # None without words
     colours: Sequence[str] = ()
     attention: float = 0  # seconds for which it was in view with a customer near
     customers: set[int] = dataclasses.field(default_factory=set)
     staff: set[int] = dataclasses.field(default_factory=set)
-    pictured: int = 0  # its pixels in the view that the thumbnail shows
+    pictured: int = 0  # the worth of the view that the thumbnail shows
     miniature: Thumbnail | None = None
 
     @property
     def facts(self) -> dict[str, Any]:
         return {
             "id": self.id,
+            "kind": self.kind,
             "colours": list(self.colours),
             "start": self.start,
             "end": self.end,
@@ -56,6 +58,8 @@ class Journal:
         self.video, self.folder = video, writer.folder / prefix
         self.garments: dict[int, Garment] = {}
         self.end = 0.0
+        self.passed_over: dict[str, float] = collections.defaultdict(float)  # seconds, by name
+        self._lead_as_customer: collections.Counter[int] = collections.Counter()  # in frames
         self._writer, self._prefix, self._pictures = writer, prefix, pictures
         self._unwritten: list[Record] = []
         self._retracted: set[int] = set()
@@ -64,6 +68,11 @@ class Journal:
     def add(self, record: Record, tracks: Mapping[int, Track]) -> None:
         self._unwritten.append(record)
         self.end = record["end"]
+        for other in record["others"]:
+            self.passed_over[other["looks_like"]] += record["end"] - record["time"]
+        for person in record["people"]:
+            if person["sure"]:
+                self._lead_as_customer[person["id"]] += -1 if person["staff"] else 1
         for seen in record["garments"]:
             garment = self.garments.setdefault(seen["id"], Garment(seen["id"], record["time"]))
             garment.end = record["end"]
@@ -72,6 +81,7 @@ class Journal:
             garment.customers.update(seen["customers"])
             garment.staff.update(seen["staff"])
             track = tracks[garment.id]
+            garment.kind = track.verdict.kind if track.verdict else None
             if track.cutout is not None and track.pictured > garment.pictured:
                 garment.colours, garment.pictured = track.colours, track.pictured
                 self._write_thumbnail(garment, track.cutout)
@@ -79,6 +89,11 @@ class Journal:
             self._write_frames()
         if self.end - self._table_time > _TABLE_EVERY:
             self._write_table()
+
+    @property
+    def customers(self) -> int:
+        """Counts the people who have been in view, and for most of that time not as staff."""
+        return sum(lead > 0 for lead in self._lead_as_customer.values())
 
     def retract(self, number: int) -> None:
         """Takes back a garment that has proved to be a person."""

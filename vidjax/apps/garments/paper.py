@@ -18,7 +18,7 @@ _SMALL_CONTOUR = 0.2  # of a garment's least area
 
 
 class PaperMethod:
-    def __init__(self, warm_up: WarmUp, counter: Mask, config: ConfigDict):
+    def __init__(self, warm_up: WarmUp, counter: Mask, config: ConfigDict, words: None):
         self.background = background.Plain([frame.pixels for frame in warm_up], config.background)
         self._counter, self._config = counter, config.garment
         self._tracks: list[Track] = []

@@ -1,5 +1,6 @@
 """The page for a shop's analyst."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ class Summary:
     folder: Path
     seconds: float
     garments: list[dict[str, Any]]
+    customers: int
+    passed_over: Mapping[str, float]  # seconds, by what the things looked like
     attention: Attention
     heat_map: str
     has_drawings: bool
@@ -62,6 +65,8 @@ class Summary:
             found.folder,
             found.end,
             facts,
+            found.customers,
+            found.passed_over,
             attention,
             heat_map,
             has_drawings,
@@ -91,6 +96,8 @@ def write(path: Path, folder: Path, summaries: Sequence[Summary]) -> None:
         summaries=summaries,
         count=len(ranked),
         ranked=ranked[:_RANKED],
+        kinds=_by_kind(ranked),
+        passed_over=_passed_over(summaries),
         interest=pages.figure_url(_interest(summaries)) if had_attention else None,
         scores=scores,
         curve=pages.figure_url(_curve(scores["curve"])) if scores else None,
@@ -98,6 +105,24 @@ def write(path: Path, folder: Path, summaries: Sequence[Summary]) -> None:
         clock=clock,
     )
     storage.write_text(path, page)
+
+
+def _by_kind(garments: Sequence[Mapping[str, Any]]) -> list[tuple[str, int, float]]:
+    """Returns each kind with its number of garments and their attention, the most first."""
+    by_kind = collections.defaultdict(list)
+    for garment in garments:
+        if garment["kind"]:
+            by_kind[garment["kind"]].append(garment["attention"])
+    rows = [(kind, len(seconds), sum(seconds)) for kind, seconds in by_kind.items()]
+    return sorted(rows, key=lambda row: -row[2])
+
+
+def _passed_over(summaries: Sequence[Summary]) -> list[tuple[str, float]]:
+    seconds: dict[str, float] = collections.defaultdict(float)
+    for summary in summaries:
+        for name, more in summary.passed_over.items():
+            seconds[name] += more
+    return sorted(seconds.items(), key=lambda item: -item[1])
 
 
 def _interest(summaries: Sequence[Summary]) -> Figure:

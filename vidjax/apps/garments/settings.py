@@ -16,6 +16,7 @@ from vidjax.config import loading
 from vidjax.video.footage import Picture
 
 _DETR_KEYS = ("people.weights", "people.size", "people.threshold")
+_WORDS_KEYS = ("words.weights", "words.kinds", "words.others", "words.threshold")
 _LEAST_AREA_SIDE = 16
 
 
@@ -39,7 +40,30 @@ def checked(given: ConfigDict | Mapping[str, Any] | None, own_detector: bool) ->
                 f"{key} is a setting of DETR, and has no effect with a detector of your own. "
                 "Leave out one or the other."
             )
+    _check_words(config)
     return config
+
+
+def uses_words(config: ConfigDict) -> bool:
+    return config.words.check and config.method != "paper"
+
+
+def _check_words(config: ConfigDict) -> None:
+    for key in _WORDS_KEYS:
+        if not uses_words(config) and _is_set(config, key):
+            cause = "method=paper" if config.method == "paper" else "words.check=false"
+            raise UserError(f"{key} has no effect with {cause}. Leave out one or the other.")
+    seen = set()
+    for key in ("kinds", "others"):
+        names = config.words[key]
+        if not names or not all(isinstance(name, str) and name.strip() for name in names):
+            raise UserError(f"words.{key} must be one or more names, not {list(names)}.")
+        for name in names:
+            if name.strip().casefold() in seen:
+                raise UserError(
+                    f"{name!r} is in words.kinds and words.others, or twice in one. Leave one out."
+                )
+            seen.add(name.strip().casefold())
 
 
 def with_probabilities_if_needed(detect: Detector, config: ConfigDict) -> Detector:

@@ -12,22 +12,26 @@ from vidjax.apps.garments.bodies import Bodies
 from vidjax.apps.garments.geometry import SIDE, Mask, View
 from vidjax.apps.garments.people import Person
 from vidjax.apps.garments.tracks import Finding, Rest, Track, WarmUp
+from vidjax.apps.garments.words import Closeup, Words
 from vidjax.video.footage import Picture
 
 _PERSON_MARGIN = 0.04  # of their height
 _TO_ABSORB = 0.25  # of the background's memory
 _SETTLES, _DOUBTED = 0.5, 0.4  # seconds: still, to be at rest; unseen, to be dropped unconfirmed
 _APART = 0.2  # seconds for which a garment must be seen to be nobody's part
-_LEAST_VISIBLE, _MOST_BARE, _ALIKE = 0.25, 0.12, 0.6
+_PLAINLY = 0.9  # the probability of a garment at which words overrule a doubtful detection
+_LEAST_VISIBLE, _MOST_BARE = 0.25, 0.12
+_ALIKE, _SAME = 0.6, 0.9  # likenesses of colours
 
 
 class TrackedMethod:
-    def __init__(self, warm_up: WarmUp, counter: Mask, config: ConfigDict):
+    def __init__(self, warm_up: WarmUp, counter: Mask, config: ConfigDict, words: Words | None):
         self.background = background.Steady([frame.pixels for frame in warm_up], config.background)
         # Where someone stood during the warm-up, the room has yet to be seen for so long.
         hidden = np.mean([_worn(frame.people, counter) for frame in warm_up], axis=0) > 0.4
         self._unseen = hidden * (_TO_ABSORB * config.background.memory)
         self._counter, self._config = counter, config.garment
+        self._words = words
         self._least = config.garment.min_area * SIDE**2
         self._tracks: list[Track] = []
         self._before = warm_up[-1].time  # the previous frame's, which at a low rate is long ago
@@ -42,6 +46,7 @@ class TrackedMethod:
         now, seconds = view.frame.start, view.frame.end - view.frame.start
         relit = self.background.relit(view.pixels)
         foreground = self.background.foreground(relit)
+        self._bodies.dismiss(self._before, lambda mask: self._hides_a_garment(mask, view, relit))
         lost = self._bodies.lost_pixels(self._before, foreground)
         lost &= self._unseen <= 0  # There the foreground may be the place that they have left.
         worn = _worn(people, foreground) | geometry.morphed(lost, cv2.MORPH_DILATE, 5)
@@ -61,6 +66,9 @@ class TrackedMethod:
                 pairs[track] = blob
         kept = lying.copy()
         for track, blob in pairs.items():
+            if track.is_garment and np.count_nonzero(blob.mask) >= self._least:
+                # Its own colours make up for an outline that is faint where it lies.
+                blob = blob._replace(solid=blob.solid or _like_whole(track, blob) > _SAME)
             self._update(track, blob, view, relit, foreground)
             if track.evidence or not track.confirmed:
                 found[track] = blob.box
@@ -103,12 +111,27 @@ class TrackedMethod:
                 loose = geometry.morphed((spare & ~worn) | mask, cv2.MORPH_CLOSE, 3)
                 extent = geometry.bounds(geometry.joined_to(mask, loose))
                 may_be_part = self._bodies.may_own(mask, extent, relit, now)
+                if may_be_part and not self._bodies.may_own(mask, extent, relit, now, certain=True):
+                    may_be_part = not self._is_plainly_a_garment(track)
                 track.apart = max(track.apart + (-seconds if may_be_part else seconds), 0)
             track.is_garment = track.confirmed and track.apart >= _APART
 
-        mistaken = self._bodies.mistaken(people, self._tracks, foreground, relit)
+        mistaken = self._bodies.mistaken(
+            people, self._tracks, foreground, relit, self._is_plainly_a_garment
+        )
         self._tracks = [track for track in self._tracks if track not in mistaken]
         return mistaken
+
+    def _is_plainly_a_garment(self, track: Track) -> bool:
+        if self._words is None or not track.pictured:
+            return False
+        return track.judged(self._words).probability >= _PLAINLY
+
+    def _hides_a_garment(self, mask: Mask, view: View, relit: Picture) -> bool:
+        if self._words is None or np.count_nonzero(mask) < self._least:
+            return False
+        closeup = Closeup.of(view, mask, relit, self.background.room)
+        return self._words.judge(closeup).probability >= _PLAINLY
 
     def _at_rest(
         self, relit: Picture, foreground: Mask, now: float
@@ -196,7 +219,7 @@ class TrackedMethod:
         if track.confirmed:
             if now - track.anchor[1] >= _SETTLES and blob.solid:
                 track.rest, track.velocity = Rest(blob.mask & foreground, relit.copy()), np.zeros(2)
-            track.picture(view, relit, blob.mask)
+            track.picture(view, relit, blob.mask, self.background.room)
 
 
 def _worn(people: Sequence[Person], like: Mask) -> Mask:
@@ -225,12 +248,17 @@ def _uncover(track: Track, relit: Picture, free: Mask) -> Mask:
     return more
 
 
+def _like_whole(track: Track, blob: Blob) -> float:
+    """Compares a blob's colours with a thing's from before anyone passed in front of it."""
+    return 0 if track.sample is None else float(colours.signature(track.sample) @ blob.signature)
+
+
 def _affinity(track: Track, blob: Blob, now: float) -> float:
     """Is above 0 if the blob can be the track: where it should be, or near and of its colours."""
     away = now - track.seen
     expected = track.box + np.tile(track.velocity * min(away, 0.5), 2)
     overlap = geometry.iou(expected, blob.box).item()
-    likeness = float(track.signature @ blob.signature)
+    likeness = max(float(track.signature @ blob.signature), _like_whole(track, blob))
     reachable = geometry.gap(track.box, blob.box) < SIDE * _reach(away)
     if overlap > 0.5 or (reachable and likeness > (_ALIKE if away < _DOUBTED else 0.8)):
         return overlap + likeness + track.confirmed

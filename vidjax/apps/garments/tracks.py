@@ -13,7 +13,11 @@ from vidjax.apps.garments.colours import Pixels
 from vidjax.apps.garments.geometry import Box, Mask, View
 from vidjax.apps.garments.people import Person
 from vidjax.apps.garments.pictures import Cutout
+from vidjax.apps.garments.words import Closeup, Verdict, Words
 from vidjax.video.footage import Picture
+
+# A view at rest is worth so many in motion: it is sharp, and things merge as they pass each other.
+_AT_REST = 3
 
 
 class WarmUpFrame(NamedTuple):
@@ -51,20 +55,31 @@ class Track:
     score: float = 0  # how much it looks like a garment in the latest frame, from 0 to 1
     confirmed: bool = False  # It is a thing, and not light or shadow.
     apart: float = 0  # seconds for which it has been seen to be nobody's part
-    is_garment: bool = False
+    is_garment: bool = False  # as far as can be told without words
     anchor: tuple[Box, float] | None = None  # where it has stayed, and since when
     rest: Rest | None = None
-    pictured: int = 0  # its pixels in the best view so far
+    pictured: int = 0  # the worth of the best view so far, in pixels
     colours: list[str] = dataclasses.field(default_factory=list)
     cutout: Cutout | None = None
+    closeup: Closeup | None = None  # the best view, until it has been judged
+    verdict: Verdict | None = None
 
-    def picture(self, view: View, relit: Picture, mask: Mask) -> None:
-        """Keeps this view if it is clearly the fullest."""
-        count = int(np.count_nonzero(mask))
-        if count > 1.2 * self.pictured:
-            self.pictured = count
+    def picture(self, view: View, relit: Picture, mask: Mask, room: Picture | None = None) -> None:
+        """Keeps this view if it is clearly the best. Words can judge it only against a `room`."""
+        worth = int(np.count_nonzero(mask)) * (_AT_REST if self.rest else 1)
+        if worth > 1.2 * self.pictured:
+            self.pictured = worth
             self.colours = colours.main_colours(relit[mask])
             self.cutout = Cutout.of(view, mask)
+            self.closeup = None if room is None else Closeup.of(view, mask, relit, room)
+
+    def judged(self, words: Words) -> Verdict:
+        """Returns the verdict on the view that has looked most like a garment."""
+        if self.closeup is not None:
+            latest, self.closeup = words.judge(self.closeup), None
+            self.verdict = max(latest, self.verdict or latest)
+        assert self.verdict is not None, "Only a confirmed thing has been pictured."
+        return self.verdict
 
 
 class Finding(NamedTuple):

@@ -16,6 +16,8 @@ from vidjax.apps.garments.paper import PaperMethod
 from vidjax.apps.garments.people import Person
 from vidjax.apps.garments.tracked import TrackedMethod
 from vidjax.apps.garments.tracks import Finding, Track, WarmUpFrame
+from vidjax.apps.garments.visitors import Visitors
+from vidjax.apps.garments.words import Words
 from vidjax.video.footage import Footage
 
 METHODS: dict[str, Any] = {"tracked": TrackedMethod, "paper": PaperMethod}
@@ -32,7 +34,8 @@ class Record(TypedDict):
     time: float
     end: float
     garments: list[dict[str, Any]]  # id, box, score, and the customers and staff near it, by number
-    people: list[dict[str, Any]]  # box, staff, sure
+    others: list[dict[str, Any]]  # things that words have passed over: box, looks_like
+    people: list[dict[str, Any]]  # id, box, staff, sure
 
 
 class _Open(NamedTuple):
@@ -43,7 +46,7 @@ class _Open(NamedTuple):
 
 
 def findings(
-    footage: Footage, detect: Detector, config: ConfigDict
+    footage: Footage, detect: Detector, config: ConfigDict, words: Words | None = None
 ) -> Iterator[tuple[View, list[Person], Finding]]:
     """Yields every frame with its people and garments. The warm-up has none of the latter."""
     views = steadiness.checked(map(View.of, footage.frames()), footage.path)
@@ -56,7 +59,7 @@ def findings(
                 warm_up.append(WarmUpFrame(view.frame.start, view.pixels, present))
             yield view, present, Finding({}, np.zeros(view.pixels.shape[:2], bool))
             continue
-        method = method or METHODS[config.method](warm_up, _counter(view, config), config)
+        method = method or METHODS[config.method](warm_up, _counter(view, config), config, words)
         yield view, present, method.step(view, present)
 
 
@@ -66,32 +69,50 @@ def records(
     config: ConfigDict,
     keep: Callable[[Record, dict[int, Track]], None],
     retract: Callable[[int], None],
+    words: Words | None = None,
 ) -> None:
     """Hands `keep` each frame's record and its garments, in order, even if it is interrupted.
 
     A record waits, so that a garment also has boxes from before it was known to be one.
     `retract` gets the number of a garment that was handed over, and then proved to be a person.
+    Without `words`, every new thing that is nobody's part is a garment.
     """
     waiting: collections.deque[_Open] = collections.deque()
     ids: weakref.WeakKeyDictionary[Track, int] = weakref.WeakKeyDictionary()
     numbers = itertools.count(1)
+    visitors = Visitors(config.people.remember, words.embed if words else None)
 
     def close(frame: _Open) -> None:
-        garments = [track for track in frame.things if track.is_garment]
-        ids.update({track: next(numbers) for track in garments if track not in ids})
-        for track in garments:
-            sighting = _sighting(frame, *frame.things[track], config.people.near)
-            frame.record["garments"].append({"id": ids[track], **sighting})
-        keep(frame.record, {ids[track]: track for track in garments})
+        record = frame.record
+        visitors.forget(record["time"])
+        numbered = [(visitors.number(one) if one.sure else None, one) for one in frame.people]
+        record["people"] = [_person(*pair, frame.scale) for pair in numbered]
+        garments = {}
+        for track, (box, score) in frame.things.items():
+            if not track.is_garment:
+                continue
+            listed = _listed(box * frame.scale)
+            verdict = track.judged(words) if words else None
+            if verdict and verdict.probability < config.words.threshold:
+                record["others"].append({"box": listed, "looks_like": verdict.otherwise})
+                continue
+            if track not in ids:
+                ids[track] = next(numbers)
+            garments[ids[track]] = track
+            score = round(max(float(score), _LEAST_SCORE), 3)
+            near = _near(box, numbered, config.people.near)
+            record["garments"].append({"id": ids[track], "box": listed, "score": score, **near})
+        keep(record, garments)
 
     try:
-        for number, (view, present, finding) in enumerate(findings(footage, detect, config)):
+        for number, (view, present, finding) in enumerate(findings(footage, detect, config, words)):
+            visitors.see(view, present)
             for track in finding.mistaken:
                 track.is_garment = track.confirmed = False
                 if track in ids:
                     retract(ids[track])
             things = {track: (box, track.score) for track, box in finding.boxes.items()}
-            waiting.append(_Open(_record(number, view, present), things, present, view.scale))
+            waiting.append(_Open(_record(number, view), things, present, view.scale))
             while _is_settled(waiting[0], view.frame.start, config):
                 close(waiting.popleft())
     finally:
@@ -99,17 +120,20 @@ def records(
             close(waiting.popleft())
 
 
-def _record(number: int, view: View, present: Sequence[Person]) -> Record:
+def _record(number: int, view: View) -> Record:
     return Record(
         frame=number,
         time=round(view.frame.start, 4),
         end=round(view.frame.end, 4),
         garments=[],
-        people=[
-            {"box": _listed(person.box * view.scale), "staff": person.staff, "sure": person.sure}
-            for person in present
-        ],
+        others=[],
+        people=[],
     )
+
+
+def _person(number: int | None, person: Person, scale: Box) -> dict[str, Any]:
+    box = _listed(person.box * scale)
+    return {"id": number, "box": box, "staff": person.staff, "sure": person.sure}
 
 
 def _is_settled(frame: _Open, now: float, config: ConfigDict) -> bool:
@@ -122,17 +146,17 @@ def _is_settled(frame: _Open, now: float, config: ConfigDict) -> bool:
     return now - frame.record["time"] > wait
 
 
-def _sighting(frame: _Open, box: Box, score: float, reach: float) -> dict[str, Any]:
-    near = [
-        person
-        for person in frame.people
-        if person.sure and geometry.gap(person.box, box) <= reach * (person.box[3] - person.box[1])
-    ]
+def _near(
+    box: Box, numbered: Sequence[tuple[int | None, Person]], reach: float
+) -> dict[str, list[int]]:
+    near = {
+        number: person
+        for number, person in numbered
+        if number and geometry.gap(person.box, box) <= reach * (person.box[3] - person.box[1])
+    }
     return {
-        "box": _listed(box * frame.scale),
-        "score": round(max(float(score), _LEAST_SCORE), 3),
-        "customers": [person.id for person in near if not person.staff],
-        "staff": [person.id for person in near if person.staff],
+        "customers": [number for number, person in near.items() if not person.staff],
+        "staff": [number for number, person in near.items() if person.staff],
     }
 
 
