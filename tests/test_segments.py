@@ -34,7 +34,7 @@ def spans(found, name="a.mp4"):
 
 
 def test_a_row_is_an_example_and_its_recording_is_its_group(folder):
-    found = listing(folder, "a.mp4,0,2,x a.mp4,2,4,x a.mp4,9,11,y b.mp4,1,3,y c.mp4,,,x")
+    found = listing(folder, "a.mp4,0,2,x a.mp4,2,4,x a.mp4,9,11,y b.mp4,1,3,y c.mp4,15,end,x")
     assert spans(found) == [(0, 2, "x"), (2, 4, "x"), (9, 11, "y")] and found.task == "class"
     assert [example.group for example in found.examples] == ["a.mp4"] * 3 + ["b.mp4", "c.mp4"]
 
@@ -77,12 +77,20 @@ def test_the_background_is_cut_to_the_length_of_the_events(folder):
     assert found.classes == ["Rest", "x"]
 
 
-def test_other_classes_become_background_but_dropped_ones_do_not(folder):
+def test_a_recording_without_events_is_divided_too(folder):
+    found = listing(folder, "a.mp4,0,5,x b.mp4,,,rest", background="rest")
+    assert spans(found, "b.mp4") == [(start, start + 5, "rest") for start in range(0, 20, 5)]
+
+
+@pytest.mark.parametrize("task", ["", "tags"])
+def test_other_classes_become_background_but_dropped_ones_do_not(folder, task):
     rows = "a.mp4,0,5,x a.mp4,5,10,y a.mp4,10,15,unclear b.mp4,0,5,y"
-    found = listing(folder, rows, background="rest", classes=("x", "rest"), drop=("unclear",))
+    keys = {"background": "rest", "classes": ("x", "rest"), "drop": ("unclear",)}
+    found = listing(folder, rows, task=task, **keys)
     assert spans(found) == [(0, 5, "x"), (5, 10, "rest"), (15, 20, "rest")]
     assert spans(found, "b.mp4") == [(start, start + 5, "rest") for start in range(0, 20, 5)]
-    assert [one["rows"] for one in found.timelines] == [[(0, 5, ["x"]), (10, 15, None)], []]
+    rows = [row for one in found.timelines for row in one["rows"] if row[2] != []]
+    assert rows == [(0, 5, ["x"]), (10, 15, None)]
 
 
 def test_a_long_segment_is_divided_and_gives_a_bounded_number_of_parts(folder):

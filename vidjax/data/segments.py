@@ -63,12 +63,16 @@ def as_examples(listing: Listing, as_read: Listing, data: ConfigDict) -> Listing
     for path, name in _short_names(list(rows_read)).items():
         given = list(map(timelines.row_of, rows_read[path]))
         dropped = [(a, b) for a, b, own in renaming.of_rows(given, task == "tags") if own is None]
-        recordings.append(_Recording(name, rows_read[path][0], rows_kept.get(path, []), dropped))
+        # A row stays in a listing of tags even if all of its own are dropped.
+        kept = [
+            e for e in rows_kept.get(path, []) if e.tags != () or (e.start, e.end) not in dropped
+        ]
+        recordings.append(_Recording(name, rows_read[path][0], kept, dropped))
 
     to_cut = [recording for recording in recordings if _needs_cutting(recording, rules)]
     cut = parallel.thread_map(lambda recording: _cut(recording, rules), to_cut)
     made = {recording.first.path: own for recording, own in zip(to_cut, cut, strict=True)}
-    examples_of = {path: made.get(path, rows_kept.get(path, [])) for path in rows_read}
+    examples_of = {one.first.path: one.rows for one in recordings} | made
     found = dataclasses.replace(
         listing,
         examples=list(itertools.chain(*examples_of.values())),
@@ -144,7 +148,7 @@ def _short_names(paths: Sequence[str]) -> dict[str, str]:
 
 def _needs_cutting(recording: _Recording, rules: _Rules) -> bool:
     """Most recordings do not, and so need not be opened."""
-    if not any(row.is_stretch for row in [recording.first, *recording.rows]):
+    if recording.first.is_still:
         return False
     spans = sorted((row.start, row.end or math.inf) for row in recording.rows)
     overlap = any(start < end for (_, end), (start, _) in itertools.pairwise(spans))

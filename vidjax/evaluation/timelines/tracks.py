@@ -83,9 +83,6 @@ def label(
     predictions = ensemble.join(each)
     steps = smoothing.Steps(edges, [shot.start for shot in shots])
     shortest = tuning.shortest_event(window)
-    novelties = [one["novelty"] for one in each if "novelty" in one]
-    if novelties:
-        predictions = predictions | {"novelty": np.mean(novelties, axis=0)}
     novelty = predictions.get("novelty", np.zeros(len(edges) - 1))
     unfamiliar = steps.lasting(novelty > 1, shortest)
 
