@@ -93,5 +93,7 @@ def without_each_person(clips: Path, folder: Path) -> list[str]:
 def _changed(video: Path, folder: Path, change: Callable[[Frames], Iterator | Frames]) -> Path:
     path = folder / f"{video.stem}.mp4"
     if not path.exists():
-        write_video(path, change(read_video(video).frames), RATE)
+        frames = read_video(video).frames
+        even_width = frames.shape[2] // 2 * 2
+        write_video(path, change(frames[:, :, :even_width]), RATE)
     return path
