@@ -4,11 +4,13 @@ import csv
 import io
 import json
 
+import media
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from labelled import discover, make, offered, read, summary
 
+import vidjax
 from vidjax.base.errors import UserError
 from vidjax.data import layouts
 from vidjax.data.examples import normalize_label
@@ -308,6 +310,15 @@ def test_label_studios_annotators_who_disagree(tmp_path):
 def test_label_studio_counts_frames_at_its_own_rate(tmp_path):
     make(tmp_path, "a.mp4", {"export.json": [task({"moves": ranges([("x", 24, 48)])}, fps=24)]})
     assert read(tmp_path) == ["a.mp4 x 1-2"]
+
+
+def test_what_annotate_wrote_is_data_once_it_is_corrected(trained, tmp_path):
+    for name in ("monday", "tuesday"):
+        video = media.joined(tmp_path / f"{name}.mp4", [("red", 2), ("blue", 2)])
+        vidjax.annotate(trained, video, tmp_path / name)
+    written = tmp_path / "monday/segments.csv"
+    written.write_text(written.read_text().replace("blue", "navy"))
+    assert read(tmp_path) == ["monday.mp4 navy 2-4", "monday.mp4 red 0-2"]
 
 
 def test_one_of_vidjaxs_own_tracks_is_picked(tmp_path):

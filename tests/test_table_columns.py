@@ -50,19 +50,19 @@ def test_people_within_sites_keep_both_whole(tmp_path):
         {"site": lambda row: row // 12},  # only two
     ],
 )
-def test_a_column_that_would_join_too_much_is_named_and_people_stay_whole(tmp_path, other, caplog):
+def test_a_column_that_would_join_too_much_is_named_and_people_stay_whole(tmp_path, other):
     listing = listed(tmp_path, subject=lambda row: row // 4, **other)
     assert (sizes(listing), listing.grouped_by) == ([4] * 6, "the column subject")
-    assert f"{next(iter(other))} was not used for groups: it would leave too few" in caplog.text
+    assert f"{next(iter(other))} of labels.csv (for groups, it would leave" in listing.unused[0]
 
 
-def test_a_given_split_may_share_sites_but_not_people(tmp_path, caplog):
+def test_a_given_split_may_share_sites_but_not_people(tmp_path):
     def split(row):
         return "test" if row < 8 else "train"
 
     listing = listed(tmp_path, split=split, site=lambda n: n // 2 % 4, person=lambda n: n // 4)
     assert listing.grouped_by == "the column person"
-    assert "site was not used for groups: the given split" in caplog.text
+    assert "site of labels.csv (for groups, the given split" in listing.unused[0]
     with pytest.raises(
         UserError, match=r"(?s)puts one person on different sides.*1: test and train"
     ):

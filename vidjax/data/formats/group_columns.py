@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import logging
 import re
 from collections.abc import Collection, Hashable, Sequence
 
@@ -14,8 +13,6 @@ from vidjax.base.errors import UserError, bullets
 from vidjax.data.examples import SPLITS
 from vidjax.data.formats import ambiguity
 from vidjax.data.sheets import Sheet
-
-log = logging.getLogger(__name__)
 
 # A stated group is always kept whole. The others are, in this order, while the data can be split.
 _STATED = "group match".split()
@@ -43,7 +40,7 @@ class Column:
 class Grouping:
     groups: list[str]  # one for each row; "" for none
     description: str  # for `Listing.grouped_by`
-    unused: list[str]  # the names of the columns that were passed over
+    unused: dict[str, str]  # why each of the other columns was passed over, by its name
 
 
 def word_of(key: str) -> str:
@@ -112,6 +109,7 @@ def choose(
             has. It is what shows that a run was trained on the same person.
     """
     used: list[Column] = []
+    unused = {}
     for column in sorted(columns, key=lambda column: _WORDS.index(column.word)):
         is_first = not used
         obstacle = ""
@@ -120,10 +118,9 @@ def choose(
         if obstacle and is_first and column.word in _PEOPLE:
             obstacle = _obstacle_to_people(column, splits)
         if obstacle:
-            log.warning("The column %s was not used for groups: %s.", column.name, obstacle)
+            unused[column.name] = obstacle
         else:
             used.append(column)
-    unused = [column.name for column in columns if not any(column is other for other in used)]
     if not used:
         return Grouping([""] * len(units), "", unused)
     names = " and ".join(column.name for column in used)

@@ -46,6 +46,6 @@ def listing(root: Path, lists: Path, split: int) -> Listing:
         raise UserError(f"None of the clips in the lists of {lists} lies below {root}.")
     unlisted = sorted(set(map(str, media)) - {example.path for example in examples})
     ignored = [LeftOut(file, "is in no official list, or is there twice") for file in unlisted]
-    found = Listing(examples, ignored=ignored, unused=wording.unused_columns(tables, root, ()))
+    found = Listing(examples, ignored=ignored, unused=wording.unused_columns(tables, root, {}))
     reading = wording.sentence(found, f"UCF101's official lists of split {split}")
     return dataclasses.replace(found, reading=reading)

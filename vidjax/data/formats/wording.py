@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vidjax.base.errors import bullets
@@ -47,20 +47,25 @@ def name_of(table: Table, root: Path) -> str:
     return f"{name} (sheet {table.origin.worksheet})" if table.origin.worksheet else name
 
 
-def unused_columns(tables: Sequence[Table], root: Path, no_groups: Collection[str]) -> list[str]:
-    """Names each column and sheet that was not used, once for all the tables that have it."""
+def unused_columns(tables: Sequence[Table], root: Path, no_groups: Mapping[str, str]) -> list[str]:
+    """Names each column and sheet that was not used, once for all the tables that have it.
+
+    `no_groups` says why some columns give no groups.
+    """
     holders = collections.defaultdict(list)
     for table in tables:
         passed_over = [column.name for column in table.group_columns if column.name in no_groups]
         for column in [*table.unused_columns, *passed_over]:
             words = column if column.startswith("column ") else f"the column {column}"
-            holders[words].append(name_of(table, root))
+            reason = f" (for groups, {no_groups[column]})" if column in passed_over else ""
+            holders[words, reason].append(name_of(table, root))
         for sheet in table.unused_sheets:
-            holders[f"the sheet {sheet}"].append(os.path.relpath(table.path, root))
-    return [
-        f"{words} of {_joined(names) if len(names) <= _MOST_NAMED else f'{len(names)} files'}"
-        for words, names in holders.items()
-    ]
+            holders[f"the sheet {sheet}", ""].append(os.path.relpath(table.path, root))
+    lines = []
+    for (words, reason), names in holders.items():
+        files = _joined(names) if len(names) <= _MOST_NAMED else f"{len(names)} files"
+        lines.append(f"{words} of {files}{reason}")
+    return lines
 
 
 def unused_files(files: Sequence[Path], root: Path) -> list[str]:
