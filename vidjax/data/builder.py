@@ -108,7 +108,7 @@ class VideoBuilder(abc.ABC):
             for key in ("test_fraction", "split", "group_pattern", *segments.KEYS, *cls.settings):
                 unused[f"data.{key}"] = "it counts only when the records are built"
         elif "split" not in cls.settings and not cls.has_official_lists(data):
-            unused["data.split"] = "it counts only for data with several official splits"
+            unused["data.split"] = "it counts only for data with official splits, as UCF101 has"
         if rotates:
             for key in ("data.test_fraction", "data.split"):
                 unused[key] = "it counts only where the test split does not rotate"

@@ -44,7 +44,8 @@ def _has_names(header: Header) -> bool:
 
 def _is_above_frames(header: Header) -> bool:
     first, *others = header.keys
-    if first not in _FRAME or not others or {*PATHS, *IDS}.intersection(others):
+    # A row of units below the header has dashes, and names no behaviour.
+    if first not in _FRAME or not any(others) or {*PATHS, *IDS}.intersection(others):
         return False
     probed = [cells for _, cells in itertools.islice(header.below(), _PROBED_ROWS)]
     marks = [cell.strip() in _ON | _OFF for cells in probed for cell in cells[1:]]
