@@ -191,9 +191,9 @@ def test_frames_lost_from_a_stream_are_noted_and_the_rest_keep_their_times(tmp_p
 
 @pytest.mark.parametrize(
     ("transfer", "signals"),
-    [  # 18% grey, diffuse white and BT.709's red at 40% of it, from ITU-R BT.2408 and BT.2100
+    [  # 18% grey, diffuse white and BT.709's red at 40% of it, from ITU-R BT.2408, BT.2100 and zscale
         (16, [(0.380,) * 3, (0.580,) * 3, (0.444, 0.258, 0.168)]),
-        (18, [(0.378,) * 3, (0.750,) * 3, (0.544, 0.182, 0.089)]),
+        (18, [(0.378,) * 3, (0.750,) * 3, (0.501, 0.200, 0.110)]),
     ],
 )
 def test_hdr_is_tone_mapped(tmp_path, transfer, signals):
@@ -204,9 +204,9 @@ def test_hdr_is_tone_mapped(tmp_path, transfer, signals):
         tmp_path / "a.mkv", [frame], "ffv1", color_trc=transfer, color_primaries=9
     )
     grey, white, red, highlight = read_video(video).frames[0, 8, 8::16].astype(int)
-    np.testing.assert_allclose([grey, white], [[108] * 3, [226] * 3], atol=4)
+    np.testing.assert_allclose([grey, white], [[108] * 3, [241] * 3], atol=4)
     assert red[0] == pytest.approx(174, abs=6) and red[1:].max() < 30
-    assert white.max() + 10 < highlight.min() < 255
+    assert white.max() + 8 < highlight.min() < 255
 
 
 # Deep pictures

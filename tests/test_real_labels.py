@@ -113,8 +113,8 @@ def test_the_pictures_of_three_cameras(paths):
     sdr = read_video(paths["iphone_hlg"].with_name("same_scene_sdr.mp4"), 1, 120)
     is_red = np.abs(sdr.frames.astype(int) - (255, 0, 0)).max(axis=-1) < 15
     red, green, blue = np.median(hlg.frames[is_red], axis=0)
-    # Unconverted, pure red is (171, 74, 41). Diffuse white is 226, to leave room for highlights.
-    assert hlg.total_frames == 30 and red > 210 and max(green, blue) < 65
+    # Unconverted, pure red is (171, 74, 41). Diffuse white is 241, to leave room for highlights.
+    assert hlg.total_frames == 30 and red > 235 and max(green, blue) < 20
 
 
 # The rows, the videos, the labels, and what the file lists but leaves out.

@@ -16,7 +16,7 @@ Colours = Float[np.ndarray, "colours 3"]
 HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)  # PQ and HLG
 
 _WHITE_NITS = 203  # diffuse white in HDR, by ITU-R BT.2408
-_KNEE = 0.5  # Light above this share of diffuse white is compressed.
+_KNEE = 0.75  # Light above this share of diffuse white is compressed.
 _BT2020_TO_BT709 = np.array(  # ITU-R BT.2407
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
 )
@@ -107,11 +107,14 @@ def _pq_nits(signal: Colours) -> Colours:
 
 
 def _hlg_nits(signal: Colours) -> Colours:
-    """The HLG EOTF of ITU-R BT.2100, on a screen of 1,000 nits."""
+    """The HLG EOTF of ITU-R BT.2100, on a screen of 1,000 nits.
+
+    Its gamma acts on each channel, as in FFmpeg's zscale filter, and not on the luminance, which
+    would wash out the colours of whatever that filter made.
+    """
     a, b, c = 0.17883277, 0.28466892, 0.55991073
     scene = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - c) / a) + b) / 12)
-    luminance = scene @ np.array([0.2627, 0.6780, 0.0593])
-    return 1000 * luminance[:, None] ** 0.2 * scene
+    return 1000 * scene**1.2
 
 
 def _form(frame: av.VideoFrame) -> str:
