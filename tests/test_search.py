@@ -44,6 +44,12 @@ def test_a_long_event_is_one_moment_and_leaves_room_for_the_next():
     assert (second.start, second.end, second.score) == (40, 43, 0.4)
 
 
+def test_a_still_scene_that_fills_the_footage_is_one_moment():
+    scores = np.concatenate([np.random.RandomState(0).normal(0.6, 0.005, 50), np.zeros(10)])
+    moments = ranking.best_moments([windows(60)], [scores], 10)
+    assert [(moment.start, moment.end) for moment in moments] == [(0, 51)]
+
+
 @settings(max_examples=50)
 @given(st.lists(st.lists(st.floats(-1, 1), min_size=1, max_size=30), min_size=1, max_size=3))
 def test_moments_never_overlap_and_the_best_window_leads(scores):

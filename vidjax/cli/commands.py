@@ -14,7 +14,7 @@ from vidjax.base import outputs, plugins
 from vidjax.base.errors import UserError
 from vidjax.cli import printing
 from vidjax.cli.running import Result as Result
-from vidjax.cli.running import start_jax as _start_jax
+from vidjax.cli.running import start_jax
 from vidjax.cli.words import keyframes as keyframes
 from vidjax.cli.words import search as search
 from vidjax.cli.words import zeroshot as zeroshot
@@ -26,7 +26,7 @@ def _given(args: Namespace, kind: Any) -> dict[str, Any]:
 
 
 def train(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     from vidjax.base import cluster
     from vidjax.config.loading import short_name
 
@@ -47,7 +47,7 @@ def train(args: Namespace) -> Result:
 
 
 def build(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     from vidjax.data import records
     from vidjax.training import checking
 
@@ -57,7 +57,7 @@ def build(args: Namespace) -> Result:
 
 
 def prepare(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     from vidjax.training import experiment
 
     prepared, failures = [], []
@@ -88,7 +88,7 @@ def sweep(args: Namespace) -> Result:
 
 
 def evaluate(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     document = vidjax.evaluate(
         args.runs,
         args.data,
@@ -109,7 +109,7 @@ def compare(args: Namespace) -> Result:
 
 
 def predict(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     from vidjax.runs import ensemble
 
     more_runs = list(itertools.takewhile(lambda name: Path(name, "run.json").exists(), args.files))
@@ -153,7 +153,7 @@ def _claim_simulation(args: Namespace) -> contextlib.AbstractContextManager[outp
 
 
 def simulate(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     if args.wild:
         return _simulate_wild(args)
     from vidjax.cloth.film import STEPS_PER_SECOND, Film
@@ -187,7 +187,7 @@ def _simulate_wild(args: Namespace) -> Result:
 
 
 def match(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     from vidjax.apps import match
 
     document = match.match(vidjax.load_run(args.run), args.video, args.out, args.overwrite)
@@ -195,7 +195,7 @@ def match(args: Namespace) -> Result:
 
 
 def annotate(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     from vidjax.apps import annotate
 
     flags = (
@@ -215,7 +215,7 @@ def annotate(args: Namespace) -> Result:
 
 
 def explain(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     from vidjax.apps import explain
 
     document = explain.explain(
@@ -225,7 +225,7 @@ def explain(args: Namespace) -> Result:
 
 
 def summarize(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     from vidjax.apps import summarize
 
     document = summarize.summarize(
@@ -244,7 +244,7 @@ def garments(args: Namespace) -> Result:
     from vidjax.config import loading
 
     config = loading.load(args.config, args.overrides, kind="garment")
-    _start_jax()
+    start_jax()
     from vidjax.apps.garments.find import find_garments
 
     document = find_garments(
@@ -254,7 +254,7 @@ def garments(args: Namespace) -> Result:
 
 
 def features(args: Namespace) -> Result:
-    _start_jax()
+    start_jax()
     import numpy as np
 
     inputs = [args.video, args.weights]

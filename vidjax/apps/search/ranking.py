@@ -6,6 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+# A dip of less than this share of the scores' range parts no two moments. Without it, a still
+# scene that fills most of the footage, and so lies at the median, would fall into many.
+_RIPPLE = 0.1
+
 
 class Windows(NamedTuple):
     """One video's windows, in order. Those of one shot may overlap."""
@@ -32,6 +36,7 @@ def best_moments(
     """
     all_scores = np.concatenate(scores)
     median = np.median(all_scores)
+    ripple = _RIPPLE * np.ptp(all_scores)
     places = [(video, window) for video, own in enumerate(scores) for window in range(len(own))]
     covered = [np.zeros(len(own), bool) for own in scores]
     moments: list[Moment] = []
@@ -40,7 +45,7 @@ def best_moments(
         if covered[video][peak]:
             continue
         (spans, shots), score = videos[video], all_scores[place]
-        half_height = score - abs(score - median) / 2
+        half_height = score - max(abs(score - median) / 2, ripple)
         first, last = _stretch_around(peak, (scores[video] >= half_height) & (shots == shots[peak]))
         start, end = spans[first, 0], spans[last, 1]
         # A lesser peak that runs into a better one is only its shoulder.
