@@ -45,7 +45,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.people = dict(weights="coco", size=448, interval=0.5, threshold=0.6, sure=0.95, near=0.5)
     config.people.remember = 600.0
     config.garment = dict(min_area=0.005, gap=0.025, confirm=1.0, forget=5.0)
-    config.words = dict(check=True, weights="google/siglip-base-patch16-224", threshold=0.25)
+    config.words = dict(check=True, weights="google/siglip-base-patch16-224", threshold=0.4)
     config.words.kinds, config.words.others = KINDS, PEOPLE + CARRIED + ROOM
     if base.is_small(preset):
         config.people.update(size=352, interval=0.8)

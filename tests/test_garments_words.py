@@ -179,15 +179,15 @@ def view_of(pixels, time=0):
     return geometry.View(Frame(time, time + 1, lambda _: pixels), pixels, np.ones(4))
 
 
-def numbers(scenes, embed=None, remember=60):
+def numbers(scenes, embed=None, remember=60, height=200):
     """Each scene is the ids of figures in the same clothes, and each id has its own place."""
     visitors, people = Visitors(remember, embed), {}
     for time, ids in enumerate(scenes):
-        frame = np.full((200, 320, 3), 128, np.uint8)
+        frame = np.full((300, 320, 3), 128, np.uint8)
         for n in ids:
-            frame[40:160, 60 * n : 60 * n + 32] = FIGURE
+            frame[40 : 40 + height, 60 * n : 60 * n + 32] = cv2.resize(FIGURE, (32, height))
             frame[40, 60 * n] = n
-            box = np.array([60 * n, 40, 60 * n + 32, 160], float)
+            box = np.array([60 * n, 40, 60 * n + 32, 40 + height], float)
             people[n] = Person(n, box, False, True, True, True, True)
         visitors.see(view_of(frame, time), [people[n] for n in ids])
     return [visitors.number(person) for person in people.values()]
@@ -198,5 +198,9 @@ def test_people_in_like_clothes_stay_apart_if_seen_together_or_unlike_in_other_w
     assert numbers([[1], [2]], remember=0) == [1, 2]
     assert numbers([[1], [1, 2]]) == [1, 2]
     assert numbers([[1], [2, 3]]) == [1, 1, 2]
-    odd_or_even = np.eye(2)
-    assert numbers([[1], [2], [3]], lambda crop: odd_or_even[crop[0, 0, 0] % 2]) == [1, 2, 1]
+
+    def odd_or_even(crop):
+        return np.eye(2)[crop[0, 0, 0] % 2]
+
+    assert numbers([[1], [2], [3]], odd_or_even) == [1, 2, 1]
+    assert numbers([[1], [2], [3]], odd_or_even, height=80) == [1, 1, 1]

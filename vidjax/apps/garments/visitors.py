@@ -30,7 +30,8 @@ _BANDS, _ROWS, _COLUMNS = 6, 48, 16
 _LAB_BINS, _LAB_RANGES = (20, 20, 20), ((0, 100), (-40, 40), (-40, 40))
 _MIDDLE, _EXPOSURE = 0.45, 110  # the figure's half-width in its box, and the frame's median level
 # The likenesses from which two visits are one person's. Colours alone confuse two people in black.
-_SAME_COLOURS, _SAME_FEATURES, _SAME_COLOURS_ALONE = 0.8, 0.925, 0.9
+_SAME_COLOURS, _SAME_FEATURES, _SAME_COLOURS_ALONE = 0.8, 0.92, 0.88
+_DETAILED = 160  # pixels of height. In a smaller figure, SigLIP sees the pose and not the person.
 
 
 @dataclasses.dataclass
@@ -130,7 +131,8 @@ class Visitors:
         return None
 
     def _are_alike(self, visit: _Visit, other: _Visit, colours: float) -> bool:
-        if self._embed is None:
+        height = min(len(one.looks[-1].pixels) for one in (visit, other))
+        if self._embed is None or height < _DETAILED:
             return colours >= _SAME_COLOURS_ALONE
         return colours >= _SAME_COLOURS and visit.features() @ other.features() >= _SAME_FEATURES
 
