@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import things
 from benchmarks.garments import Method
 from vidjax.apps.garments import people
 from vidjax.apps.garments.geometry import View
@@ -28,13 +29,13 @@ def in_turn(clips: Sequence[Path]) -> Iterator[Frame]:
             yield Frame(offset + frame.start, offset + frame.end, frame.rgb)
         blank = np.full_like(frame.rgb(None), 128)
         for start in offset + np.arange(np.ceil(frame.end), _TURN, 1 / _PAUSE_RATE):
-            yield Frame(start, start + 1 / _PAUSE_RATE, lambda _, blank=blank: blank)
+            yield things.frame_of(blank, start, start + 1 / _PAUSE_RATE)
 
 
 def visits(frames: Iterable[Frame], method: Method) -> list[tuple[float, int]]:
     """Returns when each visit starts, and its visitor's number."""
     visitors = Visitors(method.config.people.remember, method.words and method.words.embed)
-    firsts = {}
+    firsts: dict[int, tuple[float, people.Person]] = {}
     for view, present in people.follow(map(View.of, frames), method.detect, method.config):
         visitors.see(view, present)
         for person in present:

@@ -30,7 +30,7 @@ from vidjax.video.footage import Footage, Picture
 
 SEEDS = {"tune": [*range(13), *range(14, 24), 26, 29, *range(32, 49)], "test": shop.TEST_SEEDS}
 SUBJECTS = {"falls-tune": "12", "falls": "34"}  # of GMDCSA24, each filmed in a room of their own
-METHODS = {
+METHODS: dict[str, dict[str, Any]] = {
     "tracked": {},
     "without-words": {"words.check": False},
     "paper": {"method": "paper"},

@@ -16,7 +16,7 @@ from vidjax.apps.garments import geometry
 from vidjax.apps.garments.geometry import View
 from vidjax.apps.garments.words import CLOTH, Closeup, load_words
 from vidjax.config import loading
-from vidjax.video.footage import Footage, Frame, Picture
+from vidjax.video.footage import Footage, Picture
 
 EACH = {"tune": 4, "test": 10}  # pictures of a class
 
@@ -33,7 +33,7 @@ def laid(sprite: things.Sprite, room: Picture, dice: random.Random) -> Closeup:
 
 
 def _view(pixels: Picture) -> View:
-    return View.of(Frame(0, 1, lambda _: pixels))
+    return View.of(things.frame_of(pixels, 0, 1))
 
 
 def main() -> None:

@@ -14,7 +14,8 @@ from scipy import ndimage
 
 from vidjax.apps.garments import geometry
 from vidjax.apps.garments.geometry import Mask
-from vidjax.video.footage import Picture
+from vidjax.video.footage import Frame, Picture
+from vidjax.video.resize import CENTRE
 
 Sprite = UInt8[np.ndarray, "size size 4"]  # The fourth byte is 0 on the thing.
 
@@ -60,7 +61,7 @@ def box(dice: random.Random) -> Sprite:
     pixels, mask = np.zeros((size, size, 3), np.uint8), np.zeros((size, size), np.uint8)
 
     def face(start: np.ndarray, across: np.ndarray, along: np.ndarray, tone: np.ndarray) -> None:
-        corners = np.int32([start, start + across, start + across + along, start + along])
+        corners = np.array([start, start + across, start + across + along, start + along], np.int32)
         cv2.fillConvexPoly(pixels, corners, tone.tolist())
         cv2.fillConvexPoly(mask, corners, 1)
 
@@ -85,6 +86,11 @@ def article(folder: Path, name: str, test: bool, dice: random.Random) -> Sprite:
     dye = np.array(colorsys.hsv_to_rgb(dice.random(), dice.uniform(0.2, 1), dice.uniform(0.5, 1)))
     pixels = (255 - 0.7 * negative[..., None]) * dye
     return _sprite(pixels.astype(np.uint8), mask)
+
+
+def frame_of(pixels: Picture, start: float, end: float) -> Frame:
+    """Returns a picture as a video's frame, which is only ever asked for at its own size."""
+    return Frame(start, end, lambda size=None, framing=CENTRE: pixels)
 
 
 def _idx(path: Path, header: int, count: int) -> UInt8[np.ndarray, " count"]:

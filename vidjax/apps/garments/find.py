@@ -94,7 +94,7 @@ def find_garments(
             people = config["people"]
             detector = load_detr(people.weights, people.size, people.threshold)
         detector = settings.with_probabilities_if_needed(detector, config)
-        words = load_words(config.words) if settings.uses_words(config) else None
+        words = load_words(config["words"]) if settings.uses_words(config) else None
         job = _Job(writer, config, detector, words, true_boxes)
         summaries, garments = [], []
         for footage, prefix in zip(footages, prefixes, strict=True):

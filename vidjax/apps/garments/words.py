@@ -84,10 +84,11 @@ def verdict(
 ) -> Verdict:
     """Takes the logits of the kinds, of cloth, and of the other things, in that order."""
     of_kinds, of_cloth, of_others = np.split(softmax(logits), [len(kinds), -len(others)])
-    otherwise = others[of_others.argmax()]
+    kind, otherwise = kinds[int(of_kinds.argmax())], others[int(of_others.argmax())]
     if is_like_the_room:  # A mat or a curtain that has moved is cloth too.
-        return Verdict(float(of_kinds.sum()), kinds[of_kinds.argmax()], otherwise)
-    kind = kinds[of_kinds.argmax()] if of_kinds.sum() > of_cloth.sum() else CLOTH
+        return Verdict(float(of_kinds.sum()), kind, otherwise)
+    if of_cloth.sum() >= of_kinds.sum():
+        kind = CLOTH
     return Verdict(float(of_kinds.sum() + of_cloth.sum()), kind, otherwise)
 
 
