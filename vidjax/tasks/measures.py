@@ -149,6 +149,7 @@ class MeanAveragePrecision(Measure):
 
     key, title, kind = "mean_average_precision", "mean average precision", "tags"
     constant = "each tag's frequency"
+    _PLAIN = 0.8  # Among many tags, one is often a little on the wrong side of 0.5 by chance.
 
     def stored_answer(self, row: Mapping[str, str], classes: Sequence[str]) -> list[float]:
         return [float(row[f"p({name})"]) for name in classes]
@@ -183,7 +184,7 @@ class MeanAveragePrecision(Measure):
         return np.abs(truth - answers).max(axis=1)
 
     def disputes(self, truth: Answers, answers: Answers) -> Bool[np.ndarray, " examples"]:
-        return self.doubts(truth, answers) > 0.5
+        return self.doubts(truth, answers) > self._PLAIN
 
     def caption(self, answer: Float[np.ndarray, " columns"], classes: Sequence[str]) -> str:
         likely = [f"{name} ({p:.0%})" for name, p in zip(classes, answer, strict=True) if p > 0.5]
