@@ -191,13 +191,13 @@ def test_frames_lost_from_a_stream_are_noted_and_the_rest_keep_their_times(tmp_p
 
 @pytest.mark.parametrize(
     ("transfer", "signals"),
-    [  # 18% grey, diffuse white and BT.709's red at 40% of it, from ITU-R BT.2408, BT.2100 and zscale
-        (16, [(0.380,) * 3, (0.580,) * 3, (0.444, 0.258, 0.168)]),
-        (18, [(0.378,) * 3, (0.750,) * 3, (0.501, 0.200, 0.110)]),
+    [  # 18% grey, diffuse white, BT.709's red at 40% of it and a highlight, as in ITU-R BT.2408
+        (16, [(0.380,) * 3, (0.580,) * 3, (0.444, 0.258, 0.168), (0.7,) * 3]),
+        (18, [(0.378,) * 3, (0.750,) * 3, (0.501, 0.200, 0.110), (0.9,) * 3]),
     ],
 )
 def test_hdr_is_tone_mapped(tmp_path, transfer, signals):
-    patches = np.uint16(np.array([[*signals, (0.9,) * 3]]) * 65535).repeat(16, 0).repeat(16, 1)
+    patches = np.uint16(np.array([signals]) * 65535).repeat(16, 0).repeat(16, 1)
     frame = av.VideoFrame.from_ndarray(patches, format="rgb48le").reformat(format="gbrp10le")
     frame.color_trc, frame.color_primaries = transfer, 9
     video = encode_frames(
