@@ -77,6 +77,17 @@ def test_at_no_weight_a_fine_tuned_run_is_its_unadapted_twin(method, colours, du
     )
 
 
+def test_the_default_recipe_keeps_the_order_of_frames_as_it_adapts(tmp_path):
+    for seed, order in enumerate(["brightens", "darkens"] * 18):
+        domain = "source" if seed < 24 else "target"
+        media.fade(tmp_path / domain / order / f"{seed}.mp4", order, seed)
+    keys = dict(model__head="statistics", adapt__target_path=tmp_path / "target", train__epochs=2)
+    run = vidjax.train(media.config(tmp_path / "source", **keys), tmp_path / "run")
+    guesses = document(run.folder.pseudo_labels)
+    assert len(guesses) == 12 and all(name.startswith(label) for name, label in guesses.items())
+    assert run.metrics["target"]["accuracy"] == 1
+
+
 def test_a_stored_adaptation_keeps_the_mmd_and_other_tasks_take_it():
     stored = {"adapt": {"target_path": "/phone", "weight": 3.0}}
     assert migrate.run_config(stored)["adapt"]["method"] == "mmd"
