@@ -108,9 +108,9 @@ def test_a_run_of_version_1_annotates(stored, cli, tmp_path):
 @pytest.mark.parametrize("name", ["1/sweep/mean-*", "2/maps", "3/tuned", "3/scratch", "3-wild/run"])
 def test_any_kind_of_run_finds_an_example_again(stored, name, tmp_path):
     (folder,) = stored.glob(name)
-    video = media.joined(tmp_path / "long.mp4", [("blue", 1), ("red", 1), ("green", 1)])
+    video = media.joined(tmp_path / "long.mp4", [("blue", 1), ("red", 1), ("green", 1)], rate=16)
     example = vidjax.Example(path=video, start=1, end=2)
-    (best,) = vidjax.search(folder, video, like=example, top=1, window=1)["moments"]
+    (best,) = vidjax.search(folder, video, like=example, top=1)["moments"]
     assert best["score"] == pytest.approx(1, abs=1e-3)
     if "wild" not in name:  # Its network sees only motion, of which these shots have none.
         assert (best["start"], best["end"]) == (1, 2)
