@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import vidjax
-from benchmarks import direction, recipe_data
+from benchmarks import recipe_data
 from benchmarks.training import train
 
 CANDIDATES: dict[str, dict[str, Any]] = {
@@ -16,7 +16,6 @@ CANDIDATES: dict[str, dict[str, Any]] = {
         "model.head": "moments",
         "data.num_frames": 4,
     },
-    "X-CLIP, `moments`, 12 frames": {"model.head": "moments"},
     "X-CLIP, `statistics`, 12 frames": {},
     "X-CLIP, `statistics`, 16 frames": {"data.num_frames": 16},
 }
@@ -54,15 +53,12 @@ def score(data: Path, workdir: Path, spec: str) -> Iterator[list[str]]:
         tables = recipe_data.without_each_person(clips, workdir / "people" / clips.name)
         return [{"data.path": table} for table in tables]
 
-    if not (workdir / "directions").exists():
-        direction.make(workdir / "directions")
     sets = {
         "UCF101": [{"data.path": data / "ucf101", "data.split": split} for split in (1, 2, 3)],
         "Weizmann": by_person(data / "weizmann"),
         "reverses": [{"data.path": recipe_data.reverses(data, workdir / "reverses")}],
         "far side": by_person(recipe_data.far_side(data, workdir / "far")),
         "short actions": by_person(recipe_data.short_actions(data, workdir / "short")),
-        "directions": [{"data.path": workdir / "directions"}],
     }
     yield ["test accuracy", "mean", "each"]
     for name, runs in sets.items():
