@@ -1,7 +1,7 @@
 """The data sets on which the `folder` recipe is chosen and scored, some made from real clips."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +26,8 @@ def reverses(data: Path, folder: Path) -> str:
         if video.parent.name in BALL_SPORTS:
             number = int(video.stem.split("_")[2][1:])
             split = "test" if number <= LAST_TEST_GROUP else "train"
-            for label, step in [("forwards", 1), ("backwards", -1)]:
-                made = _changed(video, folder / label, lambda frames, step=step: frames[::step])
+            for label, order in [("forwards", np.asarray), ("backwards", np.flipud)]:
+                made = _changed(video, folder / label, order)
                 rows.append((made, label, split, f"{video.parent.name} {number}"))
     return write_table(folder / "labels.csv", rows)
 
@@ -48,7 +48,7 @@ def short_actions(data: Path, folder: Path) -> Path:
     videos = sorted(data.glob("weizmann/*/*.avi"))
     # Each person stands in another place, so the median of their pictures shows nobody.
     first_frames = [read_video(video, 1).frames[0] for video in videos]
-    empty = np.uint8(np.median(first_frames, axis=0))
+    empty = np.median(first_frames, axis=0).astype(np.uint8)
     pauses = np.random.default_rng(0).integers(STILL_SECONDS * RATE, size=len(videos))
     for video, before in zip(videos, pauses.tolist(), strict=True):
 
@@ -90,7 +90,7 @@ def without_each_person(clips: Path, folder: Path) -> list[str]:
     ]
 
 
-def _changed(video: Path, folder: Path, change: Callable[[Frames], Iterator | Frames]) -> Path:
+def _changed(video: Path, folder: Path, change: Callable[..., Iterable[np.ndarray]]) -> Path:
     path = folder / f"{video.stem}.mp4"
     if not path.exists():
         frames = read_video(video).frames

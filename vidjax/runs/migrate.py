@@ -22,7 +22,7 @@ _HISTORY_COLUMNS = ("train_loss", "train_accuracy", "validation_loss", "validati
 
 def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Returns a run.json of any version as one of today's."""
-    version = stored.get("format_version")
+    version: Any = stored.get("format_version")
     if version not in range(1, FORMAT_VERSION + 1):
         raise UserError(
             f"{folder} has format version {version}, and this vidjax reads up to "
