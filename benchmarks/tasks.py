@@ -38,18 +38,15 @@ def frames_of(clip: Path) -> Frames:
     return np.array([Image.fromarray(picture).resize((WIDTH, HEIGHT)) for picture in pictures])
 
 
-def combined(axis: int) -> Maker:
-    """Each clip leads one video, and two in three have a second clip, after it or beside it."""
-
-    def make(clips: Sequence[Path], random: np.random.Generator) -> Made:
-        frames = {clip: frames_of(clip) for clip in clips}
-        for clip in clips:
-            others = [other for other in clips if other.parent != clip.parent]
-            chosen = [clip, others[random.integers(len(others))]][: 1 + (random.random() < 2 / 3)]
-            video = np.concatenate([frames[one] for one in chosen * (2 // len(chosen))], axis)
-            yield video, "; ".join(one.parent.name for one in chosen)
-
-    return make
+def joined(clips: Sequence[Path], random: np.random.Generator) -> Made:
+    """Each clip begins one video. In two of three, a clip of another class follows it."""
+    frames = {clip: frames_of(clip) for clip in clips}
+    for clip in clips:
+        others = [other for other in clips if other.parent != clip.parent]
+        other = others[random.integers(len(others))]
+        parts = [clip, other if random.random() < 2 / 3 else clip]
+        tags = dict.fromkeys(part.parent.name for part in parts)
+        yield np.concatenate([frames[part] for part in parts]), "; ".join(tags)
 
 
 def tilted(clips: Sequence[Path], random: np.random.Generator) -> Made:
@@ -101,11 +98,7 @@ def swaps_found(clips: Sequence[Path], spec: str, seed: int, workdir: Path) -> t
     return sum(is_swapped[: int(REVIEWED * len(is_swapped))]), sum(is_swapped)
 
 
-MADE = {
-    "joined": ("tags", combined(0)),
-    "beside": ("tags", combined(2)),
-    "tilt": ("number", tilted),
-}
+MADE = {"joined": ("tags", joined), "tilt": ("number", tilted)}
 
 
 def main() -> None:
