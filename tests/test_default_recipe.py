@@ -9,7 +9,7 @@ from sklearn.kernel_ridge import KernelRidge
 import vidjax
 from vidjax.data.batches import Clips, Features
 from vidjax.data.sampler import Sampler
-from vidjax.models import foreground, ridge
+from vidjax.models import foreground, look, ridge
 from vidjax.models.heads.statistics import slope_over_time
 from vidjax.video import sample
 
@@ -146,3 +146,16 @@ def test_the_foreground_follows_what_moves_and_ignores_padding():
     np.testing.assert_allclose(described(6), described(4), atol=1e-5)
     _, row, x, y, *_ = described(4).T
     assert row.min() > 2.7 and y.min() > 0.7 and (np.diff(x) > 0.2).all()
+
+
+@pytest.mark.parametrize("degrees", [-25, 0, 10, 40])
+def test_the_look_gives_the_direction_of_edges_and_the_colour(degrees):
+    y, x = np.mgrid[:56, :56]
+    angle = np.radians(degrees)
+    stripes = 0.2 * np.sin(0.7 * (x * np.cos(angle) + y * np.sin(angle)))
+    picture = stripes[..., None] + [0.3, 0.5, 0.7]
+    measured = np.asarray(look.measured(picture, picture))
+    assert measured.shape == (look.WIDTH,)
+    assert np.degrees(np.arctan2(measured[8], measured[0])) / 2 == pytest.approx(degrees, abs=0.5)
+    np.testing.assert_allclose(measured[16:19], [0.3, 0.5, 0.7], atol=0.01)
+    assert not np.any(look.measured(0 * picture, 0 * picture))

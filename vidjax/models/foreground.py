@@ -7,9 +7,10 @@ and nothing of where that figure is.
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from vidjax.data.batches import Clips, Features
+from vidjax.models import look
 
 Energy = Float[Array, "clips frames side side"]
 MomentMaps = Float[Array, "clips moments height width channels"]
@@ -20,25 +21,27 @@ _NOISE = 1e-6  # Where nothing moves, this energy makes the whole picture the fo
 
 
 def appended(scene: Features, maps: MomentMaps, clips: Clips) -> Features:
-    """Returns each moment's features of the scene, then of the foreground, then its geometry."""
-    energy = _energy(clips)
+    """Returns each moment's features of the scene and the foreground, its geometry and its look."""
+    pictures = clips.frames.astype(jnp.float32) / 255
+    small = jax.image.resize(pictures, (*clips.mask.shape, _SIDE, _SIDE, 3), "linear")
+    energy = _energy(small, clips.mask)
     moments = scene.mask.shape[1]
     first_frames = np.arange(moments) * clips.mask.shape[1] // moments
-    parts = scene.values, _pooled(maps, energy), _geometry(energy[:, first_frames])
+    looks = look.measured(pictures[:, first_frames], small[:, first_frames])
+    parts = scene.values, _pooled(maps, energy), _geometry(energy[:, first_frames]), looks
     return scene._replace(values=jnp.concatenate(parts, axis=-1))
 
 
-def widths(features: int) -> tuple[int, int, int]:
-    """Returns the widths of the three parts of what `appended` gives."""
-    channels = (features - GEOMETRY) // 2
-    return features - GEOMETRY - channels, channels, GEOMETRY
+def widths(features: int) -> tuple[int, int, int, int]:
+    """Returns the widths of the four parts of what `appended` gives."""
+    of_backbone = features - GEOMETRY - look.WIDTH
+    channels = of_backbone // 2
+    return of_backbone - channels, channels, GEOMETRY, look.WIDTH
 
 
-def _energy(clips: Clips) -> Energy:
+def _energy(small: look.Pictures, mask: Bool[Array, "clips frames"]) -> Energy:
     """Returns how far each pixel is from its mean over the clip, squared. Padding has none."""
-    shape = (*clips.mask.shape, _SIDE, _SIDE, 3)
-    small = jax.image.resize(clips.frames.astype(jnp.float32) / 255, shape, "linear")
-    is_real = clips.mask[..., None, None, None]
+    is_real = mask[..., None, None, None]
     count = jnp.maximum(is_real.sum(axis=1, keepdims=True), 1)
     background = jnp.where(is_real, small, 0).sum(axis=1, keepdims=True) / count
     return jnp.square(jnp.where(is_real, jnp.abs(small - background), 0).mean(axis=-1))

@@ -282,7 +282,7 @@ class ModelSpec:
         definition = sources.digest(backbone.build), repr(backbone.settings), self.weights.digest
         if backbone.config:
             definition += (backbone.config,)
-        pooling = "foreground" if self._head.reads_foreground else self.grid
+        pooling = "foreground and look" if self._head.reads_foreground else self.grid
         return self.weights.backbone, definition, self.preprocessing, pooling, self.dtype
 
     def with_finetuning(self, first_stage: str) -> "ModelSpec":

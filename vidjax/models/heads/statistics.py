@@ -32,10 +32,12 @@ from vidjax.models.heads.base import (
 log = logging.getLogger(__name__)
 
 STATISTICS = ("mean", "deviation", "slope", "maximum")
-PARTS = ("scene", "foreground", "geometry")  # of a frame's features
+PARTS = ("scene", "foreground", "geometry", "look")  # of a frame's features
 
-# Each choice takes one set of statistics, of the first part, the first two or all three.
+# Each choice takes one set of statistics, of the first part, the first two or the first three.
 _STATISTIC_SETS = (("mean",), ("mean", "deviation"), ("slope",), ("mean", "slope"), ("maximum",))
+# The look changes little within a clip. Its mean stands alone, or beside the scene's.
+_WITH_LOOK = (("look",), ("scene", "look"))
 _MOST_CLIPS = 2000  # for ridge regression, whose time grows with their cube
 _CONSTANT = 1e-8  # A block of no more variance says nothing, as the slopes of stills do.
 
@@ -121,9 +123,11 @@ def _scale(centred: ridge.Block) -> Float[np.ndarray, " width"]:
 
 
 def _choices() -> Float[np.ndarray, "choices blocks"]:
+    part_sets = [PARTS[:count] for count in (1, 2, 3)]
+    pairs = [*itertools.product(_STATISTIC_SETS, part_sets), *((("mean",), p) for p in _WITH_LOOK)]
     chosen = [
-        np.outer(np.isin(STATISTICS, names), np.arange(len(PARTS)) <= last).ravel()
-        for names, last in itertools.product(_STATISTIC_SETS, range(len(PARTS)))
+        np.outer(np.isin(STATISTICS, names), np.isin(PARTS, parts)).ravel()
+        for names, parts in pairs
     ]
     return np.array([blocks / blocks.sum() for blocks in chosen])
 
