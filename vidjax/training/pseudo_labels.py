@@ -46,7 +46,7 @@ def infer(
 ) -> Int[np.ndarray, " target"]:
     """Returns a class for each target example, given a model's outputs on both domains."""
     classes = np.unique(labels)
-    known = np.float32(labels[:, None] == classes)
+    known = (labels[:, None] == classes).astype(np.float32)
     domains = _Domains(known, *_points(source, target))
 
     # Other shares of the classes move the mean too, and that part of the gap is no shift.
