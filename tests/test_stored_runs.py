@@ -49,6 +49,21 @@ def test_stored_runs_still_give_their_numbers(stored, version, pattern):
         assert found == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("name", ["class", "tags", "number", "words"])
+def test_a_run_of_version_4_still_gives_its_answers(stored, name):
+    run = vidjax.load_run(stored / "4" / name)
+    for file, expected in document(stored / "4/expected.json")[name].items():
+        found = run.predict(stored / "4/data" / file)
+        assert found["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-3)
+        assert found.get("tags") == expected.get("tags")
+        assert found.get("novelty") == pytest.approx(expected.get("novelty"), abs=0.05)
+        if name == "number":
+            for part in ("value", "interval"):
+                assert found["estimate"][part] == pytest.approx(
+                    expected["estimate"][part], abs=0.05
+                )
+
+
 @pytest.mark.parametrize("version", ["1-wild", "3-wild"])
 def test_a_stored_run_still_gives_its_estimates(stored, version):
     run, rows = vidjax.load_run(stored / version / "run"), table(stored / version / "expected.csv")
