@@ -45,6 +45,15 @@ class Steps:
         """Returns the flags without the changes that are undone within `shortest` seconds."""
         return self.best_states(np.column_stack([~flags, flags]), shortest / 2) == 1
 
+    def outlasting(self, flags: Flags, seconds: float) -> Flags:
+        """Returns the flags of the stretches that are longer than that, or are whole shots."""
+        kept, limits = flags.copy(), {self.edges[0], *self.cuts, self.edges[-1]}
+        for part, _ in _stretches(flags):
+            start, end = self.edges[part.start], self.edges[part.stop]
+            if end - start <= seconds and not {start, end} <= limits:
+                kept[part] = False
+        return kept
+
     def mean(self, values: Float[np.ndarray, "steps ..."], steps: slice) -> np.ndarray:
         return np.average(values[steps], axis=0, weights=self.seconds[steps])
 

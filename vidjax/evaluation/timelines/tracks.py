@@ -85,6 +85,8 @@ def label(
     shortest = tuning.shortest_event(window)
     novelty = predictions.get("novelty", np.zeros(len(edges) - 1))
     unfamiliar = steps.lasting(novelty > 1, shortest)
+    # A window that straddles two familiar events is unlike either, so novelty must outlast one.
+    unfamiliar = steps.outlasting(unfamiliar, window + step / 2)
 
     used: float | dict[str, float] | None = None
     if clarity is not None:
