@@ -17,7 +17,6 @@ CANDIDATES: dict[str, dict[str, Any]] = {
         "data.num_frames": 4,
     },
     "X-CLIP, `statistics`, 12 frames": {},
-    "X-CLIP, `statistics`, 16 frames": {"data.num_frames": 16},
 }
 FOLDS = 3
 _PEOPLE = {"data.group_pattern": "^([a-z]+)_"}

@@ -18,7 +18,7 @@ Entries = dict[str, ledger.Entry]
 RUN_FILES = frozenset(
     ".lock backbone.safetensors calibration.safetensors checkpoints config.json data.json "
     "history.csv metrics.json predictions.csv report.html run.json target.csv tensorboard "
-    "descriptors.safetensors pseudo_labels.json unadapted validation.csv".split()
+    "descriptors.safetensors mislabelled.csv pseudo_labels.json unadapted validation.csv".split()
 )
 SWEEP_FILES = frozenset(
     ".lock configs logs pooled.csv report.html results.csv slurm sweep.json table.csv table.md "
