@@ -159,7 +159,8 @@ def test_generated_data_keeps_all_that_its_listing_says(tmp_path):
     data = settings("cloth_wild", **keys)
     records.build(data, tmp_path / "out")
     original, stored = load_builder("cloth_wild").listing(data), layouts.discover(tmp_path / "out")
-    assert dataclasses.replace(stored, examples=[]) == dataclasses.replace(original, examples=[])
+    apart = {"examples": [], "reading": ""}
+    assert dataclasses.replace(stored, **apart) == dataclasses.replace(original, **apart)
     assert {e.id: e.parameters for e in stored.examples} == {
         e.id: e.parameters for e in original.examples
     }

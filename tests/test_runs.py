@@ -172,7 +172,8 @@ def test_users_text_stays_text_in_the_report_and_the_tables(cli, tmp_path):
     assert not [tag for tag, attrs in page.tags if tag in ("script", "i") or "onclick" in attrs]
     pictures = [attrs["src"] for tag, attrs in page.tags if tag == "img"]
     assert all(source.startswith("data:image/") for source in pictures)
-    assert len(pictures) == 2 + round(run["test"]["count"] * run["test"]["error_rate"]) > 2
+    mistakes = round(run["test"]["count"] * run["test"]["error_rate"])
+    assert mistakes and len(pictures) == 2 + mistakes + run["mislabelled"]["count"]
     cells = [cell for row in table(tmp_path / "run/predictions.csv") for cell in row.values()]
     assert "'=1+1" in cells and not any(cell.startswith("=") for cell in cells)
 

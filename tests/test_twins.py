@@ -293,3 +293,15 @@ def test_evaluate_leaves_out_a_near_twin_of_a_training_still(cli, tmp_path):
     _, scores, _ = cli("evaluate", tmp_path / "run", "--data", tmp_path / "new")
     assert scores["count"] == 3
     assert "nearly identical still, train/a/0.jpg" in scores["left_out"][0]["reason"]
+
+
+def test_clips_that_mostly_show_one_empty_scene_are_not_copies(tmp_path):
+    examples = []
+    for number in range(20):
+        frames = np.repeat(pan(0)[:1], 16, axis=0)
+        # The action is in a frame that is compared only in every fifth clip.
+        frames[3 if number % 5 else 2, number : number + 20, 10:30] = 255 * (number % 2)
+        path = media.encode(tmp_path / f"{number}.mp4", frames)
+        split = "test" if number < 4 else "train"
+        examples.append(Example(str(number), str(path), "ab"[number % 2], split=split))
+    assert checked(examples).dropped == []

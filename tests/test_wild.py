@@ -123,7 +123,7 @@ def test_a_run_estimates_stiffness_the_same_in_every_command(wild, cli, tmp_path
         ("data.folds=3", "simulates its own videos"),
         ("data.test_videos=0", "data.test_videos must be from 5"),
         ("data.duration=0", "lasts 0.1 to 30 s"),
-        ("train.optimizer=sgd", "muon"),
+        ("train.optimizer=lion", "muon"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(cli, setting, message):

@@ -16,6 +16,7 @@ EXACT_UP_TO = 1024  # clips; among more, only those in one neighbourhood are com
 _NEIGHBOURHOOD = 192
 _MOST_PIVOTS = 256
 _PIVOTS_JOINED = 4
+_SAME_FRAMES = 0.004  # the copy distance of frames that only compression tells apart
 
 Places = Int[np.ndarray, " places"]
 Clusters = Int[np.ndarray, " clips"]  # clips of one cluster have the same number
@@ -64,6 +65,8 @@ def link(descriptors: Descriptors, classes: Clusters, longest: float) -> tuple[L
 
     Copies are linked within each class, and to clips of an unknown class (a negative number).
     From a fixed camera, a person doing something else is often as close as a poor copy.
+    A clip that has the very frames of another class shows only the empty scene in them, as a long
+    one with a short action may, and is linked as no copy.
     """
     scenes, copies, motions = [], [], []
     for places in neighbourhoods(descriptors):
@@ -71,6 +74,8 @@ def link(descriptors: Descriptors, classes: Clusters, longest: float) -> tuple[L
         scenes.append(_spanning_tree(comparison.scene, places, longest))
         own = classes[places]
         may_agree = (own[:, None] == own) | (np.minimum(own[:, None], own) < 0)
+        is_empty = ((comparison.copy <= _SAME_FRAMES) & ~may_agree).any(axis=1)
+        may_agree &= ~is_empty[:, None] & ~is_empty
         copies.append(_spanning_tree(np.where(may_agree, comparison.copy, np.inf), places, longest))
         motions.append(_spanning_tree(comparison.motion, places, longest))
     return Links.joined(scenes), Links.joined(copies), Links.joined(motions)
