@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,18 @@ class Duel(Race):
             with contextlib.chdir(self.checkouts[side]):
                 ask = stack.enter_context(super()._worker("vidjax", job, argument))
             yield ask
+
+    def command(self, side: str, words: Sequence[object], cache: Path) -> float:
+        """Returns the seconds that Python takes with these arguments, in one side's checkout."""
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, *map(str, words)],
+            cwd=self.checkouts[side],
+            env=os.environ | {"VIDJAX_CACHE": str(cache)},
+            stdout=sys.stderr,
+            check=True,
+        )
+        return time.perf_counter() - start
 
     def seconds(self, job: str, argument: str, task: str) -> tuple[list[float], list[float]]:
         timings = self.run([(side, job, argument) for side in SIDES])
@@ -66,20 +78,32 @@ def demo(duel: Duel) -> Iterator[Row]:
     for side in SIDES * duel.rounds:
         scratch = Path(tempfile.mkdtemp(dir=duel.folder))
         flags = ["--config=configs/cloth_densenet121_tf.py:small", f"--workdir={scratch}/run"]
-        start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "launch.py", *flags],
-            cwd=duel.checkouts[side],
-            env=os.environ | {"VIDJAX_CACHE": str(scratch / "cache")},
-            stdout=sys.stderr,
-            check=True,
-        )
-        seconds[side].append(time.perf_counter() - start)
+        seconds[side].append(duel.command(side, ["launch.py", *flags], scratch / "cache"))
     yield "the demo", seconds["this"], seconds["other"]
 
 
+def recipe(duel: Duel) -> Iterator[Row]:
+    """Each checkout trains its own `folder:small`, and predicts with it by shell."""
+    videos = duel.folder / "videos"
+    whole_runs.make_videos(videos, 32, 150, 240, 320)
+    table = duel.folder / "labels.csv"
+    table.write_text("path,label\n" + "".join(f"videos/{n:04d}.mp4,{n % 2}\n" for n in range(12)))
+
+    def vidjax(side: str, *words: object) -> float:
+        return duel.command(side, ["-m", "vidjax", *words], duel.folder / f"cache-{side}")
+
+    for side in SIDES:
+        flags = "--config=folder:small", f"--config.data.path={table}"
+        vidjax(side, "train", *flags, "--workdir", duel.folder / side)
+    for name, source in [("1 video", videos / "0000.mp4"), ("32 videos", videos)]:
+        seconds: dict[str, list[float]] = {side: [] for side in SIDES}
+        for side in SIDES * duel.rounds:
+            seconds[side].append(vidjax(side, "predict", duel.folder / side, source))
+        yield f"`predict` with `folder:small`, {name}", seconds["this"], seconds["other"]
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (features, heads, demo)}
+    parts = {part.__name__: part for part in (features, heads, demo, recipe)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}")

@@ -185,8 +185,9 @@ def unused(name, **overrides):
 
 
 def test_builders_name_the_keys_that_cannot_count(colours, tmp_path):
-    assert unused("folder", path=colours) == {"fold", "split"}
-    assert unused("folder", path=colours, folds=3) == {"validation_fraction", "split"}
+    whole_clips = {"split", "background", "segment_length"}
+    assert unused("folder", path=colours) == whole_clips | {"fold"}
+    assert unused("folder", path=colours, folds=3) == whole_clips | {"validation_fraction"}
     for split in ("train", "val", "test"):
         shutil.copytree(colours, tmp_path / split)
     assert unused("folder", path=tmp_path) >= {"test_fraction", "validation_fraction"}
@@ -195,7 +196,7 @@ def test_builders_name_the_keys_that_cannot_count(colours, tmp_path):
     table.write_text("path,label,group\nval/red/red1.mp4,red,ann\n")
     assert "group_pattern" in unused("folder", path=table, group_pattern=r"\d+")
 
-    generated = {"fold", "split", "group_pattern", "near_duplicates"}
+    generated = whole_clips | {"fold", "group_pattern", "near_duplicates"}
     assert unused("cloth_vgg19_tf") == generated | {"test_time_step"}
     assert unused("cloth_vgg19_tf", protocol="time_step") == generated | {"test_fraction"}
     (tmp_path / "PBD_Freefall_stf0.25_c0102.avi").touch()
