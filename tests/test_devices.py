@@ -68,7 +68,8 @@ def test_a_card_that_jax_cannot_use_is_named_with_what_to_install(machine, monke
 def test_a_run_names_its_devices_first_and_warns_of_an_idle_card(machine, colours, trained, cli):
     machine(H100.format("580.65.06"))
     status, _, printed = cli(*media.train_command(colours, trained))
-    first, second, *_ = printed.splitlines()
+    reading, first, second, *_ = printed.splitlines()
+    assert reading.startswith("Read ")
     assert (status, first) == (0, "Devices: 1 x cpu.") and ".[cuda13]" in second
 
 
