@@ -1,6 +1,7 @@
 """The data sets on which the `folder` recipe is chosen and scored, some made from real clips."""
 
 import csv
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -26,8 +27,8 @@ def reverses(data: Path, folder: Path) -> str:
         if video.parent.name in BALL_SPORTS:
             number = int(video.stem.split("_")[2][1:])
             split = "test" if number <= LAST_TEST_GROUP else "train"
-            for label, order in [("forwards", np.asarray), ("backwards", np.flipud)]:
-                made = _changed(video, folder / label, order)
+            for label, step in [("forwards", 1), ("backwards", -1)]:
+                made = _changed(video, folder / label, operator.itemgetter(slice(None, None, step)))
                 rows.append((made, label, split, f"{video.parent.name} {number}"))
     return write_table(folder / "labels.csv", rows)
 
