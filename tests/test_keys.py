@@ -8,7 +8,7 @@ import pytest
 
 import vidjax
 from vidjax.base import plugins
-from vidjax.config import loading
+from vidjax.config import loading, ranges
 from vidjax.training import checking
 
 IDLE = [
@@ -123,3 +123,10 @@ def test_a_sweep_refuses_only_what_counts_in_none_of_its_trials(colours, cli, tm
     status, found, _ = sweep(["mean", "fc"])
     mean, dense = (media.document(tmp_path / t["trial"] / "config.json") for t in found["trials"])
     assert status == 0 and "hidden" not in mean["model"] and dense["model"]["hidden"] == 4
+
+
+@pytest.mark.parametrize("key", ["data.max_gap", "data.segment_length"])
+@pytest.mark.parametrize("seconds", [-1.0, 3601.0])
+def test_seconds_out_of_range_are_refused(key, seconds):
+    with pytest.raises(vidjax.UserError, match=f"{key} must be from 0 to 3600 seconds"):
+        ranges.check({key: seconds})

@@ -10,13 +10,12 @@ _KEYS_BY_RANGE = {
     Range(1, 10_000, "from 1 to 10000"): "data.num_frames",
     AT_LEAST_1: "train.epochs train.batch_size train.accumulation sweep.devices_per_trial "
     "sweep.trials_per_device",
-    Range(0, 3600, "from 0 to 3600 seconds"): "data.max_gap",
+    Range(0, 3600, "from 0 to 3600 seconds"): "data.max_gap data.segment_length",
     Range(1, 32, "from 1 to 32"): "test.clips test.crops",
     Range(0, 1024, "from 0 to 1024"): "model.frame_size",
     AT_LEAST_0: "people.remember "
     "data.stride data.duration data.folds data.fold augment.views train.weight_decay "
     "data.class_level data.test_folds train.patience train.keep_every adapt.weight sweep.samples",
-    Range(0, 3600, "from 0 to 3600 seconds"): "data.segment_length",
     ABOVE_0: "train.learning_rate train.backbone_rate background.memory background.threshold "
     "people.near garment.forget",
     Range(0.04, 5, "from 0.04 to 5 seconds"): "background.warm_up people.interval garment.confirm",
