@@ -18,7 +18,7 @@ from vidjax.video.footage import Frame
 from vidjax.video.resize import Framing, Picture, Square
 
 # Times in a table are rounded, so a stretch may end up to so many seconds after its video.
-_LATE_END = 1.0
+LATE_END = 1.0
 
 FRAMINGS = ("whole", "centre")
 
@@ -95,7 +95,7 @@ class Sampler:
             thorough=thorough,
             **dataclasses.asdict(self.framing),
         )
-        if end is not None and clip.duration and end > clip.duration + _LATE_END:
+        if end is not None and clip.duration and end > clip.duration + LATE_END:
             cause = f"lasts {clip.duration:.2f} s, but a stretch of it ends at {end:g} s"
             raise UnreadableFileError(str(source), cause)
         return dataclasses.replace(clip, times=np.maximum(clip.times - clip.start, 0))

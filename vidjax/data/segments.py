@@ -17,12 +17,12 @@ from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data import events, labels, timelines
 from vidjax.data.events import Timeline
 from vidjax.data.examples import Example, LeftOut, Listing, composed, normalize_label
+from vidjax.data.sampler import LATE_END
 from vidjax.data.timelines import Renaming
 from vidjax.video import sample
 from vidjax.video.footage import Footage
 
 KEYS = ("background", "segment_length")
-LATE_END = 1.0  # seconds by which a typed time may miss the video's end
 
 _TYPICAL_LENGTHS = (1.0, 5.0)  # the least and the most seconds of a part, by default
 _LONG = 3  # A segment that is more than so many parts long is divided.

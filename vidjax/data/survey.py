@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 from jaxtyping import UInt8
 
-from vidjax.base import cache, storage
+from vidjax.base import cache, tensors
 from vidjax.base.errors import UnreadableFileError, UserError, bullets
 from vidjax.data import descriptors
 from vidjax.data.examples import Dataset, Example, LeftOut
@@ -105,8 +105,7 @@ def _read(
     if sampler == OVERVIEW:
         described = sample.evenly(len(clip.frames), descriptors.FRAMES)
         entry["descriptor"] = descriptors.describe(clip.frames[described])
-    with storage.atomic(_entry_path(example, sampler)) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(entry))
+    tensors.write(_entry_path(example, sampler), entry)
     return clip, entry
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from vidjax.base import storage
+from vidjax.base import tensors
 from vidjax.base.errors import UnreadableFileError, UserError, bullets
 from vidjax.data import descriptors, groups, survey, twins
 from vidjax.data.descriptors import Descriptor
@@ -36,8 +36,7 @@ def save_descriptors(path: Path, dataset: Dataset) -> None:
     used = _used(dataset)
     names = "\n".join(example.content for example in used).encode()
     arrays = {_NAME: survey.describe(used), "contents": np.frombuffer(names, np.uint8)}
-    with storage.atomic(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(arrays))
+    tensors.write(path, arrays)
 
 
 def load_descriptors(path: Path) -> dict[str, Descriptor]:

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from vidjax.base import cache, parallel, progress, storage
+from vidjax.base import cache, parallel, progress, tensors
 from vidjax.base.errors import UserError
 from vidjax.data import examples as examples_lib
 from vidjax.data import pipeline, recordings
@@ -83,8 +83,7 @@ class FeatureStore:
             results = self.extractor.stream(self._jobs(requests))
             for path, features in progress.bar(results, "Preparing clips", "clip", total=total):
                 content = {"values": features.values, "times": features.times}
-                with storage.atomic(path) as scratch:
-                    scratch.write_bytes(safetensors.numpy.save(content))
+                tensors.write(path, content)
 
     def _check_room(self, requests: Sequence[Request]) -> None:
         """A model whose backbone trains stores frames, which take far more room than videos."""

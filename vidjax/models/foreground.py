@@ -6,11 +6,11 @@ and nothing of where that figure is.
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from vidjax.data.batches import Clips, Features
 from vidjax.models import look
+from vidjax.models.backbones.base import first_frames
 
 Energy = Float[Array, "clips frames side side"]
 MomentMaps = Float[Array, "clips moments height width channels"]
@@ -25,10 +25,9 @@ def appended(scene: Features, maps: MomentMaps, clips: Clips) -> Features:
     pictures = clips.frames.astype(jnp.float32) / 255
     small = jax.image.resize(pictures, (*clips.mask.shape, _SIDE, _SIDE, 3), "linear")
     energy = _energy(small, clips.mask)
-    moments = scene.mask.shape[1]
-    first_frames = np.arange(moments) * clips.mask.shape[1] // moments
-    looks = look.measured(pictures[:, first_frames], small[:, first_frames])
-    parts = scene.values, _pooled(maps, energy), _geometry(energy[:, first_frames]), looks
+    firsts = first_frames(scene.mask.shape[1], clips.mask.shape[1])
+    looks = look.measured(pictures[:, firsts], small[:, firsts])
+    parts = scene.values, _pooled(maps, energy), _geometry(energy[:, firsts]), looks
     return scene._replace(values=jnp.concatenate(parts, axis=-1))
 
 

@@ -14,7 +14,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, to read bflo
 import numpy as np
 import safetensors.numpy
 
-from vidjax.base import storage
+from vidjax.base import tensors as tensors_lib
 from vidjax.base.errors import UserError, bullets
 from vidjax.base.registry import look_up
 from vidjax.data.examples import SPLITS, Dataset
@@ -92,8 +92,7 @@ class Weights:
             notes["vidjax.config"] = self.spec.config
         if self.origin:
             notes["vidjax.origin"] = json.dumps(dataclasses.asdict(self.origin))
-        with storage.atomic(path) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(self.tensors, notes or None))
+        tensors_lib.write(path, self.tensors, notes or None)
 
 
 def is_path(source: str | Path) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import safetensors.numpy
 
-from vidjax.base import storage
+from vidjax.base import storage, tensors
 from vidjax.base.errors import UserError, check_type
 from vidjax.data.examples import Dataset, Example, LeftOut
 from vidjax.models import weights as weights_lib
@@ -82,8 +82,7 @@ class RunFolder:
 
     def save_calibration(self, calibration: Calibration, span: float) -> None:
         """`span` is the seconds of a training clip. A run whose manifest has it can predict."""
-        with storage.atomic(self.calibration) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(calibration))
+        tensors.write(self.calibration, calibration)
         self.amend(span=span)
 
     def amend(self, **fields: Any) -> None:

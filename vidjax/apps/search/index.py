@@ -13,7 +13,7 @@ import safetensors.numpy
 from jaxtyping import Float
 
 from vidjax.apps.search.ranking import Windows
-from vidjax.base import cache, parallel, progress, storage
+from vidjax.base import cache, parallel, progress, tensors
 from vidjax.data.batches import Features
 from vidjax.evaluation.timelines import windows as windows_lib
 from vidjax.features import extractor, windows
@@ -49,7 +49,7 @@ class Index:
         digest = source.digest(video)
         entry = self._entry(digest, self._window, self._run.span, self._head)
         if not is_whole(entry):
-            _save(entry, self._compute(Footage(video), digest))
+            tensors.write(entry, self._compute(Footage(video), digest))
         stored = safetensors.numpy.load_file(entry)
         return Windows(stored["spans"], stored["shots"]), stored["embeddings"]
 
@@ -80,7 +80,7 @@ class Index:
     def _shots(self, footage: Footage, digest: str) -> list[Shot]:
         entry = self._entry(digest, "shots")
         if not is_whole(entry):
-            _save(entry, {"shots": np.array(find_shots(footage))})
+            tensors.write(entry, {"shots": np.array(find_shots(footage))})
         return [Shot(*ends) for ends in safetensors.numpy.load_file(entry)["shots"].tolist()]
 
     def _cached_features(
@@ -95,7 +95,7 @@ class Index:
         for entry, block in blocks.items():
             if entry in missing:
                 rows = zip(*itertools.islice(computed, len(block)), strict=True)
-                _save(entry, dict(zip(Features._fields, map(np.stack, rows), strict=True)))
+                tensors.write(entry, dict(zip(Features._fields, map(np.stack, rows), strict=True)))
             stored = safetensors.numpy.load_file(entry)
             yield from map(Features, *(stored[field] for field in Features._fields))
 
@@ -132,8 +132,3 @@ def _digest(run: Run) -> str:
     for _, array in sorted(run.spec.checkpointed(run.model).items()):
         content.update(np.asarray(array).tobytes())
     return content.hexdigest()
-
-
-def _save(entry: Path, content: dict[str, np.ndarray]) -> None:
-    with storage.atomic(entry) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(content))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Int, UInt8
 
 from vidjax.data.batches import Clips, Features
 
@@ -148,7 +148,12 @@ class ClipBackbone(Backbone):
 
 def _times_of(moments: int, times: Float[Array, "clips frames"]) -> Float[Array, "clips moments"]:
     """Returns the time of the first frame of each moment."""
-    return times[:, np.arange(moments) * times.shape[1] // moments]
+    return times[:, first_frames(moments, times.shape[1])]
+
+
+def first_frames(moments: int, frames: int) -> Int[np.ndarray, " moments"]:
+    """Returns the frame at which each moment begins, where a backbone has merged frames."""
+    return np.arange(moments) * frames // moments
 
 
 def conv(
