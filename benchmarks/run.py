@@ -99,11 +99,19 @@ def heads(race: Race, names: list[str]) -> Rows:
 
 
 def conv3d(race: Race, sizes: list[str]) -> Rows:
-    yield ["3D network, seconds a step", "vidjax", "PyTorch", "ratio", "compile", "peak memory"]
-    for size in sizes:
-        ours, peer = race.run([(side, "conv3d", size) for side in SIDES[:2]]).values()
+    return training_steps(race, "conv3d", "3D network", sizes)
+
+
+def finetune(race: Race, backbones: list[str]) -> Rows:
+    return training_steps(race, "finetune", "fine-tuning", backbones)
+
+
+def training_steps(race: Race, job: str, title: str, names: list[str]) -> Rows:
+    yield [f"{title}, seconds a step", "vidjax", "PyTorch", "ratio", "compile", "peak memory"]
+    for name in names:
+        ours, peer = race.run([(side, job, name) for side in ("vidjax", "torch")]).values()
         seconds = (spread([1 / rate for rate in t.rates]) for t in (ours, peer))
-        yield [size, *seconds, f"**{ours.median / peer.median:.2f}**", *costs(ours, peer)]
+        yield [name, *seconds, f"**{ours.median / peer.median:.2f}**", *costs(ours, peer)]
 
 
 def cloth(race: Race, _: list[str]) -> Rows:
@@ -139,10 +147,12 @@ def growth(race: Race, _: list[str]) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, heads, conv3d, cloth, start, growth)}
+    tables = features, heads, conv3d, finetune, cloth, start, growth
+    parts = {part.__name__: part for part in tables}
     defaults = {
         "features": list(worker.SIZES),
         "conv3d": list(worker.VOLUMES),
+        "finetune": list(worker.FINE_TUNED),
         "heads": ["rnn", "gru", "lstm", "transformer"],
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -87,3 +87,35 @@ def conv3d(size: str, _: Path) -> worker.Setup:
     layouts = (torch.channels_last_3d, torch.contiguous_format)
     layout = worker.fastest({layout: partial(train, layout) for layout in layouts})
     return {"steps": partial(train, layout)}, str(layout)
+
+
+def finetune(backbone: str, _: Path) -> worker.Setup:
+    """The mean of a clip's features is classified, and BatchNorm keeps its statistics."""
+    clips, frames, side = worker.TUNING_CLIPS, worker.TUNING_FRAMES, worker.TUNING_SIDE
+    if backbone == "resnet50":
+        network = timm.create_model(backbone, num_classes=0)
+        tuned = [network.layer3, network.layer4]
+    else:
+        network = timm.create_model("vit_small_patch14_dinov2", num_classes=0, img_size=side)
+        tuned = [network.blocks[6:], network.norm]
+    network.eval().requires_grad_(False)
+    linear = torch.nn.Linear(network.num_features, worker.CLASSES)
+    head = torch.nn.Sequential(torch.nn.Dropout(), linear)
+    trainable = torch.nn.ModuleList([*tuned, head]).requires_grad_(True)
+    optimizer = torch.optim.Adam(trainable.parameters(), 1e-4, fused=True)
+    pixels = torch.randint(255, (clips * frames, side, side, 3), dtype=torch.uint8)
+
+    def train(layout: torch.memory_format, steps: int) -> int:
+        network.to(memory_format=layout)
+        for _ in range(steps):
+            x = (pixels.permute(0, 3, 1, 2) / 255 - 0.45) / 0.225
+            features = network(x.contiguous(memory_format=layout))
+            logits = head(features.unflatten(0, (clips, frames)).mean(1))
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(logits, torch.arange(clips)).backward()
+            optimizer.step()
+        return steps
+
+    layouts = (torch.channels_last, torch.contiguous_format)
+    layout = worker.fastest({layout: partial(train, layout, 1) for layout in layouts})
+    return {"steps": partial(train, layout, worker.TUNING_STEPS)}, str(layout)

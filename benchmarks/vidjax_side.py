@@ -27,7 +27,7 @@ from vidjax.models.spec import Architecture, ModelSpec
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.tasks import Classification
-from vidjax.training import loop
+from vidjax.training import fitting, loop
 from vidjax.training.feed import Feed
 from vidjax.training.progress import Progress
 from vidjax.training.slices import CompiledStep
@@ -90,7 +90,7 @@ def _row(values: np.ndarray, number: int) -> Batch:
 def _epochs(model: VideoModel, train: Feed, validation: Feed, folder: Path) -> worker.Task:
     def fit(wait: worker.Pause) -> None:
         optimizer = optax.adam(1e-4)
-        state = TrainState.create(model, model.trainable_names(), optimizer, seed=0)
+        state = TrainState.create(fitting.for_step(model), model.trainable_names(), optimizer, 0)
         loop.train(
             Progress.at_start(state),
             CompiledStep(state, TASK, optimizer),
@@ -105,17 +105,29 @@ def _epochs(model: VideoModel, train: Feed, validation: Feed, folder: Path) -> w
 
 
 def conv3d(size: str, folder: Path) -> worker.Setup:
-    """Each round is an epoch of the training loop, with one more clip to validate."""
     clips, frames, side, width, depth = worker.VOLUMES[size]
+    sizes = {"frame_size": side, "width": width, "depth": depth, "hidden": worker.HIDDEN}
+    keys = {"backbone": "none", "head": "conv3d"} | sizes
+    return _steps(keys, clips, frames, worker.STEPS_A_ROUND[size], folder / size)
+
+
+def finetune(backbone: str, folder: Path) -> worker.Setup:
+    tuning = {"finetune_from": worker.FINE_TUNED[backbone], "frame_size": worker.TUNING_SIDE}
+    keys = {"backbone": backbone, "head": "mean", "weights": "random"} | tuning
+    clips, frames = worker.TUNING_CLIPS, worker.TUNING_FRAMES
+    return _steps(keys, clips, frames, worker.TUNING_STEPS, folder / backbone)
+
+
+def _steps(keys: dict[str, Any], clips: int, frames: int, steps: int, folder: Path) -> worker.Setup:
+    """Each round is an epoch of the training loop, with one more clip to validate."""
+    architecture, side = Architecture.of(keys), keys["frame_size"]
+    weights = architecture.read_weights("random")
+    spec = ModelSpec(architecture, weights, frames, worker.CLASSES, precision="float32")
     row = _row(np.random.randint(0, 255, (frames, side, side, 3), np.uint8), 0)
-    count = clips * worker.STEPS_A_ROUND[size]
-    train = Feed(count, lambda _: row, spec_of(row), clips, min_slices=2)
+    train = Feed(clips * steps, lambda _: row, spec_of(row), clips, min_slices=2)
     validation = Feed(1, lambda _: row, spec_of(row), 1)
-    keys = {"frame_size": side, "width": width, "depth": depth, "hidden": worker.HIDDEN}
-    architecture = Architecture.of({"backbone": "none", "head": "conv3d"} | keys)
-    spec = ModelSpec(architecture, architecture.read_weights("random"), frames, worker.CLASSES)
-    epoch = _epochs(spec.build(), train, validation, folder / size)
-    return {"steps": lambda: epoch() * train.steps}, ""
+    epoch = _epochs(spec.build(), train, validation, folder)
+    return {"steps": lambda: epoch() * steps}, ""
 
 
 def cloth(_: str, folder: Path) -> worker.Setup:

@@ -28,6 +28,9 @@ TRAIN, VALIDATION, FRAMES, FEATURES, CLASSES, HIDDEN, BATCH = 740, 140, 320, 512
 # A batch of ucf101_conv3d: clips, frames, pixels a side, the first block's width, and depth.
 VOLUMES = {"full": (4, 40, 80, 32, 2), "small": (8, 8, 80, 16, 1)}
 STEPS_A_ROUND = {"full": 2, "small": 20}
+# The first stage that is fine-tuned, which leaves half of each backbone frozen, and a batch of it.
+FINE_TUNED = {"resnet50": "layer3", "dinov2-small": "block7"}
+TUNING_CLIPS, TUNING_FRAMES, TUNING_SIDE, TUNING_STEPS = 4, 4, 224, 2
 
 
 def frames_a_round(backbone: str) -> int:

@@ -47,13 +47,8 @@ def fit(
     model = _initial_model(setup, dataset, training, store)
     feed, validation = _feeds(setup, model, dataset, training, store, frames, layout)
     optimizer = optimizers.build(config, config.train.epochs * feed.steps)
-    state = TrainState.create(
-        frozen.accelerated(model) if model.trained_stages else _without_backbone(model),
-        model.trainable_names(),
-        optimizer,
-        config.seed,
-        layout,
-    )
+    trainable = model.trainable_names()
+    state = TrainState.create(for_step(model), trainable, optimizer, config.seed, layout)
     progress = _starting_point(setup, Progress.at_start(state), folder, feed.steps)
     schedule = loop.Schedule(
         config.train.epochs,
@@ -95,10 +90,12 @@ def _initial_model(
     return model
 
 
-def _without_backbone(model: VideoModel) -> VideoModel:
-    """The step never runs a frozen backbone, so its weights need not take the devices' memory."""
+def for_step(model: VideoModel) -> VideoModel:
+    """Returns the model as the step runs it, with the same trainable parameters."""
+    if model.trained_stages:
+        return frozen.accelerated(model)
     copy = nnx.clone(model)
-    del copy.backbone
+    del copy.backbone  # The step never runs it, so its weights need not take the devices' memory.
     return copy
 
 
