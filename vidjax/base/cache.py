@@ -59,7 +59,8 @@ def state_of(paths: Sequence[str | Path]) -> tuple[str, bool]:
         stat = os.stat(path)
         facts += [os.path.abspath(path), stat.st_ino, stat.st_size]
         facts += [stat.st_mtime_ns, stat.st_ctime_ns]
-        latest = max(latest, stat.st_ctime)
+        # On Windows, st_ctime is when the file was made.
+        latest = max(latest, stat.st_mtime if os.name == "nt" else stat.st_ctime)
     return key(*facts), time.time() - latest > _SETTLED_SECONDS
 
 

@@ -7,12 +7,10 @@ a process that is killed leaves no file that the record does not know.
 
 import contextlib
 import dataclasses
-import fcntl
 import hashlib
 import json
-import os
-from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable
+from pathlib import Path, PurePath
 
 from vidjax.base import storage
 
@@ -34,8 +32,8 @@ def digest(path: Path) -> str:
 
 def is_inside(name: str) -> bool:
     """Returns whether a relative name stays within its folder."""
-    path = PurePosixPath(name)
-    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts
+    path = PurePath(name)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
 def read(folder: Path) -> dict[str, Entry]:
@@ -53,34 +51,22 @@ def read(folder: Path) -> dict[str, Entry]:
     return entries
 
 
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> contextlib.AbstractContextManager[None]:
     """Keeps other processes from changing the record. Hold it to `add` or `rewrite`."""
-    path = folder / NAME
-    while True:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            # The process that held the lock may have put a new file in this one's place.
-            if path.exists() and os.path.samestat(os.fstat(descriptor), path.stat()):
-                yield
-                return
-        finally:
-            os.close(descriptor)
+    return storage.lock(folder / f"{NAME}.lock")
 
 
 def add(folder: Path, entries: Iterable[Entry]) -> None:
-    with (folder / NAME).open("a") as file:
-        file.write(_lines(entries))
+    with (folder / NAME).open("ab") as file:
+        file.write(_lines(entries).encode())
 
 
 def rewrite(folder: Path, entries: Iterable[Entry]) -> None:
-    """Replaces the record, which ends the lock on it."""
     text = _lines(entries)
     if text:
         storage.write_text(folder / NAME, text)
     else:
-        (folder / NAME).unlink()
+        (folder / NAME).unlink(missing_ok=True)
 
 
 def _lines(entries: Iterable[Entry]) -> str:

@@ -19,7 +19,9 @@ _is_keeping = False  # Only the command line asks for that.
 
 def limit() -> int:
     """Returns the bytes that this job may use: the machine's, or less under a cgroup or Slurm."""
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    import psutil  # The command line imports this module, and --help should not wait.
+
+    physical = psutil.virtual_memory().total
     return min([physical, *_cgroup_limits(), *_slurm_limits()])
 
 

@@ -189,7 +189,7 @@ class Writer:
                 self._written[name] = self._entry(name, digests[name], *earlier)
                 ledger.add(self.folder, [self._written[name]])
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.stage / "files" / name).replace(self.folder / name)
+                storage.replace(self.stage / "files" / name, self.folder / name)
             self._in_the_way.difference_update(names)
 
     def _remove_stale(self, recorded: dict[str, ledger.Entry], keep: set[str]) -> None:
@@ -294,10 +294,14 @@ def _empty_and_locked(stage: Path) -> Iterator[None]:
         if path.is_symlink():
             raise UserError(f"{path} is a link. Remove it, or choose another --out.")
     stage.mkdir(exist_ok=True)
-    with storage.lock(stage / ".lock", f"Another process is writing {stage.parent}."):
-        shutil.rmtree(stage / "files", ignore_errors=True)
-        try:
-            yield
-        finally:
-            with signals.deferred():
-                shutil.rmtree(stage, ignore_errors=True)
+    try:
+        with storage.lock(stage / ".lock", f"Another process is writing {stage.parent}."):
+            shutil.rmtree(stage / "files", ignore_errors=True)
+            try:
+                yield
+            finally:
+                with signals.deferred():
+                    shutil.rmtree(stage / "files", ignore_errors=True)
+    finally:
+        with contextlib.suppress(OSError):  # Another process's lock is in it.
+            stage.rmdir()

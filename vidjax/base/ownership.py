@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from vidjax.base import cache, ledger, storage
+from vidjax.base.paths import with_slashes
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ def without_outputs(paths: Iterable[AnyPath]) -> list[AnyPath]:
     own_names = RUN_FILES | SWEEP_FILES
     users, for_training = [], []
     for path in paths:
-        folder, _, name = os.fspath(path).rpartition("/")
+        folder, _, name = with_slashes(path).rpartition("/")
         if name in own_names and holder(Path(path)):
             continue
         entry = recorded_in(folder).get(name)

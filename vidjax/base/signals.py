@@ -5,10 +5,12 @@ the garbage collector (JAX has one), imports swallow it, and no handler runs dur
 into XLA. So a thread repeats the request, and ends the process if it is not followed.
 """
 
+import _thread
 import contextlib
 import os
 import select
 import signal
+import socket
 import sys
 import threading
 import time
@@ -21,7 +23,9 @@ from vidjax.base.errors import Interrupted
 
 GRACE_SECONDS = 2.0  # for unwinding, outside a `deferred` block
 _STOPS = (signal.SIGINT, signal.SIGTERM)
-_REMINDER = signal.SIGURG  # Nothing else uses it, and it is ignored by default.
+# Nothing else uses SIGURG, and it is ignored by default. Windows lacks it, but there no other
+# process can send SIGTERM.
+_REMINDER = getattr(signal, "SIGURG", signal.SIGTERM)
 _REMINDER_SECONDS = 0.05
 
 
@@ -70,9 +74,9 @@ class Handlers(Stop):
         self._earlier = {number: signal.getsignal(number) for number in (*_STOPS, _REMINDER)}
         self._earlier_hook = sys.unraisablehook
         # Python writes each signal's number here at once, even if the main thread is busy.
-        self._wakeups, self._waker = os.pipe()
-        os.set_blocking(self._waker, False)
-        self._earlier_waker = signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
+        self._wakeups, self._waker = socket.socketpair()  # Windows takes no pipe for that.
+        self._waker.setblocking(False)
+        self._earlier_waker = signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         self._watcher = threading.Thread(target=self._watch, daemon=True)
 
     def start(self) -> None:
@@ -90,9 +94,9 @@ class Handlers(Stop):
         global _current
         _current = None
         signal.set_wakeup_fd(self._earlier_waker)
-        os.close(self._waker)
+        self._waker.close()
         self._watcher.join()
-        os.close(self._wakeups)
+        self._wakeups.close()
         for number, handler in self._earlier.items():
             signal.signal(number, handler)
         sys.unraisablehook = self._earlier_hook
@@ -111,7 +115,7 @@ class Handlers(Stop):
 
     def _watch(self) -> None:
         while not self.signal:
-            numbers = os.read(self._wakeups, 1)
+            numbers = self._wakeups.recv(1)
             if not numbers:
                 return
             if numbers[0] in _STOPS and signal.getsignal(numbers[0]) == self._handle:
@@ -123,7 +127,7 @@ class Handlers(Stop):
         has_explained = False
         while True:
             is_ready = select.select([self._wakeups], [], [], _REMINDER_SECONDS)[0]
-            numbers = os.read(self._wakeups, 64) if is_ready else None
+            numbers = self._wakeups.recv(64) if is_ready else None
             if numbers == b"":
                 return
             now = time.monotonic()
@@ -138,10 +142,17 @@ class Handlers(Stop):
                 _say("\nSaving the work so far. Press Ctrl-C again to stop at once.\n")
                 has_explained = True
             if not is_ready and not self.deferrals and not self.is_finished:
-                signal.pthread_kill(threading.main_thread().ident or 0, _REMINDER)
+                _remind_main_thread()
 
 
 _current: Handlers | None = None
+
+
+def _remind_main_thread() -> None:
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, _REMINDER)
+    else:  # This runs the handler too, but ends no wait in a system call.
+        _thread.interrupt_main(_REMINDER)
 
 
 def _is_unwinding() -> bool:

@@ -2,11 +2,11 @@
 
 import contextlib
 import csv
-import fcntl
 import json
 import os
 import re
 import tempfile
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any
 from vidjax.base.errors import UserError
 
 SCRATCH_NAME = re.compile(r"\.partial-[0-9a-f]{32}(\.[^.]*)?")  # as `atomic` makes them
+_PATIENCE_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3)  # between the tries to replace an open file
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -27,14 +28,23 @@ def atomic(path: Path) -> Iterator[Path]:
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
-        scratch.replace(path)
+        replace(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
+def replace(source: Path, target: Path) -> None:
+    """Moves a file over another. Windows refuses that while any reader has one of them open."""
+    for seconds in _PATIENCE_SECONDS:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(seconds)
+    os.replace(source, target)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", errors="replace")
+        scratch.write_text(text, encoding="utf-8", errors="replace", newline="\n")
 
 
 def write_json(path: Path, document: Any) -> None:
@@ -72,24 +82,36 @@ def check_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def lock(path: Path, refusal: str) -> Iterator[None]:
-    """Holds a lock on a file, whose content stays as it is. A killed process leaves no lock."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+def lock(path: Path, refusal: str | None = None, keep: bool = False) -> Iterator[None]:
+    """Holds a lock on a file. A killed process leaves no lock.
+
+    Args:
+        path: The file, which is made if need be.
+        refusal: The error to raise if another process has the lock. Without it, this waits.
+        keep: Leave the file, with its content as it is.
+    """
+    import filelock  # It takes longer to import than `vidjax --help` takes in all.
+
+    file_lock = filelock.FileLock(path, preserve_lock_file=keep)
     try:
+        held = file_lock.acquire(blocking=refusal is None, poll_interval=0.005)
+    except filelock.Timeout:
+        raise UserError(refusal) from None
+    with held:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(refusal) from None
-        yield
-    finally:
-        os.close(descriptor)
+            yield
+        finally:
+            # Windows deletes no open file, so filelock removes it there after the release.
+            if not keep:
+                with contextlib.suppress(OSError):
+                    path.unlink()
 
 
 @contextlib.contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Keeps other processes from writing in `folder`, and removes a killed one's scratch files."""
     check_folder(folder)
-    with lock(folder / ".lock", f"Another process is writing {folder}."):
+    with lock(folder / ".lock", f"Another process is writing {folder}.", keep=True):
         for leftover in folder.glob(".partial-*"):
             if SCRATCH_NAME.fullmatch(leftover.name) and leftover.is_file():
                 leftover.unlink()

@@ -48,6 +48,9 @@ def train(args: Namespace) -> Result:
 
 def build(args: Namespace) -> Result:
     start_jax()
+    from vidjax.data.formats.records import check_available
+
+    check_available()
     from vidjax.data import records
     from vidjax.training import checking
 

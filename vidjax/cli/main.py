@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from vidjax.base import signals
 from vidjax.base.errors import Interrupted, UserError
 
+_SIGPIPE = 13  # Windows has no name for it.
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status.
@@ -62,7 +64,7 @@ def _run(argv: Sequence[str] | None) -> int:
         return _fail(error)
     except BrokenPipeError:  # The reader has had enough, as `head` does.
         streams.discard_unwritten()
-        return 128 + signal.SIGPIPE
+        return 128 + _SIGPIPE
     except OSError as error:  # A full disk, a missing permission and the like.
         streams.discard_unwritten()
         if error.filename:
@@ -93,9 +95,12 @@ def _say(text: str) -> None:
 def _stop_with_input() -> None:
     """A sweep holds its trials' input open, so that none outlives it, even if it is killed."""
 
-    def wait_and_stop() -> None:
-        os.read(0, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
+    def wait_and_stop(pipe: int) -> None:
+        os.read(pipe, 1)
+        signal.raise_signal(signal.SIGTERM)
 
     if os.environ.pop("VIDJAX_STOP_WITH_INPUT", None):
-        threading.Thread(target=wait_and_stop, daemon=True).start()
+        # On Windows, a library that so much as looks at standard input waits while it is read.
+        pipe = os.dup(0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        threading.Thread(target=wait_and_stop, args=[pipe], daemon=True).start()

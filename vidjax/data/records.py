@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from vidjax.base import outputs
 from vidjax.base.errors import UserError
+from vidjax.base.paths import short_names
 from vidjax.data import shards
 from vidjax.data.builder import load_builder
 from vidjax.data.examples import SPLITS, Dataset, Example, LeftOut, Listing
@@ -85,9 +86,8 @@ def _index(
 
 def _with_relative_paths(examples: Sequence[Example]) -> list[Example]:
     """Keeps only as much of the paths as tells the files apart, and gives their formats."""
-    folders = {os.path.dirname(os.path.abspath(example.path)) for example in examples}
-    root = os.path.commonpath(list(folders))
-    return [dataclasses.replace(e, path=os.path.relpath(e.path, root)) for e in examples]
+    names = short_names(example.path for example in examples)
+    return [dataclasses.replace(e, path=name) for e, name in zip(examples, names, strict=True)]
 
 
 def _write_json(path: Path, document: dict[str, Any]) -> None:

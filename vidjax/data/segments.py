@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import itertools
 import math
-import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from ml_collections import ConfigDict
 
 from vidjax.base import parallel
 from vidjax.base.errors import UnreadableFileError, UserError
+from vidjax.base.paths import short_names
 from vidjax.data import events, labels, timelines
 from vidjax.data.events import Timeline
 from vidjax.data.examples import Example, LeftOut, Listing, composed, normalize_label
@@ -142,8 +142,7 @@ def _by_recording(examples: Sequence[Example]) -> dict[str, list[Example]]:
 
 def _short_names(paths: Sequence[str]) -> dict[str, str]:
     """Returns names that tell the recordings apart, and stay the same when the data moves."""
-    root = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
-    return {path: composed(os.path.relpath(path, root)) for path in paths}
+    return dict(zip(paths, map(composed, short_names(paths)), strict=True))
 
 
 def _needs_cutting(recording: _Recording, rules: _Rules) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from vidjax.base import outputs, storage
 from vidjax.base.errors import UserError, bullets, check_type
+from vidjax.base.paths import short_names
 from vidjax.data.examples import Dataset, Example, natural, normalize_label
 from vidjax.data.qualifications import qualifications
 from vidjax.evaluation import outcomes, pages, rescoring
@@ -69,9 +70,7 @@ def _by_name(folders: Sequence[RunFolder]) -> dict[str, RunFolder]:
     for path in paths:
         if paths.count(path) > 1:
             raise UserError(f"{path} is named twice.")
-    shared = os.path.commonpath([path.parent for path in paths])
-    names = [str(path.relative_to(shared)) for path in paths]
-    return dict(zip(names, folders, strict=True))
+    return dict(zip(short_names(paths), folders, strict=True))
 
 
 def _compare(folders: Mapping[str, RunFolder], data: Data) -> dict[str, Any]:

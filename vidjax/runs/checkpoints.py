@@ -9,6 +9,7 @@ import contextlib
 import json
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -114,12 +115,20 @@ def _with_savers(arrays: Arrays) -> tuple[Arrays, ocp.options.MultiprocessingOpt
 @contextlib.contextmanager
 def _plain_alias(folder: Path) -> Iterator[Path]:
     """Orbax reads a path as a glob, and TensorStore as a URL, so others get a link to stand in."""
-    if _PLAIN_PATH.fullmatch(folder.as_posix()) and "__lock" not in str(folder):
+    below_drive = folder.as_posix()[len(folder.drive) :]
+    if _PLAIN_PATH.fullmatch(below_drive) and "__lock" not in below_drive:
         yield folder
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        alias = Path(scratch, "checkpoints")
-        alias.symlink_to(folder, target_is_directory=True)
+    with contextlib.ExitStack() as made:
+        alias = Path(tempfile.mkdtemp(), "checkpoints")
+        made.callback(alias.parent.rmdir)
+        if sys.platform == "win32":  # There, only an administrator may make a symbolic link.
+            import _winapi
+
+            _winapi.CreateJunction(str(folder), str(alias))
+        else:
+            alias.symlink_to(folder, target_is_directory=True)
+        made.callback(alias.unlink)
         yield alias
 
 

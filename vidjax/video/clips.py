@@ -55,16 +55,16 @@ def clip_paths(root: Path) -> list[str]:
     loose, first_frames = [], {}
     for folder, names in files.walk(root):
         if folder != root and is_numbered(names):
-            first_frames[folder] = f"{folder}/{frame_names.series(names)[0][0]}"
+            first_frames[folder] = f"{folder}{os.sep}{frame_names.series(names)[0][0]}"
         else:
-            loose += [f"{folder}/{name}" for name in names]
+            loose += [f"{folder}{os.sep}{name}" for name in names]
     if kind_of_most(list(first_frames)) is Kind.STILLS:
         loose += [str(file) for folder in first_frames for file in _media_in(folder)]
         first_frames = {}
     folders = {frame: str(_clip_folder(folder, root)) for folder, frame in first_frames.items()}
     own = ownership.without_outputs([*loose, *folders])
     # No name has a NUL, so this sorts by the parts of a path.
-    return sorted({folders.get(p, p) for p in own}, key=lambda path: path.replace("/", "\0"))
+    return sorted({folders.get(p, p) for p in own}, key=lambda path: path.replace(os.sep, "\0"))
 
 
 def find_inputs(root: Path, pictures: str = "") -> list[Path]:
@@ -116,7 +116,7 @@ def alternatives(clips: Sequence[Path]) -> Iterator[Path]:
 def not_among(clips: Sequence[Path], used: Iterable[str | Path]) -> list[Path]:
     """Returns the clips that are not used, neither as they are nor as one of `alternatives`."""
     paths = set(map(str, used))
-    folders = {path.rpartition("/")[0] for path in paths}
+    folders = {path.rpartition(os.sep)[0] for path in paths}
     holders = folders | set(map(os.path.dirname, folders))
     unnamed = (clip for clip in clips if str(clip) not in paths and str(clip) not in holders)
     return [

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vidjax.base import ownership
 from vidjax.base.errors import UnreadableFileError
+from vidjax.base.paths import name_of
 
 STILL_SUFFIXES = frozenset(
     ".apng .avif .bmp .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
@@ -19,7 +20,7 @@ _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 
 
 def is_media(path: str | Path) -> bool:
-    name = _name(path)
+    name = name_of(path)
     return _suffix(name) in _SUFFIXES and not name.startswith(".")
 
 
@@ -30,17 +31,13 @@ def is_still(path: str | Path) -> bool:
 
 def stem(path: str | Path) -> str:
     """Returns a name without its suffix. A folder of frames, such as take1.2, has none."""
-    name = _name(path)
+    name = name_of(path)
     return name.rpartition(".")[0] if _suffix(name) in _SUFFIXES else name
-
-
-def _name(path: str | Path) -> str:
-    return os.fspath(path).rpartition("/")[2]
 
 
 def _suffix(path: str | Path) -> str:
     """Is asked several times of each of a million files, for which `os.path` is too slow."""
-    before, _, after = _name(path).rpartition(".")
+    before, _, after = name_of(path).rpartition(".")
     return f".{after.lower()}" if before else ""
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from vidjax.base import parallel
+from vidjax.base.paths import relative, short_names
 from vidjax.data.examples import Example
 from vidjax.evaluation import pages
 from vidjax.evaluation.timelines.timeline import clock
@@ -22,17 +23,17 @@ _AROUND_THE_BEST = 2.0  # seconds on each side, which the pictures show of a lon
 def render(found: Mapping[str, Any], text: str | None, like: Example | None, folder: Path) -> str:
     """Returns the page, whose links lead from `folder` to the videos."""
     moments = found["moments"]
-    above = os.path.commonpath([Path(moment["path"]).absolute().parent for moment in moments])
+    videos = [moment["path"] for moment in moments]
+    names = dict(zip(videos, short_names(videos), strict=True))
 
     def shown(moment: Mapping[str, Any]) -> dict[str, Any]:
         video = Path(moment["path"])
-        link = urllib.parse.quote(os.fsencode(os.path.relpath(video.resolve(), folder.resolve())))
         start = max(moment["start"], moment["time"] - _AROUND_THE_BEST)
         end = min(moment["end"], moment["time"] + _AROUND_THE_BEST)
         return {
             **moment,
-            "name": os.path.relpath(video, above),
-            "link": f"{link}#t={moment['start']},{moment['end']}",
+            "name": names[moment["path"]],
+            "link": f"{_link(video, folder)}#t={moment['start']},{moment['end']}",
             "pictures": _pictures(video, start, end),
         }
 
@@ -43,6 +44,13 @@ def render(found: Mapping[str, Any], text: str | None, like: Example | None, fol
         example=_pictures(Path(like.path), like.start, like.end) if like else [],
         clock=clock,
     )
+
+
+def _link(video: Path, folder: Path) -> str:
+    video, folder = video.resolve(), folder.resolve()
+    if video.drive != folder.drive:
+        return video.as_uri()
+    return urllib.parse.quote(os.fsencode(relative(video, folder)))
 
 
 def _pictures(video: Path, start: float, end: float | None) -> list[str]:

@@ -2,12 +2,12 @@
 
 import collections
 import contextlib
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from vidjax.base.errors import UnreadableFileError
+from vidjax.base.paths import relative
 from vidjax.data.examples import LeftOut, Listing
 from vidjax.data.formats import folder_levels, wording
 from vidjax.data.formats.ambiguity import AmbiguousError
@@ -117,13 +117,13 @@ def unused(root: Path, ignored: Sequence[LeftOut], folders: Sequence[Path]) -> l
     lines = []
     for reason, paths in by_reason.items():
         more = f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else ""
-        lines += [f"{os.path.relpath(first, root)}{more}, which {reason}" for first in paths[:1]]
+        lines += [f"{relative(first, root)}{more}, which {reason}" for first in paths[:1]]
     return lines
 
 
 def _names(root: Path, folder: Path) -> tuple[str, str]:
     """Returns the names below the root of a folder and of one of its pictures."""
-    return os.path.relpath(folder, root), os.path.relpath(clips.pictures_of(folder)[0], root)
+    return relative(folder, root), relative(clips.pictures_of(folder)[0], root)
 
 
 def _kind_of(pictures: Sequence[str]) -> str:

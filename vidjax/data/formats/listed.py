@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from vidjax.base.errors import UserError
+from vidjax.base.paths import relative, with_slashes
 from vidjax.data.examples import Example, LeftOut, Listing, check_labels, composed, normalize_label
 from vidjax.data.formats import ambiguity, class_numbers, group_columns, stretches, wording
 from vidjax.data.formats.options import DEFAULT, Options
@@ -184,8 +185,8 @@ def _names(located: Located, root: Path) -> Iterator[str]:
 
 
 def _relative(file: str, folder: Path) -> str:
-    inside = file.removeprefix(f"{folder}/")
-    return composed(inside if inside != file else os.path.relpath(file, folder))
+    inside = file.removeprefix(f"{folder}{os.sep}")
+    return composed(with_slashes(inside) if inside != file else relative(file, folder))
 
 
 def _stretch_name(name: str, span: Span) -> str:

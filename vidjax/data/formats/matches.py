@@ -3,12 +3,12 @@
 import dataclasses
 import functools
 import math
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from vidjax.base import ownership
 from vidjax.base.errors import UserError
+from vidjax.base.paths import relative
 from vidjax.data import sheets
 from vidjax.data.examples import Example, Listing, check_labels, composed
 from vidjax.data.formats import (
@@ -77,7 +77,7 @@ def listing(tables: Sequence[Table], class_of: Namer, scoring: bool = False) -> 
     rows = _segments(tables, class_of)
     root = tables[0].path.parent
     check_labels((row.label for row in rows), root)
-    names = [os.path.relpath(row.path, root) for row in rows]
+    names = [relative(row.path, root) for row in rows]
     spans = [
         f"{name}@{row.start:.12g}-{row.end or math.inf:.12g}"
         for name, row in zip(names, rows, strict=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from vidjax.base import ownership
 from vidjax.base.errors import UserError
+from vidjax.base.paths import name_of, with_slashes
 from vidjax.data.examples import composed, normalize_label
 from vidjax.data.formats.rows import Row, Table
 from vidjax.data.formats.split_names import split_named, split_of_table
@@ -148,14 +149,14 @@ class Finder:
         if (folder, stills) not in self._indexes:
             index = self._indexes[folder, stills] = {}
             for clip in self.videos or _clips_below(folder, stills):
-                key = _key(_folded(clip.rpartition("/")[2]))
+                key = _key(_folded(name_of(clip)))
                 index[key] = (*index.get(key, ()), clip)
         return self._indexes[folder, stills]
 
 
 def _clips_below(folder: Path, stills: bool) -> Iterator[str]:
     for below, names in files.walk(folder):
-        yield from (f"{below}/{name}" for name in names if files.is_still(name) == stills)
+        yield from (f"{below}{os.sep}{name}" for name in names if files.is_still(name) == stills)
         if not stills and any(map(files.is_still, names)):
             yield str(below)
             if frame_folders.INNER_FOLDER.fullmatch(below.name):
@@ -201,12 +202,13 @@ def _key(name: str) -> str:
 def _parts(path: str) -> list[str]:
     if "://" in path:
         path = urllib.parse.unquote(path if files.is_media(path) else path.partition("?")[0])
-    return _folded(path).rstrip("/").split("/")
+    return _folded(with_slashes(path)).rstrip("/").split("/")
 
 
 def _shared(clip: str, parts: Sequence[str]) -> int:
     """Returns how many names the two paths have in common, from the clip's own upwards."""
-    pairs = zip(reversed(_folded(clip).split("/")[:-1]), reversed(parts[:-1]), strict=False)
+    folders = _folded(with_slashes(clip)).split("/")[:-1]
+    pairs = zip(reversed(folders), reversed(parts[:-1]), strict=False)
     shared = 1
     for ours, theirs in pairs:
         if ours != theirs:

@@ -8,6 +8,7 @@ import bisect
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import itertools
 import os
 from collections.abc import Iterator
@@ -52,6 +53,16 @@ class Index:
         return [0, *itertools.accumulate(shard.records for shard in self.shards)]
 
 
+def check_available() -> None:
+    """Raises unless the libraries that records need are installed."""
+    if not all(map(importlib.util.find_spec, ["array_record", "tensorflow_datasets"])):
+        raise UserError(
+            "Records need the packages array-record and tensorflow-datasets, which vidjax installs "
+            "on Linux and macOS. array-record has no release for Windows: there, use the folder "
+            "of videos itself, or run vidjax in WSL."
+        )
+
+
 def is_records(path: str | Path) -> bool:
     return bool(path) and os.path.isfile(os.path.join(path, INDEX))
 
@@ -64,6 +75,7 @@ def folder_of(example: Example) -> Path | None:
 
 def listing(folder: Path) -> Listing:
     """Returns the examples with their digests, groups and splits, from the index alone."""
+    check_available()
     index = read_index(folder)
     for shard in index.shards:
         file = folder / shard.file
@@ -131,6 +143,7 @@ def record_numbers(folder: Path, example: Example) -> range:
 
 def parts(folder: Path, example: Example) -> Iterator[bytes]:
     """Yields the bytes of an example's file, a record at a time."""
+    check_available()
     # TFDS takes a while to import, which those who never use records should not wait for.
     from array_record.python.array_record_module import ArrayRecordReader
     from google.protobuf.message import DecodeError

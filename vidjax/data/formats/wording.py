@@ -1,11 +1,11 @@
 """The sentence that says how data was read, and the list of what was not used."""
 
 import collections
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vidjax.base.errors import bullets
+from vidjax.base.paths import relative
 from vidjax.data.examples import SPLITS, Listing
 from vidjax.data.formats.rows import Table
 
@@ -43,7 +43,7 @@ def reading_of(found: Listing) -> str:
 
 
 def name_of(table: Table, root: Path) -> str:
-    name = os.path.relpath(table.path, root)
+    name = relative(table.path, root)
     return f"{name} (sheet {table.origin.worksheet})" if table.origin.worksheet else name
 
 
@@ -60,7 +60,7 @@ def unused_columns(tables: Sequence[Table], root: Path, no_groups: Mapping[str, 
             reason = f" (for groups, {no_groups[column]})" if column in passed_over else ""
             holders[words, reason].append(name_of(table, root))
         for sheet in table.unused_sheets:
-            holders[f"the sheet {sheet}", ""].append(os.path.relpath(table.path, root))
+            holders[f"the sheet {sheet}", ""].append(relative(table.path, root))
     lines = []
     for (words, reason), names in holders.items():
         files = _joined(names) if len(names) <= _MOST_NAMED else f"{len(names)} files"
@@ -69,7 +69,7 @@ def unused_columns(tables: Sequence[Table], root: Path, no_groups: Mapping[str, 
 
 
 def unused_files(files: Sequence[Path], root: Path) -> list[str]:
-    return [f"the file {os.path.relpath(file, root)}" for file in files]
+    return [f"the file {relative(file, root)}" for file in files]
 
 
 def announcement(reading: str, unused: Sequence[str]) -> str:

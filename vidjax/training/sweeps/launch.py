@@ -98,7 +98,9 @@ def locally(
                 yield command
     finally:
         with signals.deferred():
+            # A trial saves and stops when its input ends. On Windows, `terminate` would kill it.
             for process in running:
-                process.terminate()
+                assert process.stdin
+                process.stdin.close()
             for process in running:
-                process.communicate()  # Waits while it saves.
+                process.wait()
