@@ -1,0 +1,1 @@
+"""Woven swatches made in Blender, and how well vidjax measures them."""
