@@ -43,6 +43,12 @@ def own_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def without_proxy(monkeypatch):
+    """Keeps FFmpeg's requests to the tests' own servers on this machine."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
 @pytest.fixture(scope="module")
 def without_words():
     """Lets `garments` take every new thing, so that words cannot hide a fault in finding them."""

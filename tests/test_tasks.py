@@ -1,5 +1,6 @@
 """Tags and numbers, from a table to every command that reads a run."""
 
+import live
 import media
 import numpy as np
 import pytest
@@ -114,6 +115,27 @@ def test_a_number_of_any_sign_and_size_is_estimated_with_an_interval(number_run,
 def test_the_scale_of_a_number_comes_from_the_training_split_alone(number_run):
     values = [example.value for example in number_run.folder.read_dataset().split("train")]
     assert number_run.task.scale.quantiles == np.quantile(values, np.linspace(0, 1, 11)).tolist()
+
+
+def watched(run, *colours):
+    frames = live.frames(*((colour, 3) for colour in colours))
+    return list(vidjax.watch(run, frames, fps=live.RATE, window=1))
+
+
+def test_watch_follows_each_tag(tags_run):
+    lines = watched(tags_run, (190, 40, 40), (190, 40, 190), (40, 40, 190))
+    assert [line["label"] for line in lines[::3]] == ["red", "blue; red", "blue"]
+    assert lines[4]["tags"] == ["blue", "red"]
+    assert [(e["start"], e["end"], e["label"]) for e in lines[6]["ended"]] == [(0, 6, "red")]
+
+
+def test_watch_follows_a_number(number_run):
+    lines = watched(number_run, (60, 100, 180), (180, 100, 60))
+    assert [len(line["ended"]) for line in lines] == [0, 0, 0, 1, 0, 0]
+    for line in lines:
+        low, high = line["estimate"]["interval"]
+        assert low <= float(line["label"]) <= high
+    assert float(lines[2]["label"]) < 0 < float(lines[3]["label"])
 
 
 @pytest.fixture(params=["tags_run", "number_run"])

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from vidjax.apps.annotate import annotate as annotate
     from vidjax.apps.garments.find import find_garments as find_garments
     from vidjax.apps.search.find import search as search
+    from vidjax.apps.watch.watching import watch as watch
     from vidjax.apps.zeroshot.making import zeroshot as zeroshot
     from vidjax.base.errors import UserError as UserError
     from vidjax.data.batches import Clips as Clips
@@ -38,6 +39,7 @@ _HOMES = {
     "read_video": "vidjax.video",
     "search": "vidjax.apps.search.find",
     "train": "vidjax.training.experiment",
+    "watch": "vidjax.apps.watch.watching",
     "zeroshot": "vidjax.apps.zeroshot.making",
 }
 __all__ = list(_HOMES)

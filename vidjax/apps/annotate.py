@@ -3,18 +3,16 @@
 import contextlib
 import functools
 import itertools
-import math
-import os
-import reprlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vidjax.apps import cues, truth_table
+from vidjax.apps import arguments, cues, truth_table
+from vidjax.apps.arguments import PathLike
 from vidjax.base import outputs, progress, storage
-from vidjax.base.errors import UserError, check_number, check_type
+from vidjax.base.errors import UserError, check_type
 from vidjax.evaluation.timelines import scores, segments, timeline, tracks
 from vidjax.evaluation.timelines.tracks import Track
 from vidjax.evaluation.timelines.truth import Truth
@@ -33,9 +31,6 @@ FILES = {
 }
 CUES_FILE = "cues.csv"
 CLASSES_SHOWN = 5
-LEAST_SECONDS = 0.04  # of a step or a window: one frame of ordinary video
-
-PathLike = str | os.PathLike[str]
 
 
 def annotate(
@@ -78,24 +73,18 @@ def annotate(
         `window` and `threshold` that were used. With `truth` it also has the `score`, with
         `categories` the `cues`, and with `out` the `files`.
     """
-    video = _checked_path("video", video)
+    video = arguments.path("video", video)
     if out is not None:
-        out = _checked_path("out", out)
+        out = arguments.path("out", out)
     if truth is not None:
-        truth = _checked_path("truth", truth)
+        truth = arguments.path("truth", truth)
     check_type("background", background, str, type(None))
     check_type("columns", columns, list, tuple)
     if truth is None and (background is not None or columns):
         raise UserError("--background and --columns describe --truth, so give that too.")
     if categories is not None:
-        categories = _checked_path("categories", categories)
-    if step is not None:
-        step = _checked_number("step", step, LEAST_SECONDS)
-    if window is not None:
-        window = _checked_number("window", window, LEAST_SECONDS)
-    if threshold is not None:
-        threshold = _checked_number("threshold", threshold, 0, 1)
-    spacing = _checked_number("spacing", spacing, 0)
+        categories = arguments.path("categories", categories)
+    step, window, threshold, spacing = arguments.of_labelling(step, window, threshold, spacing)
     if not isinstance(overwrite, bool):
         raise UserError(f"overwrite must be True or False, not {overwrite!r}.")
 
@@ -129,19 +118,6 @@ def _summary(track: Track, truth: Truth | None) -> dict[str, Any]:
         return track.summary()
     score = scores.score([scores.Recording("", track, truth)])
     return track.summary() | {"score": score}
-
-
-def _checked_path(name: str, value: object) -> Path:
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise UserError(f"{name} must be a path, not {reprlib.repr(value)}.")
-    return Path(value).expanduser()
-
-
-def _checked_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
-    check_number(f"--{name}", value, low, high)
-    if value is None or value == math.inf:
-        raise UserError(f"--{name} must be a finite number, not {value}.")
-    return float(value)
 
 
 def _probability_files(num_tracks: int) -> dict[str, str]:

@@ -34,10 +34,14 @@ def read_categories(path: Path, classes: Sequence[str]) -> dict[str, str]:
     return categories
 
 
-def place(segments: Iterable[Segment], categories: Mapping[str, str], spacing: float) -> list[Cue]:
-    """Returns the cue points, each at least `spacing` seconds after the one before."""
+def place(
+    segments: Iterable[Segment],
+    categories: Mapping[str, str],
+    spacing: float,
+    latest: float = -math.inf,
+) -> list[Cue]:
+    """Returns cue points, each at least `spacing` seconds after the one before, or `latest`."""
     cues = []
-    latest = -math.inf
     for segment in sorted(segments, key=lambda segment: segment["end"]):
         time, label = segment["end"], segment["label"]
         category = categories.get(normalize_label(label))

@@ -21,7 +21,7 @@ def check(run: Run) -> None:
 
 def label(run: Run, footage: Footage, shots: Sequence[Shot]) -> list[segments.Segment]:
     """A run of stills votes with a few frames of a shot. A run of clips takes the shot as one."""
-    of_stills = windows.trained_span(run, footage) == 0
+    of_stills = windows.trained_span(run, footage.period) == 0
     count = STILLS_A_SHOT if of_stills else run.sampler.num_frames
     moments = np.array([shot.moments(count) for shot in shots])
     each = windows.classify(run, footage, list(moments.reshape(-1, 1 if of_stills else count)))

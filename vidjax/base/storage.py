@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import json
 import os
 import re
@@ -61,10 +62,18 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
         atomic(path) as scratch,
         scratch.open("w", newline="", encoding="utf-8", errors="replace") as file,
     ):
-        csv.writer(file).writerows(
-            [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-            for row in rows
-        )
+        csv.writer(file).writerows(map(_without_formulas, rows))
+
+
+def csv_line(row: Sequence[object]) -> str:
+    """Returns a row as `write_csv` would write it, for a table that grows."""
+    text = io.StringIO()
+    csv.writer(text).writerow(_without_formulas(row))
+    return text.getvalue()
+
+
+def _without_formulas(row: Sequence[object]) -> list[object]:
+    return [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
 
 
 def unquoted(cell: str) -> str:

@@ -15,6 +15,7 @@ from vidjax.base.errors import UserError
 from vidjax.cli import printing
 from vidjax.cli.running import Result as Result
 from vidjax.cli.running import start_jax
+from vidjax.cli.watch import watch as watch
 from vidjax.cli.words import keyframes as keyframes
 from vidjax.cli.words import search as search
 from vidjax.cli.words import zeroshot as zeroshot

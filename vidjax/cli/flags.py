@@ -19,7 +19,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     while rest:
         flag = rest.pop(0)
         if not (flag.startswith("--config.") and "config" in args):
-            parser.error(f"unrecognized argument: {flag}")
+            # An address may hold a password.
+            parser.error(f"unrecognized argument: {'an address' if '://' in flag else flag}")
         key, equals, value = flag.removeprefix("--config.").partition("=")
         if not equals and (not rest or rest[0].startswith("--")):
             parser.error(f"{flag} needs a value, as in {flag}=VALUE")
@@ -166,16 +167,35 @@ def _parser() -> argparse.ArgumentParser:
         run="a run of the cloth_wild config",
     )
 
+    labelling: list[tuple[str, Callable[[str], object], str]] = [
+        ("window", float, "seconds in a window (default: 3/8 of a training clip)"),
+        ("threshold", float, "less confidence is unknown (default: from validation, at most 0.5)"),
+        ("categories", Path, "a table of class,category, for advertising cue points"),
+        ("spacing", float, "the least seconds between cue points (default: 60)"),
+    ]
     _optional(
         app("annotate", "label a long video over time", run=_SEVERAL),
         ("step", float, "seconds from one window to the next (default: 0.1 to 1, by --window)"),
-        ("window", float, "seconds in a window (default: 3/8 of a training clip)"),
-        ("threshold", float, "less confidence is unknown (default: from validation, at most 0.5)"),
+        *labelling,
         ("truth", Path, "a table of the video's true segments, to score against"),
         ("background", str, "the label of the time that --truth leaves out (default: the run's)"),
         ("columns", _names, "what the columns of --truth mean, as in data.columns"),
-        ("categories", Path, "a table of class,category, for advertising cue points"),
-        ("spacing", float, "the least seconds between cue points (default: 60)"),
+    )
+
+    sub = command("watch", "label live video, with a line about once a second")
+    sub.add_argument("run", metavar="RUN")
+    sub.add_argument(
+        "source",
+        metavar="SOURCE",
+        help="camera:0, camera:NAME, an rtsp:// or http:// address, a pipe, a file, or -",
+    )
+    sub.add_argument("--out", metavar="DIR", type=Path, help="log the events here")
+    _optional(
+        sub,
+        ("classes", _names, "save a clip in --out round each event of these classes"),
+        ("step", float, "seconds from one label to the next (default: 1)"),
+        *labelling,
+        ("give-up", float, "stop if a break lasts so many seconds (default: never)"),
     )
 
     sub = app("explain", "show where and when a run looked")

@@ -59,6 +59,9 @@ def _run(argv: Sequence[str] | None) -> int:
             if args.command != "sweep":  # which first keeps JAX off the trials' GPUs
                 plugins.load_from_environment()
             result: commands.Result = getattr(commands, args.command)(args)
+        if result.lines is not None:
+            streams.print_lines(result.lines)
+            return 0
         streams.print_result(json.dumps(result.document, indent=2) if args.json else result.text)
     except UserError as error:
         return _fail(error)

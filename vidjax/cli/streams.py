@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from vidjax.base import cache
@@ -20,6 +20,17 @@ def print_result(text: str) -> None:
         encoding = sys.stdout.encoding or "utf-8"
         with writing_stdout():
             print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def print_lines(lines: Generator[str, None, None]) -> None:
+    """Prints and flushes each line as soon as it is made."""
+    with logging_to_stderr(), contextlib.closing(lines):
+        while True:
+            with reserved_stdout():
+                line = next(lines, None)
+            if line is None:
+                return
+            print_result(line)
 
 
 @contextlib.contextmanager

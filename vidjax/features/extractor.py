@@ -59,17 +59,22 @@ class Extractor:
         self.spec = spec
         self._on_cpu = jax.default_backend() == "cpu"
 
-    def stream(self, jobs: Iterable[Job[T]]) -> Iterator[tuple[T, Features]]:
+    def stream(
+        self, jobs: Iterable[Job[T]], known: dict[Any, Any] | None = None
+    ) -> Iterator[tuple[T, Features]]:
         """Yields each job's tag and features, in order. All frames must have one size.
 
         Batches run across the ends of clips, and the next ones are gathered while they run.
+        `known` keeps the latest job's numbered frames from one call to the next.
         """
         waiting: collections.deque[tuple[T, list[_Piece], np.ndarray]] = collections.deque()
 
         def new_pieces() -> Iterator[_Piece]:
-            known: dict[tuple[int, ...], _Piece] = {}
+            before = {} if known is None else known
             for job in jobs:
-                pieces, new, known = self._cut(job, known)
+                pieces, new, by_numbers = self._cut(job, before)
+                before.clear()
+                before.update(by_numbers)
                 waiting.append((job.tag, pieces, job.times[:: self.spec.frames_a_piece]))
                 yield from new
 

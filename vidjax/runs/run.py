@@ -127,6 +127,11 @@ class Run:
         for window, features in self.extractor.stream(jobs):
             yield window, self.predictions(self._apply([[features]], 1))
 
+    def predict_job(self, job: Job, known: dict[Any, Any]) -> Predictions:
+        """Answers for one window at once. `known` is as in `Extractor.stream`."""
+        ((_, features),) = self.extractor.stream([job], known)
+        return self.predictions(self._apply([[features]], 1))
+
     def check_labels_windows(self) -> None:
         if not self.task.labels_windows:
             raise UserError(

@@ -55,7 +55,7 @@ class Index:
 
     def _compute(self, footage: Footage, digest: str) -> dict[str, np.ndarray]:
         run = self._run
-        span = windows_lib.trained_span(run, footage)
+        span = windows_lib.trained_span(run, footage.period)
         window = self._window or _default_window(run, span)
         count = run.sampler.num_frames if span else 1
         spans, starts_of_shots, moments = [], [], []

@@ -67,9 +67,8 @@ def label(
     threshold: float | None = None,
 ) -> Track:
     """Labels a video over time. A setting that is None is chosen from the runs."""
-    runs, classes, task = ensemble.runs, ensemble.classes, task_of(ensemble)
-    clarity = tuning.measure_clarity(runs) if task == "class" else None
-    spans = [windows.trained_span(run, footage) for run in runs]
+    runs, clarity = ensemble.runs, clarity_of(ensemble)
+    spans = [windows.trained_span(run, footage.period) for run in runs]
     own_windows = [window or tuning.default_window(*pair) for pair in zip(runs, spans, strict=True)]
     window = max(own_windows)
     if step is None:
@@ -80,8 +79,26 @@ def label(
         windows.slide(run, footage, shots, edges, own_window, span)
         for run, own_window, span in zip(runs, own_windows, spans, strict=True)
     ]
-    predictions = ensemble.join(each)
     steps = smoothing.Steps(edges, [shot.start for shot in shots])
+    return smoothed(ensemble, ensemble.join(each), steps, step, window, threshold, clarity)
+
+
+def clarity_of(ensemble: Ensemble) -> tuning.Clarity | None:
+    """Returns None for tags and numbers, whose smoothing needs none."""
+    return tuning.measure_clarity(ensemble.runs) if task_of(ensemble) == "class" else None
+
+
+def smoothed(
+    ensemble: Ensemble,
+    predictions: Predictions,
+    steps: smoothing.Steps,
+    step: float,
+    window: float,
+    threshold: float | None,
+    clarity: tuning.Clarity | None,
+) -> Track:
+    """Finds the segments in predictions that have a row for each step."""
+    classes, task, edges = ensemble.classes, task_of(ensemble), steps.edges
     shortest = tuning.shortest_event(window)
     novelty = predictions.get("novelty", np.zeros(len(edges) - 1))
     unfamiliar = steps.lasting(novelty > 1, shortest)

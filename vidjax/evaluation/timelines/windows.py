@@ -22,13 +22,16 @@ FEWEST_FRAMES = 3  # in a window, so that it still shows a movement
 _ASSUMED_SPAN = 4.0  # seconds
 
 
-def trained_span(run: Run, footage: Footage) -> float:
-    """Returns the seconds that the frames of a training clip covered; 0 for stills."""
+def trained_span(run: Run, period: float) -> float:
+    """Returns the seconds that the frames of a training clip covered; 0 for stills.
+
+    `period` is the seconds of a frame in the video at hand, for a run that has not recorded them.
+    """
     if run.span is not None:
         return run.span
     sampler = run.sampler
     if sampler.stride:
-        span = sampler.stride * sampler.num_frames * footage.period
+        span = sampler.stride * sampler.num_frames * period
     else:
         span = sampler.duration or _ASSUMED_SPAN
     log.info("%s does not record how long its clips were. Assuming %g s.", run.folder.path, span)
@@ -63,7 +66,7 @@ def slide(
     middles = (edges[:-1] + edges[1:]) / 2
     if window == 0:
         return predict(run, footage, list(middles[:, None]))
-    count = _frames_in_window(run, window, span)
+    count = frames_in_window(run, window, span)
     # A short shot is spread as a short clip is, but at no more than twice the usual cost.
     finest = None if run.sampler.stride else min(window, span or window) / count / 2
     shot_numbers = np.searchsorted([shot.start for shot in shots], middles, "right") - 1
@@ -84,7 +87,7 @@ def reads_whole_clips(run: Run) -> bool:
     return run.spec.frames_a_piece > 1
 
 
-def _frames_in_window(run: Run, window: float, span: float) -> int:
+def frames_in_window(run: Run, window: float, span: float) -> int:
     """A window shorter than a training clip takes fewer frames, to keep that clip's pace."""
     sampler = run.sampler
     if window >= span or reads_whole_clips(run):

@@ -1,0 +1,1 @@
+"""`vidjax watch`: labels on live video."""

@@ -1,0 +1,1 @@
+"""Video that is read as it arrives: from a camera, the network, a pipe or a program."""
