@@ -94,7 +94,7 @@ def label_events(tmp_path, monkeypatch):
 
         monkeypatch.setattr(windows, "predict", predict)
         shots = [Shot(*limits) for limits in itertools.pairwise([0, *cuts, ends[-1]])]
-        return tracks.label(Ensemble([run]), None, shots, **settings)
+        return tracks.label(Ensemble([run]), SimpleNamespace(period=0.04), shots, **settings)
 
     return label
 
