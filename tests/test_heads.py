@@ -1,6 +1,7 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import models
 import numpy as np
 import optax
@@ -9,7 +10,7 @@ from flax import nnx
 
 from vidjax.data.batches import Batch, Features
 from vidjax.models import arrays
-from vidjax.models.heads import HEADS, attention
+from vidjax.models.heads import HEADS, attention, recurrent
 from vidjax.models.heads.transformer import Transformer
 from vidjax.models.heads.volumes import Conv3D
 from vidjax.models.scratch import NETWORKS
@@ -117,12 +118,35 @@ def test_merged_attention_gives_the_values_and_gradients_of_plain():
     x, mask = random.normal(size=(2, 6, 8)), np.arange(6) < np.array([[6], [4]])
 
     def outcome(form):
-        def size(layer):
-            return (form(layer, x, mask, nnx.Rngs(dropout=0)) ** 2).mean()
+        def size(layer, positions):
+            return (form(layer, [x, positions], mask, nnx.Rngs(dropout=0)) ** 2).mean()
 
-        return jax.tree.leaves(jax.jit(jax.value_and_grad(size))(layer))
+        return jax.tree.leaves(jax.jit(jax.value_and_grad(size, (0, 1)))(layer, np.sin(x[:1])))
 
     for got, wanted in zip(outcome(attention.merged), outcome(attention.plain), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [recurrent.RNNLayer, recurrent.GRULayer, recurrent.LSTMLayer])
+def test_a_recurrent_layer_has_the_values_and_gradients_of_a_plain_loop(kind):
+    random = np.random.RandomState(0)
+    layer = nnx.eval_shape(lambda: kind(3, 4, nnx.Rngs(0)))
+    layer = jax.tree.map(lambda x: np.float32(random.normal(0, 0.5, x.shape)), layer)
+    x, mask = np.float32(random.normal(size=(2, 4, 3))), np.arange(4) < np.array([[4], [2]])
+
+    def plain_loop(layer, x, mask):
+        state, outputs = np.zeros((layer.state_parts, 2, 4)), []
+        for frame, real in zip(x.swapaxes(0, 1), mask.T, strict=True):
+            new = layer.update(state, layer.from_input(frame), layer.from_state(state[0]))
+            state = jnp.where(real[:, None], jnp.stack(new), state)
+            outputs.append(state[0])
+        return jnp.stack(outputs, axis=1)
+
+    def outcome(run):
+        size = jax.value_and_grad(lambda *inputs: jnp.sin(run(*inputs, mask)).sum(), (0, 1))
+        return jax.tree.leaves(jax.jit(size)(layer, x))
+
+    for got, wanted in zip(outcome(kind.__call__), outcome(plain_loop), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
@@ -155,11 +179,14 @@ def test_the_papers_transformer_has_the_parameters_of_the_keras_example():
     assert count == positions + attention + feed_forward + 4 * 1024 + 1025 * 5
 
 
-def test_winograds_form_is_a_3d_convolution():
-    channels = 16
-    layer = Conv3D(channels, 5, (3, 3), (1, 1), nnx.Rngs(0))
+@pytest.mark.parametrize(
+    "channels, span, stride", [(16, 3, 1), (16, 1, 1), (6, 3, 2), (6, 3, 1), (16, 1, 2)]
+)
+def test_every_form_of_conv3d_is_a_3d_convolution(channels, span, stride):
+    layer = Conv3D(channels, 5, (span, 3), (1, stride), nnx.Rngs(0))
     x = np.float32(np.random.RandomState(0).normal(size=(2, 4, 6, 7, channels)))
-    kernel = layer.kernel[...].reshape(3, 3, 3, channels, 5)
+    kernel = layer.kernel[...].reshape(3, 3, span, channels, 5)
     layout = ("NTHWC", "HWTIO", "NTHWC")
-    expected = jax.lax.conv_general_dilated(x, kernel, (1, 1, 1), "SAME", dimension_numbers=layout)
+    strides, padding = (1, stride, stride), [(span // 2, span // 2), (1, 1), (1, 1)]
+    expected = jax.lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=layout)
     np.testing.assert_allclose(jax.jit(lambda x: layer(x))(x), expected, atol=1e-4)

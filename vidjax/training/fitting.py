@@ -16,7 +16,7 @@ from vidjax.data.pipeline import Draw
 from vidjax.features import frozen
 from vidjax.features.extractor import Extractor
 from vidjax.features.store import FeatureStore
-from vidjax.models import arrays, precision
+from vidjax.models import arrays, convolution, precision
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.head_fitting import TrainingSet, fit_head, initialize_head, scaled_clips
@@ -92,10 +92,13 @@ def _initial_model(
 
 def for_step(model: VideoModel) -> VideoModel:
     """Returns the model as the step runs it, with the same trainable parameters."""
-    if model.trained_stages:
-        return frozen.accelerated(model)
-    copy = nnx.clone(model)
-    del copy.backbone  # The step never runs it, so its weights need not take the devices' memory.
+    if not model.trained_stages:
+        copy = nnx.clone(model)
+        del copy.backbone  # The step never runs it, so it need not take the devices' memory.
+        return copy
+    copy = frozen.accelerated(model)
+    if jax.default_backend() == "cpu":
+        convolution.use_in(copy.backbone)
     return copy
 
 

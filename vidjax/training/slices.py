@@ -18,7 +18,7 @@ from vidjax.base import parallel
 from vidjax.data.batches import Batch
 from vidjax.models.arrays import Arrays
 from vidjax.tasks import Task
-from vidjax.training import step
+from vidjax.training import products, step
 from vidjax.training.step import Metrics, TrainState
 
 Slices = Sequence[Batch]
@@ -37,20 +37,20 @@ class CompiledStep:
             grads, metrics = joined(parts)
             return step.apply_gradients(state, grads, optimizer=optimizer), metrics
 
+        # Several devices take slices in turn, since two collectives under way can deadlock.
+        self._is_one_cpu = jax.default_backend() == "cpu" and state.step.sharding.num_devices == 1
         shardings = jax.tree.map(lambda array: array.sharding, state)
         donating = functools.partial(jax.jit, donate_argnums=0, out_shardings=(shardings, None))
         self._whole = donating(functools.partial(step.train_step, task=task, optimizer=optimizer))
-        self._gradient = jax.jit(gradient_of_slice)
+        self._gradient = (products.jit if self._is_one_cpu else jax.jit)(gradient_of_slice)
         self._join = jax.jit(joined)
         self._apply = donating(apply_joined)
         self._evaluate = jax.jit(functools.partial(step.eval_step, task=task))
-        # Several devices take slices in turn, since two collectives under way can deadlock.
-        is_one_cpu = jax.default_backend() == "cpu" and state.step.sharding.num_devices == 1
-        self._threads = parallel.cores() if is_one_cpu else 1
+        self._threads = parallel.cores() if self._is_one_cpu else 1
         self._pool = ThreadPoolExecutor(self._threads)
 
     def __call__(self, state: TrainState, slices: Slices) -> tuple[TrainState, Metrics]:
-        if len(slices) == 1:
+        if len(slices) == 1 and not self._is_one_cpu:
             return self._whole(state, slices[0])
 
         def work(number: int) -> Gradient:

@@ -112,6 +112,12 @@ def dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
     return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.glorot_uniform(), rngs=rngs)
 
 
+def weights_of(linear: nnx.Linear) -> tuple[Array, Array]:
+    """Returns the kernel and the bias."""
+    assert linear.bias is not None
+    return linear.kernel[...], linear.bias[...]
+
+
 def dropout(x: Float[Array, "..."], rate: float, rngs: nnx.Rngs | None) -> Float[Array, "..."]:
     """Drops values in training, which is when there are `rngs`."""
     return nnx.Dropout(rate, deterministic=rngs is None)(x, rngs=rngs)

@@ -3,17 +3,12 @@
 import dataclasses
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
 from vidjax.config.settings import AT_LEAST_1, setting
-from vidjax.models.heads.base import EmbeddingHead, Head, Mask, Sequences, dense
-
-Vector = Float[Array, "clips hidden"]
-Gates = Float[Array, "clips gates_x_hidden"]
-State = tuple[Vector, ...]  # its first part is the layer's output
+from vidjax.models.heads.base import EmbeddingHead, Head, Mask, Sequences, dense, weights_of
+from vidjax.models.heads.unrolling import Gates, State, Vector, unroll
 
 
 class Layer(nnx.Module):
@@ -26,37 +21,32 @@ class Layer(nnx.Module):
             hidden, self.gates * hidden, kernel_init=nnx.initializers.orthogonal(), rngs=rngs
         )
 
-    def update(self, state: State, from_input: Gates, from_state: Gates) -> State:
+    @staticmethod
+    def update(state: State, from_input: Gates, from_state: Gates) -> State:
         raise NotImplementedError
 
     def __call__(self, x: Sequences, mask: Mask) -> Sequences:
         """Returns the output at each frame. Through padding, the state stands still."""
-
-        def step(state: State, frame: tuple[Gates, Array]) -> tuple[State, Vector]:
-            from_input, real = frame
-            updated = self.update(state, from_input, self.from_state(state[0]))
-            state = jax.tree.map(
-                lambda new, old: jnp.where(real[:, None], new, old), updated, state
-            )
-            return state, state[0]
-
         start = (jnp.zeros((x.shape[0], self.from_state.in_features)),) * self.state_parts
         # The inputs' share of the gates needs no state, so it is one large product before the loop.
-        _, outputs = jax.lax.scan(step, start, (self.from_input(x.swapaxes(0, 1)), mask.T))
+        from_inputs = self.from_input(x.swapaxes(0, 1))
+        outputs = unroll(self.update, weights_of(self.from_state), start, from_inputs, mask.T)
         return outputs.swapaxes(0, 1)
 
 
 class RNNLayer(Layer):
     gates = 1
 
-    def update(self, state: State, from_input: Gates, from_state: Gates) -> State:
+    @staticmethod
+    def update(state: State, from_input: Gates, from_state: Gates) -> State:
         return (jnp.tanh(from_input + from_state),)
 
 
 class GRULayer(Layer):
     gates = 3
 
-    def update(self, state: State, from_input: Gates, from_state: Gates) -> State:
+    @staticmethod
+    def update(state: State, from_input: Gates, from_state: Gates) -> State:
         (xz, xr, xn), (hz, hr, hn) = jnp.split(from_input, 3, -1), jnp.split(from_state, 3, -1)
         keep, reset = nnx.sigmoid(xz + hz), nnx.sigmoid(xr + hr)
         return (keep * state[0] + (1 - keep) * jnp.tanh(xn + reset * hn),)
@@ -65,7 +55,8 @@ class GRULayer(Layer):
 class LSTMLayer(Layer):
     gates, state_parts = 4, 2
 
-    def update(self, state: State, from_input: Gates, from_state: Gates) -> State:
+    @staticmethod
+    def update(state: State, from_input: Gates, from_state: Gates) -> State:
         write, forget, candidate, read = jnp.split(from_input + from_state, 4, -1)
         # The 1 makes a new cell remember, as Keras's unit_forget_bias does.
         cell = nnx.sigmoid(forget + 1) * state[1] + nnx.sigmoid(write) * jnp.tanh(candidate)

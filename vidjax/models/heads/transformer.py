@@ -5,7 +5,7 @@ import dataclasses
 from flax import nnx
 
 from vidjax.config.settings import AT_LEAST_0, AT_LEAST_1, BELOW_1, setting
-from vidjax.models.heads.attention import SelfAttention
+from vidjax.models.heads.attention import SelfAttention, Terms, total
 from vidjax.models.heads.base import (
     EmbeddingHead,
     Head,
@@ -40,10 +40,10 @@ class Transformer(EmbeddingHead):
     def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vectors:
         if self.project is not None:
             x = self.project(x)
-        x = x + self.positions[: x.shape[1]]
+        terms = [x, self.positions[None, : x.shape[1]]]
         for block in self.blocks:
-            x = block(x, mask, rngs)
-        return max_over_time(x, mask)
+            terms = [block(terms, mask, rngs)]
+        return max_over_time(total(terms), mask)
 
 
 class EncoderBlock(nnx.Module):
@@ -59,6 +59,6 @@ class EncoderBlock(nnx.Module):
         self.norm1 = nnx.LayerNorm(width, epsilon=1e-3, rngs=rngs)
         self.norm2 = nnx.LayerNorm(width, epsilon=1e-3, rngs=rngs)
 
-    def __call__(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Sequences:
-        x = self.norm1(x + self.attention(x, mask, rngs))
+    def __call__(self, terms: Terms, mask: Mask, rngs: nnx.Rngs | None) -> Sequences:
+        x = self.norm1(total(terms) + self.attention(terms, mask, rngs))
         return self.norm2(x + self.contract(nnx.gelu(self.expand(x), approximate=False)))

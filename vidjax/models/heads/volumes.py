@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from vidjax.config.settings import AT_LEAST_1, setting
-from vidjax.models import winograd
+from vidjax.models import convolution, winograd
 from vidjax.models.backbones.base import Volumes
 from vidjax.models.heads.base import (
     EmbeddingHead,
@@ -21,8 +21,6 @@ from vidjax.models.heads.base import (
 )
 
 Pair = tuple[int, int]  # in time, and in space
-
-_WINOGRAD_CHANNELS = 16
 
 
 class Conv3D(nnx.Module):
@@ -37,12 +35,15 @@ class Conv3D(nnx.Module):
         self.kernel = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), shape))
 
     def __call__(self, x: Volumes) -> Volumes:
-        wide = (self.size, self.stride) == ((3, 3), (1, 1)) and x.shape[-1] >= _WINOGRAD_CHANNELS
-        if wide and jax.default_backend() == "cpu":
-            return self._by_winograd(x)
+        (span, side), (step, stride), frames = self.size, self.stride, x.shape[1]
+        if jax.default_backend() == "cpu" and (side, step) == (3, 1):
+            is_wide = x.shape[-1] >= convolution.WINOGRAD_CHANNELS
+            by_winograd = is_wide and (span, stride) == (3, 1)
+            convolve = self._by_winograd if by_winograd else self._frame_by_frame
+            # Without barriers, XLA repeats the slow reordering in each of the steps round it.
+            return jax.lax.optimization_barrier(convolve(jax.lax.optimization_barrier(x)))
         # XLA's own 3D convolution trains ten times slower on a CPU than a 2D one over
         # neighbouring frames stacked as channels.
-        (span, side), (step, stride), frames = self.size, self.stride, x.shape[1]
         x = jnp.pad(x, [(0, 0), ((span - 1) // 2, span // 2), (0, 0), (0, 0), (0, 0)])
         x = jnp.concatenate([x[:, at : at + frames : step] for at in range(span)], axis=-1)
         if side == 1:
@@ -55,6 +56,17 @@ class Conv3D(nnx.Module):
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
         )
         return y.reshape(*x.shape[:2], *y.shape[1:])
+
+    def _frame_by_frame(self, x: Volumes) -> Volumes:
+        """Computes each frame's share of the moments round it, and adds the shares up."""
+        (span, _), (_, stride), (clips, frames, *_, channels) = self.size, self.stride, x.shape
+        kernel = self.kernel[...].reshape(3, 3, span, channels, -1).swapaxes(2, 3)
+        images, kernel = x.reshape(-1, *x.shape[2:]), kernel.reshape(3, 3, channels, -1)
+        shares = convolution.convolve(images, kernel, (stride, stride), [(1, 1), (1, 1)])
+        shares = shares.reshape(clips, frames, *shares.shape[1:3], span, -1)
+        shares = jnp.pad(shares, [(0, 0), ((span - 1) // 2, span // 2)] + [(0, 0)] * 4)
+        first, *others = (shares[:, at : at + frames, :, :, at] for at in range(span))
+        return sum(others, first)
 
     def _by_winograd(self, x: Volumes) -> Volumes:
         """Transforms each frame once, though three moments use it."""

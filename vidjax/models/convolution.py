@@ -1,0 +1,71 @@
+"""2D convolutions as matrix products, whose gradients XLA computes far faster on a CPU."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from vidjax.models import winograd
+from vidjax.models.backbones.base import Maps
+
+Kernel = Float[Array, "rows columns inputs outputs"]
+Padding = Sequence[tuple[int, int]]  # before and after, down and then across
+
+WINOGRAD_CHANNELS = 16  # With fewer inputs, its transforms cost more than they save.
+
+
+def convolve(x: Maps, kernel: Kernel, strides: Sequence[int], padding: Padding) -> Maps:
+    """Returns what `lax.conv_general_dilated` does."""
+    *size, _, outputs = kernel.shape
+    if _winograd_pays(x, kernel, strides, padding):
+        return winograd.convolve(x, winograd.transform_kernel(kernel))
+    patches = jnp.pad(x, [(0, 0), *padding, (0, 0)])
+    for axis in (2, 1):
+        patches = _windows(patches, size[axis - 1], strides[axis - 1], axis)
+    return patches @ kernel.reshape(-1, outputs)
+
+
+def use_in(network: nnx.Module) -> None:
+    """Has a network's ordinary 2D convolutions computed by `convolve`."""
+    for _, node in nnx.iter_graph(network):
+        if is_plain(node):
+            node.conv_general_dilated = _for_flax
+
+
+def is_plain(node: object) -> bool:
+    """Says whether `node` is a convolution as `backbones.base.conv` makes them."""
+    if not isinstance(node, nnx.Conv) or len(node.kernel_size) != 2:
+        return False
+    return (
+        (node.feature_group_count, node.kernel_dilation, node.input_dilation) == (1, 1, 1)
+        and node.mask is None
+        and isinstance(node.strides, int)
+        and np.shape(node.padding) == (2, 2)
+    )
+
+
+def _for_flax(x: Maps, kernel: Kernel, strides: Sequence[int], padding: Padding, **_: Any) -> Maps:
+    # Tiles and patches take several times the maps' room, so the backward pass makes them again.
+    return jax.checkpoint(functools.partial(convolve, strides=strides, padding=padding))(x, kernel)
+
+
+def _windows(x: Maps, size: int, stride: int, axis: int) -> Maps:
+    """Returns the channels of each window along one axis, side by side."""
+    starts = x.shape[axis] - size + 1
+    shifted = [jax.lax.slice_in_dim(x, at, at + starts, stride, axis) for at in range(size)]
+    return jnp.concatenate(shifted, axis=-1)
+
+
+def _winograd_pays(x: Maps, kernel: Kernel, strides: Sequence[int], padding: Padding) -> bool:
+    images, height, width, inputs = x.shape
+    applies = (*kernel.shape[:2], *strides, *padding) == (3, 3, 1, 1, (1, 1), (1, 1))
+    # A kernel that trains is transformed in every step, which only enough tiles repay.
+    tiles = images * math.ceil(height / 4) * math.ceil(width / 4)
+    # The transforms would magnify the rounding of bfloat16.
+    return applies and x.dtype == jnp.float32 and WINOGRAD_CHANNELS <= inputs <= 4 * tiles
