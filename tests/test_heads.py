@@ -187,6 +187,6 @@ def test_every_form_of_conv3d_is_a_3d_convolution(channels, span, stride):
     x = np.float32(np.random.RandomState(0).normal(size=(2, 4, 6, 7, channels)))
     kernel = layer.kernel[...].reshape(3, 3, span, channels, 5)
     layout = ("NTHWC", "HWTIO", "NTHWC")
-    strides, padding = (1, stride, stride), [(span // 2, span // 2), (1, 1), (1, 1)]
+    strides, padding = (stride, stride, 1), [(1, 1), (1, 1), (span // 2, span // 2)]
     expected = jax.lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=layout)
     np.testing.assert_allclose(jax.jit(lambda x: layer(x))(x), expected, atol=1e-4)

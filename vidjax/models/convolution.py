@@ -24,7 +24,8 @@ def convolve(x: Maps, kernel: Kernel, strides: Sequence[int], padding: Padding) 
     """Returns what `lax.conv_general_dilated` does."""
     *size, _, outputs = kernel.shape
     if _winograd_pays(x, kernel, strides, padding):
-        return winograd.convolve(x, winograd.transform_kernel(kernel))
+        products = winograd.to_tiles(x) @ winograd.transform_kernel(kernel)
+        return winograd.from_tiles(products, *x.shape[1:3])
     patches = jnp.pad(x, [(0, 0), *padding, (0, 0)])
     for axis in (2, 1):
         patches = _windows(patches, size[axis - 1], strides[axis - 1], axis)
