@@ -26,10 +26,10 @@ def test_blender_gives_the_exported_bending_length_and_real_gravity():
 
 @needs_blender
 def test_the_script_drapes_a_swatch_over_its_ball():
-    text = blender.script(blender.cloth_settings(0.03, resolution=12))
-    (motion,) = run_in_blender([("script", {"text": text, "frames": 12})])
+    text = blender.script(blender.cloth_settings(0.03, resolution=10))
+    (motion,) = run_in_blender([("script", {"text": text, "frames": 7})])
     assert motion[0, ..., 2] == pytest.approx(0.09, abs=1e-4)
-    assert motion[-1, 6, 6, 2] == pytest.approx(0.06, abs=0.012)
+    assert motion[-1, 5, 5, 2] == pytest.approx(0.06, abs=0.012)
     assert motion[-1, 0, 0, 2] < 0
 
 

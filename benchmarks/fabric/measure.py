@@ -64,7 +64,6 @@ class Cantilever:
         frames = math.ceil(20 / rate * self.settings.fps) + 2
         damped = with_air(self.settings, rate).to_json()
         damped["scene"]["gravity"] = [0, 0, -gravity]
-        damped["collision"]["use_self_collision"] = False
         strip = {"overhang": self.overhang, "width": self.width, "frames": frames}
         return "cantilever", {"settings": damped, **strip}
 

@@ -24,7 +24,7 @@ def predict(folder: Path, run: str) -> list[Row]:
         command = [sys.executable, "-m", "vidjax", "predict", run, *map(str, videos)]
         command += ["--size", size, "--json"]
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-        for prediction in json.loads(output)["predictions"]:
+        for prediction in json.loads(output):
             videos[Path(prediction["path"]).resolve()]["estimate"] = prediction["estimate"]
     return rows
 

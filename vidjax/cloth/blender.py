@@ -143,7 +143,8 @@ def cloth_settings(
     collision = {
         "collision_quality": 1,
         "distance_min": gap,
-        "use_self_collision": gap < spacing / 2,
+        # In a finer mesh, neighbouring faces would be near enough to push each other apart.
+        "use_self_collision": gap < spacing / 3,
         "self_distance_min": gap,
     }
     return ClothSettings(bending_length, weight, size, resolution, fps, cloth, collision)
