@@ -19,8 +19,8 @@ from benchmarks import things
 from vidjax.apps.garments import geometry
 from vidjax.apps.garments.geometry import Mask
 from vidjax.base import storage
-from vidjax.cloth import camera, mesh, renderer
-from vidjax.cloth.wild import shoot, takes, textures
+from vidjax.cloth import camera, mesh, renderer, textures
+from vidjax.cloth.wild import shoot, takes
 from vidjax.video import read_video, write_video
 from vidjax.video.footage import Footage, Picture
 
@@ -130,7 +130,7 @@ def _sprites(kind: str, dice: random.Random) -> Sprites:
             colorsys.hsv_to_rgb(dice.random(), dice.uniform(0.2, 1), dice.uniform(0.3, 1))
             for _ in "ab"
         ]
-        pattern = jax.tree_util.Partial(shoot.printed, textures.paint(family, 96, dice))
+        pattern = jax.tree_util.Partial(textures.printed, textures.paint(family, 96, dice))
         look = renderer.Look(
             -camera.axes(dice.uniform(-50, 50), 40)[2], 0.5, np.array(tones), pattern
         )

@@ -14,7 +14,7 @@ from flax import nnx
 import vidjax
 from benchmarks import worker
 from vidjax.base import memory
-from vidjax.cloth import film, grid, scenes
+from vidjax.cloth.paper import film, grid, scenes
 from vidjax.data.batches import Batch, Features, spec_of
 from vidjax.data.examples import Example
 from vidjax.data.pipeline import Draw
@@ -133,18 +133,21 @@ def _steps(keys: dict[str, Any], clips: int, frames: int, steps: int, folder: Pa
 def cloth(_: str, folder: Path) -> worker.Setup:
     """Each round films half of the 320 distinct settings, in the next of the three scenes."""
     cloths = [c for c in grid.paper_grid((10.0,)) if c.damping in grid.DAMPINGS[::2]]
-    films = [film.Film(scene, steps=CLOTH_STEPS, frames=CLOTH_STEPS) for scene in scenes.SCENES]
+    films = [
+        film.Film(scene_name=scene, steps=CLOTH_STEPS, frames=CLOTH_STEPS)
+        for scene in scenes.SCENES
+    ]
 
     def shoot(one: film.Film, batches: list[list[grid.Parameters]]) -> int:
         out = Path(tempfile.mkdtemp(dir=folder))
-        one.produce(batches, {c: out / f"{number}.mp4" for number, c in enumerate(cloths)})
+        one.produce({c: out / f"{number}.mp4" for number, c in enumerate(cloths)}, batches)
         return CLOTH_STEPS * len(list(out.glob("*.mp4")))
 
     def rounds() -> Iterator[int]:
-        cheapest = film.batches(cloths)[-1]
+        cheapest = films[0].batches(cloths)[-1]
         for one in films:  # The first round only compiles.
-            one.write(one.simulate(cheapest)[0], folder / "first.mp4")
+            one.write(cheapest[0], one.simulate(cheapest)[0], folder / "first.mp4")
         yield 0
-        yield from (shoot(one, film.batches(cloths)) for one in itertools.cycle(films))
+        yield from (shoot(one, one.batches(cloths)) for one in itertools.cycle(films))
 
     return {"cloth": rounds().__next__}, f"{len(cloths)} videos of {CLOTH_STEPS} frames"

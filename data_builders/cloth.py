@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from vidjax.base import cache, storage
 from vidjax.base.errors import UserError
-from vidjax.cloth import file_names, film, grid
+from vidjax.cloth.paper import file_names, film, grid
 from vidjax.data import folds, layouts
 from vidjax.data.builder import VideoBuilder
 from vidjax.data.examples import Example, Listing
@@ -81,10 +81,10 @@ class Builder(VideoBuilder):
 
         # Without wind, one simulation serves all the masses.
         moving = {
-            c: c if shoot.scene.wind else dataclasses.replace(c, mass=data.masses[0])
+            c: c if shoot.scene().wind else dataclasses.replace(c, mass=data.masses[0])
             for c in videos
         }
-        shoot.produce(film.batches(list(dict.fromkeys(moving.values()))), videos)
+        shoot.produce(videos, shoot.batches(list(dict.fromkeys(moving.values()))))
         for cloth, twin in moving.items():
             if not videos[cloth].exists():
                 with storage.atomic(videos[cloth]) as scratch:
@@ -105,7 +105,7 @@ def _check_protocol(data: ConfigDict) -> None:
 
 
 def _film(data: ConfigDict) -> film.Film:
-    return film.Film(data.scene, data.mesh, data.size, data.steps, data.frames, data.seed)
+    return film.Film(data.mesh, data.size, data.scene, data.steps, data.frames, data.seed)
 
 
 def _videos(data: ConfigDict) -> dict[grid.Parameters, Path]:

@@ -2,26 +2,24 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
 from vidjax.base import cache
-from vidjax.base.errors import UserError
-from vidjax.cloth import film
+from vidjax.cloth import drawn
 from vidjax.cloth.wild import shoot, takes
-from vidjax.data import folds
-from vidjax.data.builder import VideoBuilder
-from vidjax.data.examples import Example, Listing
-
-STIFFNESS = {"name": "stiffness", "unit": "m²/s²", "low": takes.SOFTEST, "high": takes.STIFFEST}
-MAX_VIDEOS = 1_000_000
+from vidjax.data.examples import Example
 
 
-class Builder(VideoBuilder):
+class Builder(drawn.DrawnBuilder):
     name = "cloth_wild"
-    discover = staticmethod(VideoBuilder.any_layout)
+    quantity: ClassVar[Mapping[str, Any]] = {
+        "name": "stiffness",
+        "unit": "m²/s²",
+        "low": takes.SOFTEST,
+        "high": takes.STIFFEST,
+    }
     settings: ClassVar[Mapping[str, Any]] = {
         "mesh": 16,
         "size": 128,
@@ -31,59 +29,19 @@ class Builder(VideoBuilder):
     }
 
     @classmethod
-    def list_examples(cls, data: ConfigDict) -> Listing:
-        if data.path or data.classes or data.folds or folds.rotates_test(data):
-            raise UserError(
-                "cloth_wild simulates its own videos and splits, so it takes no data.path, "
-                "data.classes or folds."
-            )
-        examples = [
-            Example(
-                path.name,
-                str(path),
-                take.label,
-                split=split,
-                parameters=_numbers(take),
-                value=take.stiffness,
-            )
-            for split in takes.RESERVED
-            for take, path in _videos(data, split).items()
-        ]
-        return Listing(
-            examples, takes.CLASSES, task="number", task_settings=STIFFNESS, generated=True
-        )
+    def simulator(cls, data: ConfigDict) -> shoot.Shoot:
+        return shoot.Shoot(data.mesh, data.size, data.duration)
 
     @classmethod
-    def create_files(cls, data: ConfigDict) -> None:
-        for split in takes.RESERVED:
-            _create(data, split)
+    def folder_name(cls, data: ConfigDict) -> str:
+        return f"wild-{cache.key(shoot.VERSION, dataclasses.asdict(cls.simulator(data)))}"
 
     @classmethod
-    def create_test_files(cls, data: ConfigDict) -> None:
-        _create(data, "test")
+    def draw(cls, data: ConfigDict, split: str, number: int) -> takes.Take:
+        return takes.draw(data.seed, split, number)
 
-
-def _create(data: ConfigDict, split: str) -> None:
-    one, videos = _shoot(data), _videos(data, split)
-    film.produce(one.batches(list(videos)), videos, one.simulate, one.write)
-
-
-def _shoot(data: ConfigDict) -> shoot.Shoot:
-    return shoot.Shoot(data.mesh, data.size, data.duration)
-
-
-def _videos(data: ConfigDict, split: str) -> dict[takes.Take, Path]:
-    count = data[f"{split}_videos"]
-    if not len(takes.CLASSES) <= count <= MAX_VIDEOS:
-        raise UserError(
-            f"data.{split}_videos must be from {len(takes.CLASSES)} to {MAX_VIDEOS:,}, not {count}."
-        )
-    key = cache.key(shoot.VERSION, dataclasses.asdict(_shoot(data)))
-    folder = cache.root() / "cloth" / f"wild-{key}"
-    drawn = (takes.draw(data.seed, split, number) for number in range(count))
-    return {take: folder / f"{take.name}-{take.scene}.mp4" for take in drawn}
-
-
-def _numbers(take: takes.Take) -> dict[str, float]:
-    fields = vars(take) | take.solver._asdict()
-    return {name: float(value) for name, value in fields.items() if isinstance(value, int | float)}
+    @classmethod
+    def example(cls, take: takes.Take) -> Example:
+        fields = vars(take) | take.solver._asdict()
+        numbers = {name: float(x) for name, x in fields.items() if isinstance(x, int | float)}
+        return Example(label=take.label, parameters=numbers, value=take.stiffness)

@@ -140,7 +140,8 @@ def test_a_mistake_is_one_message(cli, flags, message):
 )
 def test_every_config_is_locked_and_has_a_smaller_preset(name):
     full, small = vidjax.load_config(name), vidjax.load_config(f"{name}:small")
-    assert small.data.num_frames < full.data.num_frames
+    cost = "train_videos" if name == "fabric" else "num_frames"
+    assert small.data[cost] < full.data[cost]
     assert loading.to_plain(loading.from_plain(loading.to_plain(full))) == loading.to_plain(full)
     with pytest.raises(AttributeError):
         full.train.epoch = 3
@@ -164,7 +165,7 @@ def test_hours_of_work_are_announced_before_simulating(cli, monkeypatch, own_cac
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Extractor, "frames_per_second", lambda _: 5)
-    monkeypatch.setattr("vidjax.cloth.film.Film.simulate", stop)
+    monkeypatch.setattr("vidjax.cloth.paper.film.Film.simulate", stop)
     _, _, message = cli(
         "train",
         "--config=cloth_vgg19_tf",

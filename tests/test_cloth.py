@@ -8,9 +8,11 @@ import pytest
 from scipy import ndimage
 
 from vidjax import read_video
-from vidjax.cloth import camera, grid, raster, renderer, scenes, solver
-from vidjax.cloth.film import Film
-from vidjax.cloth.grid import Parameters
+from vidjax.cloth import camera, raster
+from vidjax.cloth.paper import grid, scenes
+from vidjax.cloth.paper.film import Film
+from vidjax.cloth.paper.grid import Parameters
+from vidjax.cloth.solvers import forces, pbd
 
 CORNERS = [
     Parameters(*values)
@@ -21,12 +23,12 @@ CORNERS = [
 @functools.cache
 def corners(scene):
     """Returns the motion at every corner of the paper's grid, as [cloths, steps, 3, particles]."""
-    return Film(scene, mesh=16).simulate(CORNERS)
+    return np.array(Film(scene_name=scene, mesh=16).simulate(CORNERS))
 
 
 def simulate(scene, cloths, steps):
-    settings = solver.Settings(*map(jnp.array, zip(*map(dataclasses.astuple, cloths), strict=True)))
-    return np.asarray(solver.simulate(scene, settings, steps))
+    settings = pbd.Settings(*map(jnp.array, zip(*map(dataclasses.astuple, cloths), strict=True)))
+    return np.asarray(pbd.simulate(scene, settings, steps, scene.wind))
 
 
 def mean_stretch(motion, side):
@@ -36,7 +38,7 @@ def mean_stretch(motion, side):
 
 @pytest.mark.parametrize("name", scenes.SCENES)
 def test_no_grid_corner_blows_up_and_pins_stay_put(name):
-    scene, motion = Film(name, mesh=16).scene, corners(name)
+    scene, motion = Film(scene_name=name, mesh=16).scene(), corners(name)
     assert np.abs(motion).max() < 6 * scene.mesh.length  # also false for NaN
     assert (motion[..., scene.pinned] == scene.start[:, scene.pinned].astype(np.float32)).all()
     assert scene.pinned.any() == (name != "collision")
@@ -76,7 +78,7 @@ def test_every_constraint_is_solved_once_and_no_round_shares_a_particle():
 
 
 def test_nothing_passes_through_the_sphere_or_the_floor():
-    scene, motion = Film("collision", mesh=16).scene, corners("collision")[:, ::3]
+    scene, motion = Film(scene_name="collision", mesh=16).scene(), corners("collision")[:, ::3]
     faces = (
         motion[..., scene.mesh.triangles] - np.array(scene.sphere.centre, np.float32)[:, None, None]
     )
@@ -90,23 +92,23 @@ def test_nothing_passes_through_the_sphere_or_the_floor():
 def test_friction_sticks_below_its_limit_and_slips_above():
     pushed = jnp.array([0.0, 1, 0])
     np.testing.assert_allclose(
-        solver.friction(jnp.array([0.5, 0.2, 0]), pushed), [-0.5, 0, 0], atol=1e-6
+        forces.friction(jnp.array([0.5, 0.2, 0]), pushed), [-0.5, 0, 0], atol=1e-6
     )
     np.testing.assert_allclose(
-        solver.friction(jnp.array([3.0, 0, 0]), pushed), [-solver.FRICTION, 0, 0], atol=1e-6
+        forces.friction(jnp.array([3.0, 0, 0]), pushed), [-forces.FRICTION, 0, 0], atol=1e-6
     )
 
 
 def test_a_face_feels_drag_against_its_motion_and_lift_across_it():
-    velocity, pressure = jnp.array([10.0, 0, 0]), 0.5 * solver.AIR_DENSITY * 100
-    force = functools.partial(solver.face_force, velocity=velocity)
+    velocity, pressure = jnp.array([10.0, 0, 0]), 0.5 * forces.AIR_DENSITY * 100
+    force = functools.partial(forces.face_force, velocity=velocity)
     np.testing.assert_allclose(
-        force(jnp.array([2.0, 0, 0])), [-2 * pressure * solver.DRAG, 0, 0], atol=1e-4
+        force(jnp.array([2.0, 0, 0])), [-2 * pressure * forces.DRAG, 0, 0], atol=1e-4
     )
     np.testing.assert_allclose(force(jnp.array([0.0, 1, 0])), 0, atol=1e-4)
     wing = jnp.array([-0.6, 0.8, 0])  # its leading edge is raised
     np.testing.assert_allclose(
-        force(wing), pressure * np.array([-0.6 * solver.DRAG, 0.48 * solver.LIFT, 0]), rtol=1e-5
+        force(wing), pressure * np.array([-0.6 * forces.DRAG, 0.48 * forces.LIFT, 0]), rtol=1e-5
     )
     np.testing.assert_allclose(force(-wing), force(wing))
 
@@ -125,7 +127,7 @@ def test_mass_matters_only_in_wind(name):
 @pytest.mark.parametrize("name", scenes.SCENES)
 def test_the_cloth_stays_in_view(name):
     for motion in corners(name):
-        seen_from = renderer.backdrop(Film(name, mesh=16).scene, motion, 64).camera
+        seen_from = scenes.backdrop(Film(scene_name=name, mesh=16).scene(), motion, 64).camera
         column, row, nearness = camera.project(seen_from, motion.swapaxes(0, 1).reshape(3, -1), 64)
         assert min(column.min(), row.min(), nearness.min()) > 0
         assert 63 > max(column.max(), row.max()) > 40
@@ -145,9 +147,9 @@ def test_the_nearest_triangle_wins_at_any_size():
 
 
 def test_even_the_most_stretched_cloth_has_no_holes_and_is_shaded():
-    film = Film("freefall", mesh=16, size=224, frames=16)
+    film = Film(scene_name="freefall", mesh=16, size=224, frames=16)
     motion = corners("freefall")[CORNERS.index(Parameters(0.1, 10, 0.01, 0.05, 5))]
-    for frame in list(film.render(motion))[4:]:
+    for frame in list(film.render(Parameters(0.5), motion))[4:]:
         cloth = (frame != frame[0, 0]).any(-1)
         assert cloth.sum() > 2000
         assert (ndimage.binary_fill_holes(cloth, np.ones((3, 3))) == cloth).all()
@@ -155,13 +157,13 @@ def test_even_the_most_stretched_cloth_has_no_holes_and_is_shaded():
 
 
 def test_the_sphere_hides_cloth_behind_it():
-    film = Film("collision", mesh=8, size=64, steps=1, frames=1)
-    centre, (u, v) = np.array(film.scene.sphere.centre)[:, None], film.scene.mesh.uv.T - 0.5
+    film = Film(scene_name="collision", mesh=8, size=64, steps=1, frames=1)
+    centre, (u, v) = np.array(film.scene().sphere.centre)[:, None], film.scene().mesh.uv.T - 0.5
 
     def colour_at_centre(depth):
         sheet = (centre + np.stack([6 * u, 6 * v, depth + 0 * u]))[None].astype(np.float32)
-        column, row, _ = camera.project(renderer.backdrop(film.scene, sheet, 64).camera, centre, 64)
-        return next(film.render(sheet))[int(row[0]), int(column[0])].argmax()
+        column, row, _ = camera.project(scenes.backdrop(film.scene(), sheet, 64).camera, centre, 64)
+        return next(film.render(Parameters(0.5), sheet))[int(row[0]), int(column[0])].argmax()
 
     assert (colour_at_centre(3), colour_at_centre(-3)) == (0, 2)  # red cloth, blue ball
 

@@ -11,7 +11,8 @@ import pytest
 
 from vidjax.base import devices
 from vidjax.base.errors import UserError
-from vidjax.cloth import scenes, solver
+from vidjax.cloth.paper import scenes
+from vidjax.cloth.solvers import pbd
 
 H100, V100 = "NVIDIA H100 80GB HBM3, {}, 9.0", "Tesla V100-SXM2-16GB, {}, 7.0"
 
@@ -75,6 +76,6 @@ def test_a_run_names_its_devices_first_and_warns_of_an_idle_card(machine, colour
 
 def test_the_wind_is_summed_in_a_fixed_order():
     scene = scenes.make_scene("aerodynamic", 8, 0)
-    settings = solver.Settings(*np.ones((4, 2), np.float32), iterations=np.ones(2, np.int32))
-    program = solver.simulate.trace(scene, settings, 2).lower(lowering_platforms=("cuda",))
+    settings = pbd.Settings(*np.ones((4, 2), np.float32), iterations=np.ones(2, np.int32))
+    program = pbd.simulate.trace(scene, settings, 2, scene.wind).lower(lowering_platforms=("cuda",))
     assert "scatter" not in program.as_text()

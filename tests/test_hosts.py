@@ -13,7 +13,7 @@ from media import document, finish, losses, start
 
 import vidjax
 from vidjax.base import hosts
-from vidjax.cloth import film
+from vidjax.cloth import production
 from vidjax.training import experiment, sharding
 
 TESTS = Path(__file__).parent
@@ -42,7 +42,7 @@ def film_one_batch(folder):
         media.colour_video(path, "red", motion)
 
     files = {cloth: folder / f"{cloth}.mp4" for cloth in range(8)}
-    film.produce([list(files)], files, lambda batch: batch, write)
+    production.produce([list(files)], files, lambda batch: batch, write)
 
 
 def train_every_kind_then_fail(data, target, home):

@@ -9,7 +9,7 @@ import pytest
 
 from vidjax.base import cache, ledger, outputs, ownership, storage
 from vidjax.base.errors import UserError
-from vidjax.cloth import film
+from vidjax.cloth import production
 from vidjax.runs.folder import RunFolder
 from vidjax.video import find_media, write_video
 
@@ -271,11 +271,11 @@ def test_only_truncated_cloth_videos_are_filmed_again(tmp_path):
         filmed.append(number)
         write_video(path, media.numbered(4), 10)
 
-    film.produce([list(files)], files, list, shoot)
+    production.produce([list(files)], files, list, shoot)
     whole = files[0].read_bytes()
     for number, length in [(1, 0), (2, len(whole) // 2), (3, len(whole) - 1)]:
         os.truncate(files[number], length)
-    film.produce([list(files)], files, list, shoot)
+    production.produce([list(files)], files, list, shoot)
     assert sorted(filmed[4:]) == [1, 2, 3]
     assert all(file.read_bytes() == whole for file in files.values())
 

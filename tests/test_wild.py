@@ -13,9 +13,10 @@ from media import document, table
 import vidjax
 from vidjax.apps import restage
 from vidjax.cli.main import main
-from vidjax.cloth.film import Film
-from vidjax.cloth.grid import Parameters
-from vidjax.cloth.wild import takes, textures
+from vidjax.cloth import textures
+from vidjax.cloth.paper.film import Film
+from vidjax.cloth.paper.grid import Parameters
+from vidjax.cloth.wild import takes
 from vidjax.cloth.wild.shoot import Shoot
 from vidjax.data.builder import load_builder
 from vidjax.tasks.number import Number
@@ -216,11 +217,14 @@ def test_simulate_makes_a_wild_video_of_a_given_stiffness(cli, tmp_path):
 
 
 def test_the_batches_and_loops_of_a_gpu_film_the_same(monkeypatch):
-    take, film = takes.draw(0, "train", 1), Film("collision", mesh=8, size=32, steps=20, frames=5)
+    take, film = (
+        takes.draw(0, "train", 1),
+        Film(scene_name="collision", mesh=8, size=32, steps=20, frames=5),
+    )
 
     def frames():
         wild = SHOOT.render(take, SHOOT.simulate([take])[0])
-        paper = film.render(film.simulate([Parameters(0.5)])[0])
+        paper = film.render(Parameters(0.5), film.simulate([Parameters(0.5)])[0])
         return [np.array(list(video), float) for video in (wild, paper)]
 
     expected = frames()

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_bvp
 
-from vidjax.cloth import xpbd
-from vidjax.cloth.solver import GRAVITY
+from vidjax.cloth.solvers import xpbd
+from vidjax.cloth.solvers.forces import GRAVITY
 from vidjax.cloth.wild import takes
 
 ROWS, COLUMNS, SPACING = 21, 5, 0.05

@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw
 from vidjax.apps import restage
 from vidjax.base import outputs, storage
 from vidjax.base.errors import UserError
-from vidjax.cloth import gltf, mesh, solver, xpbd
+from vidjax.cloth import gltf, mesh
+from vidjax.cloth.solvers import forces, xpbd
 from vidjax.cloth.wild import takes
 from vidjax.cloth.wild.shoot import Shoot
 from vidjax.runs.run import Run
@@ -87,7 +88,7 @@ def _material(take: takes.Take, shoot: Shoot) -> dict[str, Any]:
     values = {
         "stretch_per_unit_mass": (take.stiffness, "m²/s²"),
         "bending_per_unit_mass": (take.bending, "m⁴/s²"),
-        "bending_length": ((take.bending / solver.GRAVITY) ** (1 / 3), "m"),
+        "bending_length": ((take.bending / forces.GRAVITY) ** (1 / 3), "m"),
         "assumed_side": (takes.SIDE, "m"),
         "assumed_areal_density": (xpbd.AREAL_DENSITY, "kg/m²"),
         "assumed_damping": (take.damping, "1/s"),

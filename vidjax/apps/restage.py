@@ -8,9 +8,8 @@ from jaxtyping import Float, UInt8
 from scipy import ndimage
 
 from vidjax.base import parallel, progress
-from vidjax.cloth import scenes
-from vidjax.cloth.film import Motion
-from vidjax.cloth.wild import takes
+from vidjax.cloth.simulator import Motion
+from vidjax.cloth.wild import poses, takes
 from vidjax.cloth.wild.shoot import Shoot
 from vidjax.cloth.wild.takes import Take
 
@@ -55,7 +54,7 @@ def activity(frames: Video) -> Float[np.ndarray, "frames size size"]:
 
 
 def _takes(stiffness: float) -> Iterator[Take]:
-    for place, scene in enumerate(scenes.SCENES):
+    for place, scene in enumerate(poses.POSES):
         for number in range(place * POSES, (place + 1) * POSES):
             drawn = takes.draw(0, "train", number)
             yield dataclasses.replace(

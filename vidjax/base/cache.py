@@ -22,7 +22,7 @@ _NAME = "[^/]+"
 # The paths of the files that vidjax makes in each section. $VIDJAX_CACHE may be a folder in which
 # a user keeps other things, so only files that match are counted and cleared.
 SECTIONS = {
-    "cloth": rf"{_NAME}-{_KEY}/(PBD_{_NAME}\.mp4|seed\d+-\w+-\d+-\w+\.mp4|videos\.csv|lock-\d+)",
+    "cloth": rf"{_NAME}-{_KEY}/((PBD_{_NAME}|seed\d+-[\w-]+|{_KEY})\.mp4|videos\.csv|lock-\d+)",
     "datasets": rf"{_KEY}/(lock|{_NAME}/(incomplete\.\w+_)?\d+\.\d+\.\d+/{_NAME})",
     "digests": _KEY,
     "stills": rf"{_KEY}/\d+\.\d{{3}}\.jpg",

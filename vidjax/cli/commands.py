@@ -160,13 +160,15 @@ def simulate(args: Namespace) -> Result:
     start_jax()
     if args.wild:
         return _simulate_wild(args)
-    from vidjax.cloth.film import STEPS_PER_SECOND, Film
-    from vidjax.cloth.grid import Parameters
+    from vidjax.cloth.paper.film import STEPS_PER_SECOND, Film
+    from vidjax.cloth.paper.grid import Parameters
 
     cloth = Parameters(**_given(args, Parameters))
-    film = Film(args.scene, steps=getattr(args, "frames", Film.steps), **_given(args, Film))
+    film = Film(
+        scene_name=args.scene, steps=getattr(args, "frames", Film.steps), **_given(args, Film)
+    )
     with _claim_simulation(args) as writer:
-        film.write(film.simulate([cloth])[0], writer.scratch(args.out.name))
+        film.write(cloth, film.simulate([cloth])[0], writer.scratch(args.out.name))
     document = {
         "path": str(args.out),
         "scene": args.scene,

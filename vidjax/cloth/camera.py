@@ -1,7 +1,9 @@
 """A perspective camera that keeps its subject in view."""
 
+import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -15,6 +17,7 @@ FILL = 0.95  # how much of the picture the subject may take
 class Camera(NamedTuple):
     eye: Float[Array | np.ndarray, " 3"]
     axes: Float[Array | np.ndarray, "3 3"]  # rows: right, down, forward
+    focal_length: float = FOCAL_LENGTH
 
 
 def axes(azimuth: float, elevation: float) -> Float[np.ndarray, "3 3"]:
@@ -23,6 +26,18 @@ def axes(azimuth: float, elevation: float) -> Float[np.ndarray, "3 3"]:
     forward = -np.array([np.sin(around) * np.cos(up), np.sin(up), np.cos(around) * np.cos(up)])
     right = np.array([np.cos(around), 0, -np.sin(around)])
     return np.array([right, np.cross(forward, right), forward], np.float32)
+
+
+def aimed(
+    target: Float[np.ndarray, " 3"],
+    azimuth: float,
+    elevation: float,
+    distance: float,
+    focal_length: float = FOCAL_LENGTH,
+) -> Camera:
+    """Returns a camera that looks at the target from that direction and distance."""
+    turned = axes(azimuth, elevation)
+    return Camera(target - distance * turned[2], turned, focal_length)
 
 
 def framing(points: Float[Array, "3 points"], azimuth: float, elevation: float) -> Camera:
@@ -37,19 +52,22 @@ def framing(points: Float[Array, "3 points"], azimuth: float, elevation: float) 
     return Camera(_rotate(turned.T, eye), turned)
 
 
+@functools.partial(jax.jit, static_argnames="size")
 def project(
     camera: Camera, points: Float[Array, "3 points"], size: int
 ) -> Float[Array, "3 points"]:
     """Returns column, row and 1 / depth. Pixel centres lie on whole numbers."""
     x, y, depth = _rotate(camera.axes, points - camera.eye[:, None])
-    scale, centre = FOCAL_LENGTH * size / 2 / depth, (size - 1) / 2
+    scale, centre = camera.focal_length * size / 2 / depth, (size - 1) / 2
     return jnp.stack([centre + scale * x, centre + scale * y, 1 / depth])
 
 
+@functools.partial(jax.jit, static_argnames="size")
 def rays(camera: Camera, size: int) -> Float[Array, "3 size size"]:
     """Returns the unit direction in which each pixel looks."""
     row, column = (jnp.indices((size, size)) - (size - 1) / 2) / (size / 2)
-    return unit(_rotate(camera.axes.T, jnp.stack([column, row, jnp.full_like(row, FOCAL_LENGTH)])))
+    forward = jnp.full_like(row, camera.focal_length)
+    return unit(_rotate(camera.axes.T, jnp.stack([column, row, forward])))
 
 
 def _rotate(rows: Float[Array | np.ndarray, "3 3"], points: Vectors) -> Vectors:

@@ -1,7 +1,6 @@
 """Shading the cloth, and the things around it."""
 
 import functools
-import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,16 +10,33 @@ import numpy as np
 from jaxtyping import Array, Float, Int, UInt8, UInt32
 
 from vidjax.cloth import raster
-from vidjax.cloth.camera import Camera, framing, project, rays
-from vidjax.cloth.mesh import Mesh
-from vidjax.cloth.scenes import Scene
-from vidjax.cloth.vectors import Scalars, Vectors, cross, dot, unit
+from vidjax.cloth.camera import Camera, axes, project, rays
+from vidjax.cloth.mesh import Mesh, square
+from vidjax.cloth.vectors import Scalars, Vectors, cross, dot, length, unit
 
 CHECKS = 4  # the printed pattern's repeats across the cloth
+SHADOW_SIZE = 48  # pixels a side, of the cloth as the sun sees it
 SKY, FLOOR, BALL = (0.13, 0.16, 0.22), (0.36, 0.39, 0.44), (0.35, 0.6, 0.9)
 
 
 Triple = Float[Array | np.ndarray, " 3"]
+
+
+class Room(NamedTuple):
+    """Light as in a room: from several sides, and dimmer where the cloth folds in."""
+
+    lamps: Float[np.ndarray, "lamps 3"]  # the direction of each, times its strength
+    gamma: float  # of the camera's response
+    underside: float  # its brightness, over the top's
+    occlusion: float  # how much a fold darkens its inside
+
+
+class Sun(NamedTuple):
+    """The lamp that casts shadows."""
+
+    view: Camera
+    darkness: float  # the share of the light that a shadow takes
+    blur: Float[np.ndarray, "size half_size"]  # spreads shadows from every second pixel to all
 
 
 class Look(NamedTuple):
@@ -28,6 +44,8 @@ class Look(NamedTuple):
     ambient: float
     colours: Float[Array | np.ndarray, "2 3"]  # of the cloth, where its pattern is 0 and 1
     pattern: jax.tree_util.Partial  # from a place on the cloth (u, v) to a tone
+    room: Room | None = None  # in place of the one light
+    sun: Sun | None = None
 
 
 class Ball(NamedTuple):
@@ -62,24 +80,11 @@ GINGHAM = Look(
 )
 
 
-@functools.partial(jax.jit, static_argnames=("scene", "size"))
-def backdrop(scene: Scene, path: Float[Array, "steps 3 particles"], size: int) -> Backdrop:
-    """Sets up one of the paper's scenes.
-
-    The camera frames the scene's stage, and stands further back only for a cloth that leaves it.
-    """
-    corners = np.array(list(itertools.product(*scene.stage.T))).T
-    camera = framing(
-        jnp.hstack([corners, path.swapaxes(0, 1).reshape(3, -1)]), scene.azimuth, scene.elevation
-    )
-    ray = rays(camera, size)
-    sky = _column(SKY) * jnp.ones_like(ray)
-    if scene.sphere is None:
-        return stage(camera, GINGHAM, sky)
-    to_floor = jnp.where(ray[1] < 0, -camera.eye[1] / ray[1], jnp.inf)
-    haze = jnp.exp(-((to_floor / (4 * scene.mesh.length)) ** 2))
-    ball = Ball(np.array(scene.sphere.centre), scene.sphere.radius, np.array(BALL))
-    return stage(camera, GINGHAM, sky + haze * (_column(FLOOR) - sky), ball, to_floor)
+def studio(camera: Camera, azimuth: float, ball_radius: float, size: int) -> Backdrop:
+    """Sets up the paper's cloth and background, lit from beside a camera at that azimuth."""
+    look = GINGHAM._replace(light=-axes(azimuth - 50, 37)[2])
+    sky = np.multiply.outer(SKY, np.ones((size, size)))
+    return stage(camera, look, sky, Ball(np.zeros(3), ball_radius, np.array(BALL)))
 
 
 @jax.jit
@@ -114,6 +119,10 @@ def render(
     light, tone = (shade & 255) / 255, (shade >> 8) / 63
     cloth = _pack((a + (b - a) * tone) * light for a, b in behind.look.colours.T)
     pixels = jnp.where(nearness > behind.nearness, cloth, behind.colour)
+    if behind.look.sun is not None:
+        seen = positions, jnp.maximum(nearness, behind.nearness)
+        lit = jax.lax.map(lambda frame: _sunlit(mesh, *frame, behind), seen, batch_size=at_once)
+        pixels = _pack((pixels >> 8 * byte & 255) / 255 * lit for byte in range(3))
     return jax.lax.bitcast_convert_type(pixels, jnp.uint8)
 
 
@@ -146,10 +155,42 @@ def _draw(
     # Each triangle is lit on the side that faces the camera, from its corners' smooth normals.
     normals, (x, y, _) = _normals(mesh, positions), corners - corners[..., :1]
     front = x[:, 1] * y[:, 2] < x[:, 2] * y[:, 1]
-    lit_front, lit_back = (_brightness(behind.look, n)[mesh.triangles] for n in (normals, -normals))
-    light = jnp.where(front[:, None], lit_front, lit_back)
+    lit_front, lit_back = (_brightness(behind.look, n) for n in (normals, -normals))
+    if (room := behind.look.room) is not None:
+        hollow = room.occlusion * dot(normals, _curvature(mesh, positions))
+        lit_front *= jnp.clip(1 - hollow, 0.3, 1)
+        lit_back *= jnp.clip(1 + hollow, 0.3, 1) * room.underside
+    light = jnp.where(front[:, None], lit_front[mesh.triangles], lit_back[mesh.triangles])
     values = jnp.concatenate([light[None], mesh.uv.T[:, mesh.triangles]])
     return raster.rasterize(corners, values, functools.partial(_shade, behind.look), size)
+
+
+def _sunlit(
+    mesh: Mesh,
+    positions: Float[Array, "3 particles"],
+    nearness: Float[Array, "size size"],
+    behind: Backdrop,
+) -> Float[Array, "size size"]:
+    """Returns the share of its light that each pixel keeps, by a shadow map (Williams, 1978)."""
+    camera, sun = behind.camera, behind.look.sun
+    assert sun is not None
+    # Every second particle and pixel is enough for a soft shadow.
+    coarse = square((mesh.side + 1) // 2)
+    lines = np.linspace(0, mesh.side - 1, coarse.side).round().astype(int)
+    particles = (lines[:, None] * mesh.side + lines).ravel()
+    corners = project(sun.view, positions, SHADOW_SIZE)[:, particles[coarse.triangles]]
+    _, cloth = raster.rasterize(corners, corners[:0], lambda: jnp.int32(0), SHADOW_SIZE)
+
+    ray, nearness = rays(camera, len(nearness))[:, ::2, ::2], nearness[::2, ::2]
+    distance = 1 / (jnp.maximum(nearness, 1e-3) * dot(jnp.asarray(camera.axes[2]), ray))
+    points = _column(camera.eye) + distance * ray
+    column, row, to_sun = project(sun.view, points.reshape(3, -1), SHADOW_SIZE)
+    row, column = (jnp.clip(x + 0.5, 0, SHADOW_SIZE - 1).astype(int) for x in (row, column))
+    to_cloth = jnp.take(cloth.ravel(), row * SHADOW_SIZE + column, mode="clip")
+    behind_cloth = 1 / to_sun - 1 / jnp.maximum(to_cloth, 1e-6)
+    # The margin keeps the cloth from shading itself where the map is coarse.
+    shadow = jnp.clip(25 * (behind_cloth - 0.04), 0, 1).reshape(nearness.shape)
+    return 1 - sun.darkness * (sun.blur @ shadow @ sun.blur.T)
 
 
 def _shade(look: Look, light: Scalars, u: Scalars, v: Scalars) -> Int[Array, "..."]:
@@ -169,8 +210,19 @@ def _normals(mesh: Mesh, positions: Float[Array, "3 particles"]) -> Float[Array,
     return unit(cross(down, across)).reshape(3, -1)
 
 
+def _curvature(mesh: Mesh, positions: Float[Array, "3 particles"]) -> Float[Array, "3 particles"]:
+    """Returns the way from each particle to its neighbours' mean, in cells, and 0 across a hem."""
+    grid = positions.reshape(3, mesh.side, mesh.side)
+    down = jnp.pad(jnp.diff(grid, 2, axis=1), [(0, 0), (1, 1), (0, 0)])
+    across = jnp.pad(jnp.diff(grid, 2, axis=2), [(0, 0), (0, 0), (1, 1)])
+    return (down + across).reshape(3, -1) / length(grid[:, 0, 1] - grid[:, 0, 0])
+
+
 def _brightness(look: Look, normal: Vectors) -> Scalars:
-    """Returns diffuse light that wraps round to the far side, so that folds show there too."""
+    if look.room is not None:
+        direct = sum(jnp.maximum(dot(normal, lamp), 0) for lamp in jnp.asarray(look.room.lamps))
+        return (look.ambient + (1 - look.ambient) * direct) ** (1 / look.room.gamma)
+    # The one light wraps round to the far side, so that folds show there too.
     return look.ambient + (1 - look.ambient) * ((1 + dot(normal, jnp.asarray(look.light))) / 2) ** 2
 
 

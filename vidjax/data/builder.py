@@ -12,7 +12,7 @@ from vidjax.base import plugins
 from vidjax.base.errors import UserError
 from vidjax.data import folds, labels, layouts, rare_classes, segments
 from vidjax.data.checking import checked_dataset
-from vidjax.data.examples import SPLITS, Dataset, Listing, normalize_label
+from vidjax.data.examples import SPLITS, Dataset, Example, Listing, normalize_label
 from vidjax.data.formats import records
 from vidjax.data.groups import with_groups
 
@@ -47,6 +47,15 @@ class VideoBuilder(abc.ABC):
     def create_test_files(cls, data: ConfigDict) -> None:
         """Makes at least those of the test split."""
         cls.create_files(data)
+
+    @classmethod
+    def calibration_examples(cls, data: ConfigDict) -> list[Example]:
+        """Returns examples, with their digests, to calibrate on in place of the validation split.
+
+        They are of another source, so that a run's doubts hold beyond its own data. Each group is
+        a kind of example for which the intervals must hold.
+        """
+        return []
 
     @classmethod
     def generates(cls, data: ConfigDict) -> bool:

@@ -166,6 +166,14 @@ class Dataset:
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]
 
+    def validated_on(self, others: Sequence[Example]) -> "Dataset":
+        """Returns the data set with these as its validation split, if there are any."""
+        if not others:
+            return self
+        kept = [example for example in self.examples if example.split != "validation"]
+        added = [dataclasses.replace(example, split="validation") for example in others]
+        return dataclasses.replace(self, examples=kept + added)
+
 
 def most_frames(examples: Iterable[Example], num_frames: int) -> int:
     """Returns the frames that a batch needs room for: stills are not padded to be videos."""

@@ -34,7 +34,7 @@ _IN_NO_TABLE = "is in no table"
 
 # Readers of labels in file names. Each gets a folder and its media, and may decline with None.
 FILE_NAMES: Registry[Callable[[Path, Sequence[str]], Listing | None]] = Registry(
-    {"cloth": Lazy("vidjax.cloth.file_names:recognize")}
+    {"cloth": Lazy("vidjax.cloth.paper.file_names:recognize")}
 )
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 BINS_PER_CLASS = 8
 FAMILIAR = 0.99  # the share of validation clips that count as like the training data
 _SHRINKAGE = 0.001
+_LEAST_OF_A_KIND = 20  # A validation group of so many clips is a kind of clip, such as a scene.
 _MOST_TRAINING_CLIPS = 3000  # for the covariance of their summaries
 
 
@@ -88,7 +89,7 @@ class Bands(Classification):
         distances = np.linalg.norm((held_out.summary - gaussian.location_) @ whitening, axis=1)
         limit = conformal_quantile(distances, FAMILIAR) + 1e-6
         return {
-            "conformal_quantile": np.array(conformal_quantile(errors, COVERAGE)),
+            "conformal_quantile": np.array(_quantile_for_each_kind(errors, validation)),
             "centre": gaussian.location_,
             "whitening": np.ascontiguousarray(whitening / limit),
         }
@@ -148,6 +149,14 @@ class Bands(Classification):
 
     def _value(self, positions: Numbers) -> Numbers:
         return self.low * (self.high / self.low) ** positions
+
+
+def _quantile_for_each_kind(errors: Numbers, examples: Sequence[Example]) -> float:
+    """Returns the conformal quantile that holds for all the clips, and for each large group."""
+    groups = np.array([example.group for example in examples])
+    names, counts = np.unique(groups, return_counts=True)
+    kinds = [errors[groups == name] for name in names[counts >= _LEAST_OF_A_KIND]]
+    return max(conformal_quantile(some, COVERAGE) for some in [errors, *kinds])
 
 
 def _moments(bins: Float[np.ndarray, "clips bins"]) -> tuple[Numbers, Numbers]:

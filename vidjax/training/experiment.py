@@ -74,7 +74,7 @@ def train(
         if fitted is not None:
             model, epochs = fitted
             _save_model(setup, model, dataset, folder)
-            _calibrate_and_report(dataset, epochs, folder)
+            _calibrate_and_report(setup, dataset, epochs, folder)
         hosts.wait("reported")
     return load_run(folder.path)
 
@@ -167,13 +167,16 @@ def _save_model(setup: Setup, model: VideoModel, dataset: Dataset, folder: RunFo
         folder.save_tuned(trained.weights)
 
 
-def _calibrate_and_report(dataset: Dataset, epochs: history.History, folder: RunFolder) -> None:
+def _calibrate_and_report(
+    setup: Setup, dataset: Dataset, epochs: history.History, folder: RunFolder
+) -> None:
     """Works on the model as read back from the folder, so a run that finishes also loads."""
     # Imported late: scikit-learn and Matplotlib would delay the first step by seconds.
     from vidjax.evaluation.results import write_results
 
     history.write_table(folder.history, epochs)
-    run = load_uncalibrated(folder).calibrated(dataset)
+    others = setup.plan.builder.calibration_examples(setup.config.data)
+    run = load_uncalibrated(folder).calibrated(dataset.validated_on(others))
     examples = dataset.split("train")
     timed = [examples[n] for n in np.unique(sample.evenly(len(examples), _CLIPS_TO_TIME))]
     folder.save_calibration(run.calibration, float(np.median(list(map(run.sampler.span, timed)))))

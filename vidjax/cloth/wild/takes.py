@@ -1,24 +1,21 @@
 """What each video draws from the seed. These ranges define the benchmark."""
 
 import dataclasses
-import math
 import random
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from vidjax.base.errors import UserError
 from vidjax.base.registry import look_up
-from vidjax.cloth import grid, scenes
+from vidjax.cloth.dice import pick
+from vidjax.cloth.drawn import CLASSES, band
+from vidjax.cloth.wild import poses
 
-T = TypeVar("T")
-
-SIDE = 1.0  # of the cloth, in metres
+SIDE = poses.SIDE
 DURATION = 1.5  # seconds, unless a config says otherwise
 # The stretch stiffness per unit mass, in m²/s². Hung by a hem, the softest cloth grows by 16%.
 SOFTEST, STIFFEST = 30.0, 30.0 * 243
 # Bending stiffness over stretch stiffness, in m². Bending lengths run from 4.5 cm to 28 cm.
 BENDING_PER_STRETCH = 3e-5
-CLASSES = tuple(grid.CLASSES.values())
 STUDIO = "studio"  # as a pattern: the paper's cloth, light and background
 
 
@@ -68,8 +65,7 @@ class Take:
 
     @property
     def label(self) -> str:
-        band = math.floor(math.log(self.stiffness / SOFTEST, 3))
-        return CLASSES[min(max(band, 0), len(CLASSES) - 1)]
+        return band(self.stiffness, SOFTEST, STIFFEST)
 
     def dice(self, purpose: str) -> random.Random:
         return random.Random(f"{self.name} {purpose}")
@@ -78,11 +74,11 @@ class Take:
 def draw(seed: int, split: str, number: int) -> Take:
     """Returns a split's video of that number. Every five in a row have one of each class."""
     name, own = f"seed{seed}-{split}-{number:06d}", RESERVED[split]
-    dice, (turn, band) = random.Random(name), divmod(number, len(CLASSES))
+    dice, (turn, place) = random.Random(name), divmod(number, len(CLASSES))
     return Take(
         name,
-        stiffness=SOFTEST * 3 ** (band + dice.random()),
-        scene=pick(dice, list(scenes.SCENES)),
+        stiffness=SOFTEST * 3 ** (place + dice.random()),
+        scene=pick(dice, list(poses.POSES)),
         solver=own.solvers[turn % len(own.solvers)],
         pattern=pick(dice, own.textures),
         background=pick(dice, own.textures),
@@ -99,12 +95,7 @@ def draw(seed: int, split: str, number: int) -> Take:
 
 def chosen(seed: int, scene: str, stiffness: float) -> Take:
     """Returns a take of that scene and stiffness, otherwise like a test video."""
-    look_up(scenes.SCENES, scene, "scene")
+    look_up(poses.POSES, scene, "scene")
     if not SOFTEST <= stiffness <= STIFFEST:
         raise UserError(f"stiffness must be from {SOFTEST:g} to {STIFFEST:g}, not {stiffness:g}.")
     return dataclasses.replace(draw(seed, "test", 0), scene=scene, stiffness=stiffness)
-
-
-def pick(dice: random.Random, options: Sequence[T]) -> T:
-    # Python promises to keep the results of random(), but not those of choice().
-    return options[int(dice.random() * len(options))]

@@ -38,7 +38,6 @@ LAYERS = (
     ((3, 1), (1, 1), 3),
     ((3, 3), (2, 2), 4),
 )
-FRAMES_A_MOMENT = PATCH_FRAMES * math.prod(step for _, (step, _), _ in LAYERS)
 
 
 class MotionBackbone(ClipBackbone):
@@ -66,7 +65,7 @@ class MotionBackbone(ClipBackbone):
             motion = maps.mirror_and_shift(rngs.dropout(), motion)
         clock = jnp.stack([clips.times - 1, maps.intervals(clips.times, clips.mask) - 1])
         clock = jnp.where(clips.mask, clock, 0)[..., None, None]
-        return _patches(motion, PATCH_SIDE), _patches(clock, 1)
+        return maps.patches(motion, PATCH_FRAMES, PATCH_SIDE), maps.patches(clock, PATCH_FRAMES, 1)
 
     def stages(self) -> dict[str, Stage]:
         layers = {f"layer{n + 1}": functools.partial(self._layer, n) for n in range(len(LAYERS))}
@@ -96,8 +95,10 @@ class MotionHead(EmbeddingHead):
     class Settings(Head.Settings):
         hidden: int = setting(128, AT_LEAST_1)
 
+    frames_a_moment = PATCH_FRAMES * math.prod(step for _, (step, _), _ in LAYERS)
+
     def __init__(self, settings: Settings, rngs: nnx.Rngs):
-        moments = math.ceil(settings.num_frames / FRAMES_A_MOMENT)
+        moments = math.ceil(settings.num_frames / self.frames_a_moment)
         self.hidden = dense(moments * settings.features, settings.hidden, rngs)
         self.classify = nnx.Linear(
             settings.hidden, settings.classes, kernel_init=nnx.initializers.zeros, rngs=rngs
@@ -108,14 +109,3 @@ class MotionHead(EmbeddingHead):
         joined = side_by_side(x, mask, self.hidden.in_features)
         embedding = nnx.relu(self.hidden(dropout(joined, self.rate, rngs)))
         return Outputs(self.classify(embedding), embedding)
-
-
-def _patches(x: maps.Maps, side: int) -> Volumes:
-    """Returns blocks of PATCH_FRAMES x side x side values, each as one vector."""
-    block = (PATCH_FRAMES, side, side)
-    gaps = [(0, -size % part) for size, part in zip(x.shape[2:], block, strict=True)]
-    x = jnp.pad(x, [(0, 0), (0, 0), *gaps])
-    count, clips, frames, height, width = x.shape
-    moments, rows, columns = frames // PATCH_FRAMES, height // side, width // side
-    blocks = x.reshape(count, clips, moments, PATCH_FRAMES, rows, side, columns, side)
-    return blocks.transpose(1, 2, 4, 6, 0, 3, 5, 7).reshape(clips, moments, rows, columns, -1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vidjax.base.errors import UserError
-from vidjax.cloth import grid
+from vidjax.cloth.paper import grid
 from vidjax.data.examples import Example, LeftOut, Listing, normalize_label
 from vidjax.data.formats import listed, readers, table_search, wording
 from vidjax.data.formats.paths import Finder

@@ -3,8 +3,9 @@
 import random
 from collections.abc import Callable
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 Plane = Float[np.ndarray, "size size"]
 
@@ -73,6 +74,12 @@ def paint(family: str, size: int, dice: random.Random) -> Plane:
     cos, sin = float(np.cos(angle)), float(np.sin(angle))
     u, v = cos * x + sin * y + dice.random(), cos * y - sin * x + dice.random()
     return np.clip(FAMILIES[family](u, v, dice), 0, 1)
+
+
+def printed(pattern: Float[Array, "size size"], u: Array, v: Array) -> Array:
+    """Returns the tone at places on a cloth that has this pattern."""
+    row, column = (jnp.clip(x * len(pattern), 0, len(pattern) - 1).astype(int) for x in (v, u))
+    return jnp.take(pattern.ravel(), row * len(pattern) + column, mode="clip")
 
 
 def _edge(signed: Plane) -> Plane:

@@ -1,6 +1,7 @@
 """Position-Based Dynamics (Müller et al., 2007) for a batch of cloths. Up is +y."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,15 +10,13 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from vidjax.cloth.mesh import Mesh
 from vidjax.cloth.scenes import Scene, Sphere
-from vidjax.cloth.vectors import Scalars, Vectors, cross, dot, inverse_length, length, unit
+from vidjax.cloth.solvers.forces import GRAVITY, face_force, friction
+from vidjax.cloth.vectors import Scalars, Vectors, cross, dot, inverse_length, unit
 
-GRAVITY = 9.81
-AIR_DENSITY = 1.2
-DRAG, LIFT = 1.0, 0.8
-FRICTION = 0.8
 THICKNESS = 0.1
 
 Particles = Float[Array, "3 particles cloths"]
+Wind = Callable[[Vectors, Scalars], Vectors]  # its velocity at some places and a time
 
 
 class Settings(NamedTuple):
@@ -40,16 +39,6 @@ def stiffness_per_iteration(stiffness: Scalars, iterations: Int[Array, "..."]) -
     return 1 - (1 - stiffness) ** (1 / iterations)
 
 
-def face_force(normal_area: Vectors, velocity: Vectors) -> Vectors:
-    """Returns drag and lift on a flat face that moves through the air with `velocity`."""
-    heading, normal = unit(velocity), unit(normal_area)
-    cosine = dot(normal, heading)
-    pressure = 0.5 * AIR_DENSITY * dot(velocity, velocity) * length(normal_area)
-    drag = -DRAG * jnp.abs(cosine) * heading
-    lift = -LIFT * cosine * (normal - cosine * heading)
-    return pressure * (drag + lift)
-
-
 def air_force(mesh: Mesh, positions: Particles, velocities: Particles) -> Particles:
     """Returns each particle's third of the forces on its faces, for velocities through the air."""
     a, b, c = (positions[:, corner] for corner in mesh.triangles.T)
@@ -68,28 +57,27 @@ def clearance(mesh: Mesh, positions: Particles, sphere: Sphere) -> Float[Array, 
     return jnp.sqrt((sphere.radius + THICKNESS) ** 2 + dot(edges, edges).max(axis=0) / 3)
 
 
-def push_out(positions: Particles, sphere: Sphere, radius: Scalars) -> Particles:
+def push_out(positions: Particles, sphere: Sphere, radius: Scalars, floor: float) -> Particles:
     """Returns the nearest positions above the floor and `radius` from the sphere's centre."""
     offset = positions - jnp.array(sphere.centre)[:, None, None]
     positions += offset * jnp.maximum(radius * inverse_length(offset) - 1, 0)
-    return jnp.maximum(positions, jnp.array([-jnp.inf, THICKNESS, -jnp.inf])[:, None, None])
-
-
-def friction(travel: Particles, pushed: Particles) -> Particles:
-    """Returns Coulomb's correction to a step's `travel`, given how far contacts `pushed` back."""
-    sliding = travel - dot(travel, unit(pushed)) * unit(pushed)
-    return -sliding * jnp.minimum(FRICTION * length(pushed) / length(sliding), 1)
+    return jnp.maximum(positions, jnp.array([-jnp.inf, floor + THICKNESS, -jnp.inf])[:, None, None])
 
 
 def step(
-    scene: Scene, settings: Settings, positions: Particles, velocities: Particles, time: Scalars
+    scene: Scene,
+    wind: Wind | None,
+    settings: Settings,
+    positions: Particles,
+    velocities: Particles,
+    time: Scalars,
 ) -> tuple[Particles, Particles]:
     """Returns positions and velocities one time step later."""
     mesh, dt = scene.mesh, settings.time_step
     free = jnp.asarray(~scene.pinned, jnp.float32)[:, None]
     acceleration = jnp.array([0, -GRAVITY, 0])[:, None, None]
-    if scene.wind is not None:
-        through_air = velocities - scene.wind(positions, time)
+    if wind is not None:
+        through_air = velocities - wind(positions, time)
         acceleration += air_force(mesh, positions, through_air) / settings.mass
     velocities = free * (velocities + dt * acceleration) * (1 - settings.damping)
 
@@ -100,7 +88,9 @@ def step(
     unroll = jax.default_backend() != "cpu"  # A loop costs a GPU more than a round does.
 
     def collide(x: Particles) -> Particles:
-        return x if scene.sphere is None or radius is None else push_out(x, scene.sphere, radius)
+        if scene.sphere is None or radius is None:
+            return x
+        return push_out(x, scene.sphere, radius, scene.floor)
 
     def solve_round(x: Particles, constraints: tuple[ArrayLike, ...]) -> tuple[Particles, None]:
         partner, rest, share = map(jnp.asarray, constraints)
@@ -115,20 +105,20 @@ def step(
 
     start = (positions + dt * velocities, jnp.zeros_like(positions))
     moved, pushed = jax.lax.fori_loop(0, settings.iterations.max(), iterate, start)
-    moved = collide(moved + friction(moved - positions, pushed))
+    moved = collide(moved + friction(moved - positions, pushed, scene.friction))
     return moved, (moved - positions) / dt
 
 
-@functools.partial(jax.jit, static_argnames=("scene", "steps"))
+@functools.partial(jax.jit, static_argnames=("scene", "steps", "wind"))
 def simulate(
-    scene: Scene, settings: Settings, steps: int
+    scene: Scene, settings: Settings, steps: int, wind: Wind | None = None
 ) -> Float[Array, "cloths steps 3 particles"]:
     """Returns where the particles are at the start of each step, released from rest."""
 
     def advance(
         state: tuple[Particles, Particles], number: Array
     ) -> tuple[tuple[Array, Array], Array]:
-        return step(scene, settings, *state, number * settings.time_step), state[0]
+        return step(scene, wind, settings, *state, number * settings.time_step), state[0]
 
     positions = jnp.repeat(jnp.asarray(scene.start, jnp.float32)[..., None], len(settings.mass), -1)
     _, path = jax.lax.scan(advance, (positions, jnp.zeros_like(positions)), jnp.arange(steps))

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from vidjax.cloth.solver import GRAVITY, face_force, friction
+from vidjax.cloth.solvers.forces import GRAVITY, face_force, friction
 from vidjax.cloth.vectors import Scalars, cross, inverse_length, length, unit
 
 TICKS_PER_SECOND = 240  # The air's force is renewed, and the positions recorded, once a tick.
