@@ -10,6 +10,7 @@ import pytest
 
 import vidjax
 from vidjax.base import plugins, signals
+from vidjax.cli import flags
 from vidjax.config import loading
 from vidjax.features.extractor import Extractor
 from vidjax.training import checking
@@ -21,6 +22,15 @@ def test_help_loads_nothing_heavy():
     check = media.print_imported("jax", "numpy", "av")
     out, _ = media.finish(media.start(["--help"], check))
     assert "predict" in out and out.endswith("set()\n")
+
+
+def test_help_lists_every_command_once_under_a_heading():
+    parser = flags._parser()
+    (commands,) = (action.choices for action in parser._actions if action.dest == "command")
+    listed = re.findall(r"^  ([a-z]+)  +\w", parser.format_help(), re.MULTILINE)
+    assert sorted(listed) == sorted(commands)
+    assert "\n\nmake a model:\n  train  " in parser.format_help()
+    assert all(sub.format_help().isascii() for sub in commands.values())  # for any terminal
 
 
 def stopped(number, body):
@@ -109,7 +119,7 @@ def test_a_full_disk_on_standard_output_is_one_message(word):
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"),
+    ("words", "message"),
     [
         (["--config=nothing"], "neither a Python file nor one of the configs"),
         (["--config=garments"], "a config for another command"),
@@ -128,8 +138,8 @@ def test_a_full_disk_on_standard_output_is_one_message(word):
         ),
     ],
 )
-def test_a_mistake_is_one_message(cli, flags, message):
-    status, document, printed = cli("train", *flags)
+def test_a_mistake_is_one_message(cli, words, message):
+    status, document, printed = cli("train", *words)
     assert (status, document) == (1, None)
     assert message in printed and printed.count("\n") == 1
 

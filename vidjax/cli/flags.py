@@ -2,7 +2,7 @@
 
 import argparse
 import csv
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import vidjax
@@ -10,6 +10,16 @@ from vidjax.base import plugins
 
 _OVERRIDES = "Any config key can be set with --config.KEY=VALUE."
 _SEVERAL = "a run; several are averaged if their classes are the same, and else put side by side"
+
+# The commands as --help lists them.
+_GROUPS = {
+    "prepare data": ["inspect", "keyframes", "build", "prepare"],
+    "make a model": ["train", "zeroshot", "sweep"],
+    "judge a model": ["evaluate", "compare", "explain"],
+    "use a model": ["predict", "annotate", "watch", "summarize", "search", "export"],
+    "work with cloth and garments": ["match", "simulate", "garments"],
+    "manage features, weights and the cache": ["features", "download", "cache"],
+}
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -41,13 +51,21 @@ def _optional(
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("vidjax", description=vidjax.__doc__, allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        "vidjax",
+        usage="vidjax COMMAND [--json] ...",
+        epilog="`vidjax COMMAND --help` describes a command's arguments.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
     parser.add_argument("--version", action="version", version=vidjax.__version__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        prog="vidjax", dest="command", required=True, metavar="COMMAND", help=argparse.SUPPRESS
+    )
 
     def command(name: str, job: str, config: str | None = None) -> argparse.ArgumentParser:
         """Adds a command. `config` is its default config: "" for one that must be given."""
-        sub = commands.add_parser(name, help=job, description=job, allow_abbrev=False)
+        sub = commands.add_parser(name, description=job, allow_abbrev=False)
         sub.add_argument("--json", action="store_true", help="print one JSON document")
         if config is not None:
             sub.epilog = _OVERRIDES
@@ -141,7 +159,7 @@ def _parser() -> argparse.ArgumentParser:
         "--stiffness",
         required=True,
         type=float,
-        help="from 0.01 to 1; with --wild, 30 to 7290 m²/s²",
+        help="from 0.01 to 1; with --wild, 30 to 7290 m^2/s^2",
     )
     sub.add_argument("--out", metavar="FILE", required=True, type=Path)
     sub.add_argument(
@@ -274,4 +292,14 @@ def _parser() -> argparse.ArgumentParser:
                 action="store_true",
                 help="also replace files that vidjax did not write, or that were changed since",
             )
+    parser.description = _overview(commands.choices)
     return parser
+
+
+def _overview(commands: Mapping[str, argparse.ArgumentParser]) -> str:
+    """Returns each command with its job, under the heading of its group."""
+    lines = [str(vidjax.__doc__)]
+    for heading, names in _GROUPS.items():
+        lines.append(f"\n{heading}:")
+        lines += [f"  {n:<11}{commands[n].description}" for n in names if n in commands]
+    return "\n".join(lines)
