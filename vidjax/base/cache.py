@@ -69,7 +69,7 @@ def digest_of(paths: Sequence[str | Path], open_content: Callable[[], BinaryIO])
     state, settled = state_of(paths)
     memo = root() / "digests" / state
     with contextlib.suppress(FileNotFoundError):
-        remembered = memo.read_text(errors="replace")
+        remembered = memo.read_text("ascii", errors="replace")
         if re.fullmatch(_DIGEST, remembered):  # Otherwise it is damaged, and is made again.
             return remembered
     with open_content() as file:

@@ -27,7 +27,7 @@ def limit() -> int:
 
 def _cgroup_limits() -> Iterator[int]:
     """Yields the limits of this process's group and of those above it, in cgroups v2 and v1."""
-    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+    lines = _OWN_CGROUPS.read_text("utf-8").splitlines() if _OWN_CGROUPS.exists() else []
     for line in lines:
         _, controller, group = line.split(":", 2)
         name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
@@ -36,7 +36,7 @@ def _cgroup_limits() -> Iterator[int]:
         own = Path(group.lstrip("/"))
         for level in [own, *own.parents]:
             with contextlib.suppress(OSError, ValueError):  # Without a limit it may say "max".
-                yield int((_CGROUPS / controller / level / name).read_text())
+                yield int((_CGROUPS / controller / level / name).read_bytes())
 
 
 def _slurm_limits() -> list[int]:

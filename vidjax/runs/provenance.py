@@ -46,7 +46,7 @@ def _commit() -> str | None:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         if (checkout / ".git").exists():
             command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-            done = subprocess.run(command, cwd=checkout, capture_output=True, text=True, check=True)
-            return done.stdout.strip()
+            done = subprocess.run(command, cwd=checkout, capture_output=True, check=True)
+            return done.stdout.decode().strip()
     origin = next(checkout.glob("vidjax-*.dist-info/direct_url.json"), None)
     return storage.read_json(origin).get("vcs_info", {}).get("commit_id") if origin else None
