@@ -23,9 +23,9 @@ def environment(tmp_path_factory):
     """Keeps tests out of the user's cache, and lets their processes share compiled code."""
     import jax
 
-    compiled = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(
-        tmp_path_factory.mktemp("compiled")
-    )
+    home = tmp_path_factory.getbasetemp()
+    shared = home.parent if "PYTEST_XDIST_WORKER" in os.environ else home
+    compiled = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(shared / "compiled")
     jax.config.update("jax_compilation_cache_dir", compiled)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with pytest.MonkeyPatch.context() as patch:
