@@ -60,6 +60,8 @@ def test_a_gap_is_paired_over_groups_and_split_by_class(trained, tmp_path, cli):
     row = table(tmp_path / "out/disagreements.csv")[0]
     assert (row["id"], row["predicted by a"], row["predicted by b"]) == ("'=<i>40", "blue", "red")
     assert "<i>" not in (tmp_path / "out/comparison.html").read_text()
+    shown = vidjax.compare([worse, better.rename(tmp_path / "<i>")])._repr_html_()
+    assert "&lt;i&gt; is better" in shown and "+10.0" in shown and "<i>" not in shown
 
 
 def test_runs_whose_test_splits_differ_are_compared_on_what_they_share(trained, tmp_path, cli):

@@ -174,7 +174,9 @@ def test_users_text_stays_text_in_the_report_and_the_tables(cli, tmp_path):
     assert all(source.startswith("data:image/") for source in pictures)
     mistakes = round(run["test"]["count"] * run["test"]["error_rate"])
     assert mistakes and len(pictures) == 2 + mistakes + run["mislabelled"]["count"]
-    cells = [cell for row in table(tmp_path / "run/predictions.csv") for cell in row.values()]
+    shown = vidjax.load_run((tmp_path / "run").rename(tmp_path / "<i>"))._repr_html_()
+    assert "&lt;script&gt;alert(1)" in shown and "<script" not in shown and "<i>" not in shown
+    cells = [cell for row in table(tmp_path / "<i>/predictions.csv") for cell in row.values()]
     assert "'=1+1" in cells and not any(cell.startswith("=") for cell in cells)
 
 

@@ -144,18 +144,7 @@ def trained(run: Document) -> str:
         "target_unadapted": "Without adaptation",
     }
     lines = [scores(title, run[key]) for key, title in titles.items() if key in run]
-    names = {
-        "majority": measure.constant,
-        "nearest_thumbnail": "nearest thumbnail",
-        "linear_probe": "linear probe",
-        "linear_probe_target": "on the target",
-    }
-    baselines = [
-        f"{name} {measure.text(run['baselines'][key])}"
-        for key, name in names.items()
-        if run["baselines"].get(key) is not None
-    ]
-    lines.append(f"Baselines: {', '.join(baselines)}")
+    lines.append(f"Baselines: {measure.baselines_text(run['baselines'])}")
     return "\n".join([*lines, f"Run:    {run['run']}", f"Report: {run['report']}"])
 
 

@@ -13,6 +13,7 @@ from vidjax.data.examples import Dataset, Example, natural, normalize_label
 from vidjax.data.qualifications import qualifications
 from vidjax.evaluation import outcomes, pages, rescoring
 from vidjax.evaluation.outcomes import Key, Outcomes
+from vidjax.runs.display import in_notebook
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.run import Run
 from vidjax.tasks import measures
@@ -23,13 +24,22 @@ MAX_RUNS = 20
 _PAGE, _DISAGREEMENTS = "comparison.html", "disagreements.csv"
 
 
+class Comparison(dict[str, Any]):
+    """What `compare` found. It is a dict that a notebook shows as tables."""
+
+    def _repr_html_(self) -> str:
+        measure = measures.of([self["measure"]])
+        tables = pages.render("comparison_scores.html", found=self, measure=measure, heading="h4")
+        return in_notebook(tables)
+
+
 def compare(
     runs: Sequence[Run | str | Path],
     out: str | Path | None = None,
     *,
     data: Data = None,
     overwrite: bool = False,
-) -> dict[str, Any]:
+) -> Comparison:
     """Compares finished runs on the test examples that they share, from their stored predictions.
 
     Returns each run's score, the gap of each pair with a paired 95% interval over groups, in
@@ -45,7 +55,7 @@ def compare(
     check_type("out", out, str, os.PathLike, type(None))
     folders = _by_name([run.folder if isinstance(run, Run) else RunFolder(run) for run in runs])
     if out is None:
-        return _compare(folders, data) | {"files": {}}
+        return Comparison(_compare(folders, data), files={})
     with outputs.claim(out, "compare", [_PAGE, _DISAGREEMENTS], overwrite=overwrite) as writer:
         found = _compare(folders, data)
         measure = measures.of([found["measure"]])
@@ -59,7 +69,7 @@ def compare(
             "report": writer.write(_PAGE, storage.write_text, page),
             "disagreements": writer.write(_DISAGREEMENTS, storage.write_csv, [header, *rows]),
         }
-    return found | {"files": {kind: str(path) for kind, path in files.items()}}
+    return Comparison(found, files={kind: str(path) for kind, path in files.items()})
 
 
 def _by_name(folders: Sequence[RunFolder]) -> dict[str, RunFolder]:

@@ -24,7 +24,7 @@ from vidjax.models import arrays
 from vidjax.models.heads.base import Outputs
 from vidjax.models.spec import ModelSpec
 from vidjax.models.video_model import VideoModel
-from vidjax.runs import novelty
+from vidjax.runs import display, novelty
 from vidjax.runs.folder import RunFolder
 from vidjax.tasks.base import Calibration, Predictions, Task
 from vidjax.video.clips import find_inputs
@@ -53,6 +53,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
+
+    def _repr_html_(self) -> str:
+        return display.summary(self.folder, self.config, self.classes, self.task.measure)
 
     @property
     def path(self) -> Path:

@@ -104,6 +104,17 @@ class Measure(abc.ABC):
     def interval_text(self, scores: Mapping[str, Any]) -> str:
         return " to ".join(map(self.text, scores[f"{self.key}_interval"]))
 
+    def baselines_text(self, baselines: Mapping[str, float | None]) -> str:
+        """Returns the `baselines` of metrics.json in one line."""
+        names = {
+            "majority": self.constant,
+            "nearest_thumbnail": "nearest thumbnail",
+            "linear_probe": "linear probe",
+            "linear_probe_target": "on the target",
+        }
+        scores = ((name, baselines.get(key)) for key, name in names.items())
+        return ", ".join(f"{name} {self.text(x)}" for name, x in scores if x is not None)
+
     def gap_text(self, gap: Mapping[str, Any]) -> str:
         """Returns a `mean` difference with its `interval`. That of two shares is in points."""
         numbers = [gap["mean"], *gap["interval"]]
