@@ -9,7 +9,7 @@ from av.video.reformatter import Interpolation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from media import encode, numbered, numbers, still
-from PIL import Image
+from PIL import ExifTags, Image
 
 from vidjax import read_video
 from vidjax.base import cache
@@ -174,9 +174,32 @@ def test_the_whole_frame_keeps_what_lies_at_its_far_side(tmp_path, shape):
     np.testing.assert_array_equal(whole.take(decoded, 25, 32).frames, whole.read(video, 32).frames)
 
 
-@pytest.mark.parametrize("name", ["bilinear", "bicubic"])
-def test_frames_are_scaled_as_pillow_scales_them(name):
-    noise = np.random.default_rng(0).integers(0, 255, (50, 70, 3), np.uint8)
+@settings(max_examples=80, derandomize=True, deadline=None)
+@given(st.sampled_from(["bilinear", "bicubic"]), st.integers(1, 127), st.integers(1, 700))
+def test_frames_are_scaled_as_pillow_scales_them(name, height, width):
+    noise = np.random.default_rng(0).integers(0, 255, (height, width, 3), np.uint8)
     expected = Image.fromarray(noise).resize((32, 32), Image.Resampling[name.upper()])
     scaled = Sampler(1, whole=True, interpolation=name).resize(noise, 32)
-    np.testing.assert_array_equal(scaled, expected)
+    np.testing.assert_allclose(scaled, np.asarray(expected, int), atol=1)
+    assert np.mean(scaled != expected) < 0.05
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.jpg"])
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_large_frame_gives_the_pixels_of_its_array_but_for_rounding(tmp_path, name, whole):
+    coarse = np.random.RandomState(0).randint(40, 215, (54, 96, 3), np.uint8)
+    image = Image.fromarray(coarse).resize((2048, 1152), Image.Resampling.BICUBIC)
+    if name == "a.jpg":
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = 6
+        image.save(tmp_path / name, exif=exif)
+    else:
+        encode(
+            tmp_path / name, [np.asarray(image)], prepare=lambda _, s: s.set_display_rotation(90)
+        )
+    sampler = Sampler(1, whole=whole, crop=0.25, interpolation="bicubic")
+    from_file = sampler.read(tmp_path / name, 96)
+    from_array = sampler.take(read_video(tmp_path / name).frames, 25, 96)
+    assert from_file.source_size == from_array.source_size == (1152, 2048)
+    difference = np.abs(from_file.frames.astype(int) - from_array.frames)
+    assert difference.max() <= 3 and difference.mean() < 0.5

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import tracemalloc
 from fractions import Fraction
@@ -11,8 +12,9 @@ from media import QUADRANTS, encode, numbered, numbers, quadrant_frames, quadran
 from PIL import Image
 
 from vidjax import read_video
+from vidjax.base import parallel
 from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.video import decode, find_media, packets, picture, sample, write_video
+from vidjax.video import container, decode, find_media, packets, picture, sample, write_video
 
 
 def assert_upright(frame, expected=QUADRANTS, tolerance=8):
@@ -251,7 +253,7 @@ def test_skipping_through_a_long_video_gives_the_same_frames(
     tmp_path, monkeypatch, name, codec, options
 ):
     path = encode(tmp_path / name, numbered(600), codec, options=options)
-    whole = read_video(path, 7)
+    whole = read_video(path, 7, thorough=True)
     decoded, real = [], packets.decode_packets
     monkeypatch.setattr(packets, "WHOLE_DECODE_PIXELS", 0)
     monkeypatch.setattr(
@@ -261,6 +263,54 @@ def test_skipping_through_a_long_video_gives_the_same_frames(
     assert numbers(skipped.frames) == numbers(whole.frames) == [42, 128, 214, 300, 385, 471, 557]
     np.testing.assert_allclose(skipped.times, np.array(numbers(whole.frames)) / 25, atol=2e-3)
     assert len(decoded) < 250
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mp4", "libx264", {"x264-params": "keyint=40:bframes=3:b-adapt=0:scenecut=0"}),
+        ("a.mkv", "libx264", {"x264-params": "keyint=40:bframes=3:b-adapt=0:open-gop=1"}),
+        ("a.mp4", "libx265", {"x265-params": "keyint=40:log-level=none"}),
+        ("b.mp4", "libx265", {"x265-params": "keyint=40:temporal-layers=3:log-level=none"}),
+    ],
+)
+@pytest.mark.parametrize("cores", [1, 3])
+def test_only_what_the_sampled_frames_refer_to_is_decoded(
+    tmp_path, monkeypatch, name, codec, options, cores
+):
+    path = encode(tmp_path / name, numbered(200), codec, options=options)
+    everything = read_video(path, size=32).frames
+    decoded, real = [], packets.decode_packets
+    monkeypatch.setattr(parallel, "cores", lambda: cores)
+    monkeypatch.setattr(decode, "_PIXELS_A_THREAD", 1)
+    monkeypatch.setattr(
+        packets, "decode_packets", lambda *a: (decoded.append(f[0]) or f for f in real(*a))
+    )
+    for count in (3, 16, 70):
+        decoded.clear()
+        clip = read_video(path, count, 32)
+        np.testing.assert_array_equal(
+            clip.frames, everything[np.round(clip.times * 25).astype(int)]
+        )
+        if count == 3 or codec == "libx264":
+            assert len(decoded) < (70 if count == 3 else 160)
+
+
+def test_real_files_give_the_same_frames_however_few_are_decoded(real_data):
+    for path in sorted((real_data / "video-forms").glob("*.[mM][pokO]*")):
+        with contextlib.suppress(UnreadableFileError):
+            index = container.scan(path)
+            if index.is_regular and len(index.times) * index.pixels < 100_000_000:
+                some, every = (read_video(path, 5, 32, thorough=t) for t in (False, True))
+                np.testing.assert_array_equal(some.frames, every.frames, path.name)
+                np.testing.assert_array_equal(some.times, every.times, path.name)
+
+
+def test_a_small_video_is_opened_once(tmp_path, monkeypatch):
+    path, opened, real = encode(tmp_path / "a.mp4", numbered(50)), [], av.open
+    monkeypatch.setattr(av, "open", lambda *a, **k: opened.append(a) or real(*a, **k))
+    assert numbers(read_video(path, 2).frames) == [12, 37]
+    assert len(opened) == 1
 
 
 def test_memory_does_not_hold_the_frames_passed_over(tmp_path):

@@ -79,7 +79,7 @@ class Sampler:
         *,
         start: float = 0.0,
         end: float | None = None,
-        thorough: bool = False,
+        thorough: decode.Thorough = False,
     ) -> Clip:
         """Samples a stretch of a file. The clip's times count from the stretch's first frame."""
         clip = read_video(
@@ -100,7 +100,9 @@ class Sampler:
             raise UnreadableFileError(str(source), cause)
         return dataclasses.replace(clip, times=np.maximum(clip.times - clip.start, 0))
 
-    def read_example(self, example: Example, size: int, *, thorough: bool = False) -> Clip:
+    def read_example(
+        self, example: Example, size: int, *, thorough: decode.Thorough = False
+    ) -> Clip:
         """Samples an example, and raises unless its recording is the one its digest names."""
         source = recording(example)
         return self.read(source, size, start=example.start, end=example.end, thorough=thorough)

@@ -15,7 +15,7 @@ from vidjax.data import descriptors
 from vidjax.data.examples import Dataset, Example, LeftOut
 from vidjax.data.recordings import read_each, recording
 from vidjax.data.sampler import Sampler
-from vidjax.video import Clip, packets, passes, sample, source
+from vidjax.video import Clip, passes, sample, source
 
 MAX_UNREADABLE = 0.05
 THUMBNAIL_SIZE, THUMBNAIL_FRAMES = 32, 8
@@ -89,18 +89,13 @@ def _read(
 ) -> tuple[Clip, dict[str, np.ndarray]]:
     """Returns an example's clip, and the cache entry that was written for it."""
     quick = dataclasses.replace(sampler, direct_scaling=True)
-    clip = quick.read_example(example, THUMBNAIL_SIZE, thorough=thorough)
+    clip = quick.read_example(example, THUMBNAIL_SIZE, thorough=thorough or "if short")
     check_unchanged(example)
-    width, height = clip.source_size
-    is_short = clip.total_frames * width * height <= packets.WHOLE_DECODE_PIXELS
-    # Of a clip that is kept as pictures, only the frames taken were opened.
-    if is_short and not (thorough or clip.decoded_whole or example.is_stretch):
-        return _read(example, sampler, thorough=True)
     in_pass = passes.includes((example.start, example.end))
     kept = sample.evenly(len(clip.frames), min(len(clip.frames), THUMBNAIL_FRAMES))
     entry = {
         "frames": clip.frames[kept],
-        "decoded_whole": np.array([thorough or in_pass or (is_short and not example.is_stretch)]),
+        "decoded_whole": np.array([thorough or in_pass or clip.decoded_whole]),
     }
     if sampler == OVERVIEW:
         described = sample.evenly(len(clip.frames), descriptors.FRAMES)

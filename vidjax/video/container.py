@@ -5,13 +5,17 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import struct
+import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import av.logging
 import numpy as np
 from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 from jaxtyping import Bool, Float, Int
 
@@ -28,6 +32,8 @@ _NOT_VIDEO = frozenset({"tty", "concat", "hls", "dash", "bin", "xbin", "idf", "a
 FALLBACK_RATE = sequences.DEFAULT_RATE
 _CLOCK_MAY_JUMP = 0x200  # FFmpeg's AVFMT_TS_DISCONT
 _PROGRESSIVE = 1  # FFmpeg's AV_FIELD_PROGRESSIVE
+_LENGTH = struct.Struct(">I")
+_MOST_KEPT_BYTES, _MOST_KEPT_PACKETS = 16 << 20, 2000  # of a video that is read only once
 
 # Some demuxers skip a damaged stretch, and say so only in FFmpeg's log.
 av.logging.set_level(max(av.logging.get_level() or 0, av.logging.ERROR))
@@ -47,6 +53,9 @@ class Index:
     pixels: int  # in one frame
     pixel_aspect: float
     is_progressive: bool  # False also where the file does not say
+    # Whether each packet holds one frame and none looks damaged, so that any may be passed over.
+    is_regular: bool = False
+    drops_unreferenced: bool = False  # whether the decoder can tell which frames no other needs
     pictures: sequences.Pictures | None = None  # of a clip that is kept as pictures, one a packet
     # What takes decoding to find, kept for the other stretches of the file.
     measured: dict[str, Levels | None] = dataclasses.field(default_factory=dict)
@@ -65,11 +74,17 @@ class Index:
 @contextlib.contextmanager
 def open_video(source: Source) -> Iterator[tuple[InputContainer, VideoStream]]:
     """Yields a file and its main video stream, and names the file in any error of FFmpeg's."""
+    with naming_errors(source), _open(source) as container:
+        if container.format.name in _NOT_VIDEO:
+            raise unreadable(source, "is text or a playlist, not a video")
+        yield container, _main_stream(source, container)
+
+
+@contextlib.contextmanager
+def naming_errors(source: Source) -> Iterator[None]:
     try:
-        with av.logging.Capture(), _open(source) as container:
-            if container.format.name in _NOT_VIDEO:
-                raise unreadable(source, "is text or a playlist, not a video")
-            yield container, _main_stream(source, container)
+        with av.logging.Capture():
+            yield
     except av.FFmpegError as error:
         cause = f"is damaged, cut short or not a video ({error.strerror})"
         raise unreadable(source, cause) from error
@@ -117,6 +132,27 @@ def _scan_once(path: Path, state: str) -> Index:
     return _scan(path)
 
 
+class Scanned(NamedTuple):
+    """What a scan leaves of a small video, so that decoding need not open and read it again."""
+
+    of: Index
+    codec: VideoCodecContext
+    packets: list[av.Packet]
+
+
+_latest = threading.local()
+
+
+def take_scanned(index: Index) -> Scanned | None:
+    """Returns what this thread's latest scan left, if that made this index, and only once."""
+    scanned: Scanned | None = vars(_latest).pop("scanned", None)
+    return scanned if scanned is not None and scanned.of is index else None
+
+
+def forget_scans() -> None:
+    _scan_once.cache_clear()
+
+
 class _Listed:
     """What the demuxer says of each packet."""
 
@@ -128,23 +164,28 @@ class _Listed:
         self.ticks, self.positions = array.array("q"), array.array("q")
         self.keyframe, self.shown = bytearray(), bytearray()
         self.torn: list[int] = []
-        self.last_byte = 0
+        self.bytes = self.last_byte = 0
+        self.all_stamped = self.all_well_formed = True
 
     def add(self, packet: av.Packet) -> None:
-        number = len(self.times)
-        if packet.pts is not None:
-            self.times.append(packet.pts * self._tick)
+        number, stamp, position, size = len(self.times), packet.pts, packet.pos, packet.size
+        self.all_stamped &= stamp is not None
+        # In MP4 and Matroska, a packet of H.264 or H.265 starts with the length of its first part.
+        self.all_well_formed &= size > 4 and 0 < _LENGTH.unpack_from(packet)[0] <= size - 4
+        if stamp is not None:
+            self.times.append(stamp * self._tick)
         elif self.may_jump and number:  # MPEG streams need not stamp every packet.
             # From so few stamps FFmpeg may guess too low a rate, but it knows a frame's length.
             self.period = (packet.duration or 0) * self._tick or self.period
             self.times.append(self.times[-1] + self.period)
         else:
             self.times.append(number * self.period)
-        self.ticks.append(packet.dts or packet.pts or 0)
-        self.positions.append(-1 if packet.pos is None else packet.pos)
+        self.ticks.append(packet.dts or stamp or 0)
+        self.positions.append(-1 if position is None else position)
         self.keyframe.append(packet.is_keyframe)
         self.shown.append(not packet.is_discard)
-        self.last_byte = self.positions[-1] + packet.size
+        self.last_byte = self.positions[-1] + size
+        self.bytes += size
         if packet.is_corrupt:
             self.torn.append(number)
 
@@ -174,8 +215,11 @@ def _scan(source: Source) -> Index:
         form = file.format.name
         in_avi_index = sum(entry.size > 0 for entry in stream.index_entries) if form == "avi" else 0
         listed, messages_so_far = _Listed(file, stream), 0
+        kept: list[av.Packet] = []
         for packet in packets(file, stream):
             listed.add(packet)
+            if listed.bytes <= _MOST_KEPT_BYTES and len(kept) < _MOST_KEPT_PACKETS:
+                kept.append(packet)
             messages_so_far = len(messages)
         if not any(listed.shown):
             raise unreadable(source, "has no frames")
@@ -201,7 +245,8 @@ def _scan(source: Source) -> Index:
         mended = clock.mend(stamps)
         if mended.skipped:
             _note(f"{source}: its clock jumps by {mended.skipped:,.0f} s, which are not counted.")
-        return Index(
+        is_regular = count == len(listed.times) and _is_regular(file, stream, listed)
+        index = Index(
             mended.times,
             keyframe,
             np.array(listed.shown[:count], bool),
@@ -210,8 +255,42 @@ def _scan(source: Source) -> Index:
             mended.offsets,
             pixels=stream.width * stream.height,
             pixel_aspect=float(stream.sample_aspect_ratio or 1),
-            is_progressive=codec.field_order == _PROGRESSIVE,
+            is_progressive=_is_progressive(codec),
+            is_regular=is_regular,
+            drops_unreferenced=is_regular and _has_one_layer(stream),
         )
+    _latest.scanned = Scanned(index, codec, kept) if len(kept) >= count else None
+    return index
+
+
+def _is_progressive(codec: VideoCodecContext) -> bool:
+    """H.265 says nothing of fields unless it has them."""
+    return codec.field_order == _PROGRESSIVE or (codec.name == "hevc" and not codec.field_order)
+
+
+def _is_regular(file: InputContainer, stream: VideoStream, listed: _Listed) -> bool:
+    codec = stream.codec_context
+    # Frames that are shown before the first keyframe refer to others that were cut off.
+    starts_cleanly = listed.keyframe[0] and listed.times[0] == min(listed.times[:32])
+    # Some phones store the decoder's settings as a first packet, which is marked as a keyframe.
+    may_start_empty = listed.keyframe[:3] == b"\1\1\0"
+    return bool(
+        file.format.name.startswith(("mov", "matroska"))
+        and codec.name in ("h264", "hevc")
+        and _is_progressive(codec)
+        and listed.all_stamped
+        and listed.all_well_formed
+        and starts_cleanly
+        and not may_start_empty
+    )
+
+
+def _has_one_layer(stream: VideoStream) -> bool:
+    """In H.265, a frame that is marked as unreferenced may still serve a higher temporal layer."""
+    if stream.codec_context.name != "hevc":
+        return True
+    record = stream.codec_context.extradata or b""  # of ISO/IEC 14496-15, section 8.3.3
+    return len(record) > 21 and record[0] == 1 and record[21] >> 3 & 0b111 == 1
 
 
 def _count_whole_packets(

@@ -1,11 +1,14 @@
 """The one decoder: a file goes in, and upright RGB frames with their times come out."""
 
 import dataclasses
+import functools
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
+from vidjax.base import parallel
 from vidjax.base.errors import UserError, check_number
 from vidjax.base.registry import look_up
 from vidjax.video import container, packets, passes, picture, sample, stills
@@ -14,9 +17,12 @@ from vidjax.video.sequences import is_still
 from vidjax.video.source import Encoded, Source, checked, unreadable
 
 # Part of every cache key that depends on pixels: raise it when a file would decode otherwise.
-VERSION = 4
+VERSION = 5
 
 MAX_CLIP_BYTES = 8 << 30
+_PIXELS_A_THREAD = 50_000_000  # to decode, for which it pays to open a file once more
+
+Thorough = bool | Literal["if short"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +52,7 @@ def read_video(
     crop: float = 0.5,
     whole: bool = False,
     interpolation: str = "area",
-    thorough: bool = False,
+    thorough: Thorough = False,
     direct_scaling: bool = False,
 ) -> Clip:
     """Reads a video or a clip that is kept as pictures, or a still as a clip of one frame.
@@ -65,7 +71,8 @@ def read_video(
         crop: From 0 to 1, where the square lies along the longer side.
         whole: Squeeze the whole picture into the square, in place of cropping it.
         interpolation: "area", or Pillow's "bilinear" or "bicubic".
-        thorough: Decode even a long video whole, to find damage between the frames taken.
+        thorough: Decode the whole video, to find damage between the frames taken. With "if short",
+            only one of up to 500 million pixels.
         direct_scaling: Scale to `size` while converting to RGB. This is faster on large frames,
             but gives slightly other pixels than the same frames would as an array.
 
@@ -108,10 +115,14 @@ def read_video(
     taken = None
     # A recording may have many stretches, and decoding it whole for each would be quadratic.
     is_stretch = start > 0 or end is not None
-    may_skip = packets.is_long(index) or is_stretch or index.pictures is not None
-    if may_skip and not thorough and len(wanted) < len(times):
-        shared = passes.frames(source, index, (start, end))
-        taken = _take(source, index, wanted, look, skip=True, decoded=shared)
+    is_brief = not (packets.is_long(index) or is_stretch)
+    is_thorough = is_brief if thorough == "if short" else thorough
+    may_skip = not is_brief or index.is_regular or index.pictures is not None
+    if may_skip and not is_thorough and len(wanted) < len(times):
+        if shared := passes.frames(source, index, (start, end)):
+            taken = _take(source, index, wanted, look, skip=True, decoded=shared)
+        else:
+            taken = _take_on_idle_cores(source, index, wanted, look)
     if taken is None or not taken.complete:
         taken = _take(source, index, wanted, look)
         if taken is None:
@@ -160,8 +171,9 @@ class _Look:
 
 
 def _read_still(source: Source, look: _Look) -> Clip:
-    pixels = stills.read_still(source)
-    height, width, _ = pixels.shape
+    may_shrink = look.size is not None and not look.framing.direct_scaling
+    pixels, factor = stills.read_still(source, look.size if may_shrink else None, look.framing)
+    height, width = (side * factor for side in pixels.shape[:2])
     frames = look.allocate(source, 1, (width, height))
     if look.size is not None:
         pixels = picture.resized(pixels, look.size, look.framing)
@@ -175,6 +187,30 @@ class _Taken:
     complete: bool
     packets: list[int]  # the packet behind each frame that was decoded
     source_size: tuple[int, int]
+
+
+def _take_on_idle_cores(
+    source: Source, index: container.Index, wanted: Int[np.ndarray, " wanted"], look: _Look
+) -> _Taken | None:
+    """Lets a decoder on each core that no other read is using take a part of the frames."""
+    take = functools.partial(_take, source, index, look=look, skip=True)
+    # Parts begin at keyframes, so that they need none of each other's frames.
+    runs = np.searchsorted(np.flatnonzero(index.keyframe), index.shown_packets[wanted], "right")
+    starts = np.flatnonzero(np.diff(np.maximum.accumulate(runs), prepend=-1))
+    pixels = int(packets.needed_packets(index, wanted).sum()) * index.pixels
+    may_divide = index.is_regular and look.size is not None
+    most = min(len(starts), pixels // _PIXELS_A_THREAD) if may_divide else 1
+    with parallel.idle_cores(most) as cores:
+        if cores == 1:
+            return take(wanted)
+        frames = look.allocate(source, len(wanted), (0, 0))
+        cuts = [part[0] for part in np.array_split(starts, cores)[1:]]
+        parts = list(filter(None, parallel.thread_map(take, np.split(wanted, cuts), cores)))
+    if len(parts) < cores or len({part.source_size for part in parts}) > 1:
+        return take(wanted)  # Frames of several sizes all get the shape of the first.
+    np.concatenate([part.frames for part in parts], out=frames)
+    seen = {packet for part in parts for packet in part.packets}
+    return _Taken(frames, all(part.complete for part in parts), list(seen), parts[0].source_size)
 
 
 def _take(
@@ -195,8 +231,7 @@ def _take(
     for slot, name in enumerate(names.tolist()):
         slots.setdefault(name, []).append(slot)
     if decoded is None:
-        needed = packets.needed_packets(index, wanted) if skip else None
-        decoded = packets.decode_packets(source, index, needed)
+        decoded = packets.decode_packets(source, index, wanted if skip else None)
     seen: list[int] = []
     for packet, shown in decoded:
         if not seen:

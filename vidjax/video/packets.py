@@ -1,12 +1,15 @@
 """Decoding all of a video's packets, or just those that some frames depend on."""
 
+import collections
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Generator, Iterable, Iterator
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 from jaxtyping import Bool, Int
 
@@ -17,36 +20,80 @@ from vidjax.video.source import Source, unreadable
 
 Needed = Bool[np.ndarray, " packets"]
 
-# Up to here, about two seconds of work, a video is decoded whole, which finds damage anywhere.
+# Up to here, decoding a video whole is about two seconds of work.
 WHOLE_DECODE_PIXELS = 500_000_000
 _FRAMES_FOR_LEVELS = 64  # of a video that is longer than that
-_WORTH_SEEKING = 500  # packets
+# Past so many packets or bytes, seeking is faster than reading on.
+_WORTH_SEEKING, _BYTES_WORTH_SEEKING = 100, 4 << 20
 
 
 def decode_packets(
-    source: Source, index: Index, needed: Needed | None = None
+    source: Source, index: Index, wanted: Int[np.ndarray, " wanted"] | None = None
 ) -> Generator[tuple[int, InContext], None, None]:
-    """Yields frames in the order shown, each with the number of its packet."""
-    if needed is None:
-        needed = np.ones(len(index.times), bool)
+    """Yields frames in the order shown, each with the number of its packet.
+
+    It yields all of them, or those that are `wanted` and some of those that they depend on.
+    """
+    needed = np.ones(len(index.times), bool) if wanted is None else needed_packets(index, wanted)
     if index.pictures is not None:
         numbers = np.flatnonzero(needed).tolist()
         yield from _in_context(zip(numbers, index.pictures.decode(source, numbers), strict=True))
         return
-    first, last = np.flatnonzero(needed)[[0, -1]].tolist()
-    with contextlib.ExitStack() as stack:
-        file, stream = stack.enter_context(container.open_video(source))
-        packets = _seek(file, stream, index, first) if first > _WORTH_SEEKING else None
-        if packets is None:
-            if first > _WORTH_SEEKING:  # The seek went astray, so start afresh.
-                file, stream = stack.enter_context(container.open_video(source))
-            packets = itertools.islice(container.packets(file, stream), first, None)
-        # Callers decode several files at once, and threads hide errors.
-        stream.codec_context.thread_count = 1
-        numbered = zip(range(first, last + 1), packets, strict=False)
-        for is_needed, run in itertools.groupby(numbered, lambda pair: needed[pair[0]]):
-            if is_needed:
-                yield from _in_context(_decode_run(source, index, stream, run))
+    may_drop = np.zeros(len(needed), bool)
+    if wanted is not None and index.drops_unreferenced:
+        may_drop[np.delete(index.shown_packets, wanted)] = True
+    runs = np.flatnonzero(np.diff(needed, prepend=False, append=False)).reshape(-1, 2)
+    with contextlib.ExitStack() as opened:
+        reader = _Reader(source, index, opened)
+        for first, stop in runs.tolist():
+            reader.go_to(first)
+            run = reader.read(may_drop[first:stop].tolist())
+            yield from _in_context(_decode_run(source, index, reader.codec, run))
+
+
+class _Reader:
+    """Goes forwards through a video's packets."""
+
+    def __init__(self, source: Source, index: Index, opened: contextlib.ExitStack) -> None:
+        self._source, self._index, self._opened = source, index, opened
+        self._video: tuple[InputContainer, VideoStream] | None = None  # in which to seek
+        if scanned := container.take_scanned(index):
+            opened.enter_context(container.naming_errors(source))
+            self._start(scanned.codec, iter(scanned.packets))
+        else:
+            self._video = self._open()
+
+    def go_to(self, keyframe: int) -> None:
+        positions = self._index.positions
+        is_far = (
+            keyframe - self._place > _WORTH_SEEKING
+            or positions[keyframe] - positions[self._place] > _BYTES_WORTH_SEEKING
+        )
+        if is_far and self._video is not None:
+            found = _seek(*self._video, self._index, keyframe)
+            if found is None:  # The seek went astray, so start afresh and seek no more.
+                self._video = None
+                self._open()
+            else:
+                self._packets, self._place = found, keyframe
+        collections.deque(itertools.islice(self._packets, keyframe - self._place), maxlen=0)
+        self._place = keyframe
+
+    def read(self, may_drop: list[bool]) -> Iterator[tuple[int, av.Packet]]:
+        """Yields a packet for each flag. The decoder drops a flagged frame that no other needs."""
+        for is_flagged, packet in zip(may_drop, self._packets, strict=False):
+            self.codec.skip_frame = "NONREF" if is_flagged else "DEFAULT"
+            self._place += 1
+            yield self._place - 1, packet
+
+    def _open(self) -> tuple[InputContainer, VideoStream]:
+        file, stream = self._opened.enter_context(container.open_video(self._source))
+        self._start(stream.codec_context, container.packets(file, stream))
+        return file, stream
+
+    def _start(self, codec: VideoCodecContext, packets: Iterator[av.Packet]) -> None:
+        self.codec, self._packets, self._place = codec, packets, 0
+        codec.thread_count = 1  # Callers decode several files at once, and threads hide errors.
 
 
 def _seek(
@@ -57,7 +104,7 @@ def _seek(
     if position < 0 or np.count_nonzero(index.positions == position) > 1:
         return None
     # Formats without an index land a little late, so aim at the keyframe before.
-    earlier = np.flatnonzero(index.keyframe[:first])
+    earlier = np.flatnonzero(index.keyframe[: first + 1 if index.is_regular else first])
     try:
         file.seek(int(index.ticks[earlier[-1] if len(earlier) else first]), stream=stream)
     except av.FFmpegError:
@@ -68,9 +115,9 @@ def _seek(
 
 
 def _decode_run(
-    source: Source, index: Index, stream: VideoStream, run: Iterable[tuple[int, av.Packet]]
+    source: Source, index: Index, codec: VideoCodecContext, run: Iterable[tuple[int, av.Packet]]
 ) -> Iterator[tuple[int, av.VideoFrame]]:
-    codec, final = stream.codec_context, len(index.times) - 1
+    final = len(index.times) - 1
     for number, packet in itertools.chain(run, [(0, None)]):
         if packet is not None:
             packet.pts = number  # The decoder hands this on to the packet's frame.
@@ -129,10 +176,9 @@ def converter(source: Source, index: Index, first: av.VideoFrame) -> picture.Con
     if not levels.is_deep(first.format) or first.color_trc in filters.HDR_TRANSFERS:
         return picture.Converter(first, index.pixel_aspect)
     if "levels" not in index.measured:
-        needed = None
-        if is_long(index):
-            count = len(index.shown_packets)
-            needed = needed_packets(index, sample.evenly(count, _FRAMES_FOR_LEVELS))
-        decoded = decode_packets(source, index, needed)
+        some = sample.evenly(len(index.shown_packets), _FRAMES_FOR_LEVELS)
+        # All that these depend on is measured too.
+        whole_runs = dataclasses.replace(index, drops_unreferenced=False)
+        decoded = decode_packets(source, whole_runs, some if is_long(index) else None)
         index.measured["levels"] = levels.measure(levels.values_of(s.frame) for _, s in decoded)
     return picture.Converter(first, index.pixel_aspect, index.measured["levels"])

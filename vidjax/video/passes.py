@@ -54,9 +54,9 @@ class _Pass:
 
     def _start(self, source: Source, index: Index, spans: Sequence[Span]) -> None:
         self.close()
-        needed = packets.needed_packets(index, _frames_of(index, spans))
-        self.source, self._decoded = source, packets.decode_packets(source, index, needed)
-        self._to_come = set(np.flatnonzero(needed).tolist())
+        wanted = _frames_of(index, spans)
+        self.source, self._decoded = source, packets.decode_packets(source, index, wanted)
+        self._to_come = set(index.shown_packets[wanted].tolist())
 
 
 _current: contextvars.ContextVar[_Pass | None] = contextvars.ContextVar("pass", default=None)

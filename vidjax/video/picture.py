@@ -1,12 +1,13 @@
 """Turning a decoded frame into upright RGB of the size asked for."""
 
 import contextlib
+import threading
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import Interpolation
+from av.video.reformatter import Interpolation, VideoReformatter
 from jaxtyping import UInt8
 from PIL import Image
 
@@ -19,12 +20,18 @@ from vidjax.video.source import Source, unreadable
 MAX_FRAME_PIXELS = 16384 * 8192
 MAX_STILL_PIXELS = 16384 * 16384
 
-_SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_ACCURATE = Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_SCALING, _AVERAGING = Interpolation.BILINEAR | _ACCURATE, Interpolation.AREA | _ACCURATE
+# A frame or photo of so many pixels is halved before it becomes RGB, and not after.
+LARGE_PIXELS = 1920 * 1080
 # Scaling directly makes the whole picture before it is cropped, which a thin one makes huge.
 _MOST_SCALED_PIXELS = 4096 * 4096
 _NEARLY_WHITE = 240
 # A pixel's colour depends on its neighbours, so a crop keeps at least so many of them.
 _MARGIN = 16
+_WORTH_CROPPING = 100_000  # pixels that are then not converted
+
+_scalers = threading.local()  # FFmpeg's scaler takes time to set up, and serves one thread.
 
 
 def check_size(source: Source, width: int, height: int, limit: int = MAX_FRAME_PIXELS) -> None:
@@ -61,7 +68,7 @@ class Converter:
                     left, top, _, _ = framing.box(*scaled.shape[1::-1])
                     return scaled[top : top + size, left : left + size]
         if size is not None and self._is_plain(frame):
-            kept = self._turned(self._stored_part(frame, framing))
+            kept = self._turned(self._stored_part(frame, size, framing))
             return resize.scaled(kept, size, framing.interpolation)
         whole = self._turned(self._rgb(frame, self._width, self._height))
         return whole if size is None else resize.square(whole, size, framing)
@@ -86,7 +93,7 @@ class Converter:
             and frame.width % 2 == frame.height % 2 == 0
         )
 
-    def _stored_part(self, frame: av.VideoFrame, framing: Framing) -> Picture:
+    def _stored_part(self, frame: av.VideoFrame, size: int, framing: Framing) -> Picture:
         """Returns the part that `framing` keeps, not yet upright, and converts little else.
 
         This is for speed alone: converting a whole large frame takes several times as long.
@@ -98,18 +105,17 @@ class Converter:
             top = self.upright_size[1] - height - top
         if self._transpose:
             left, top, width, height = top, left, height, width
+        factor = resize.shrinkage(width, height, 2 * size)
+        if frame.width * frame.height >= LARGE_PIXELS and factor > 1 and left % 2 == top % 2 == 0:
+            part = frame if framing.whole else filters.cropped(frame, left, top, width, height)
+            return _planar_rgb(part, width // factor, height // factor, _AVERAGING)
         x, y = (max(edge // _MARGIN - 1, 0) * _MARGIN for edge in (left, top))
         across, down = (side // _MARGIN * _MARGIN + 4 * _MARGIN for side in (width, height))
         across, down = min(across, frame.width - x), min(down, frame.height - y)
-        part = frame if framing.whole else filters.cropped(frame, x, y, across, down)
-        # FFmpeg has vector code for planar RGB, and none for packed.
-        planar = part.reformat(format="gbrp", interpolation=_SCALING, threads=1)
-        window = slice(top - y, top - y + height), slice(left - x, left - x + width)
-        green, blue, red = (
-            np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[window]
-            for plane in planar.planes
-        )
-        return np.asarray(cv2.merge([red, green, blue]), np.uint8)
+        if frame.width * frame.height - across * down > _WORTH_CROPPING:
+            frame, left, top = filters.cropped(frame, x, y, across, down), left - x, top - y
+        rgb = _planar_rgb(frame, frame.width, frame.height, _SCALING)
+        return rgb[top : top + height, left : left + width]
 
     def _turned(self, rgb: Picture) -> Picture:
         if self._transpose:
@@ -122,8 +128,23 @@ class Converter:
 
 
 def _reformatted(frame: av.VideoFrame, width: int, height: int, form: str) -> Picture:
-    converted = frame.reformat(width, height, form, interpolation=_SCALING, threads=1)
-    return np.asarray(converted.to_ndarray(), np.uint8)
+    return np.asarray(_converted(frame, width, height, form, _SCALING).to_ndarray(), np.uint8)
+
+
+def _planar_rgb(frame: av.VideoFrame, width: int, height: int, how: Interpolation) -> Picture:
+    """FFmpeg has vector code for planar RGB, and none for packed."""
+    green, blue, red = (
+        np.frombuffer(memoryview(plane), np.uint8).reshape(height, -1)[:, :width]
+        for plane in _converted(frame, width, height, "gbrp", how).planes
+    )
+    return np.asarray(cv2.merge([red, green, blue]), np.uint8)
+
+
+def _converted(
+    frame: av.VideoFrame, width: int, height: int, form: str, how: Interpolation
+) -> av.VideoFrame:
+    scaler: VideoReformatter = vars(_scalers).setdefault(form, VideoReformatter())
+    return scaler.reformat(frame, width, height, form, interpolation=how, threads=1)
 
 
 def resized(pixels: Picture, size: int, framing: Framing) -> Square:

@@ -1,6 +1,7 @@
 """Reading a picture as upright RGB."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +14,9 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE
 
 from vidjax.base.errors import UnreadableFileError
-from vidjax.video import filters, levels, pages, picture
+from vidjax.video import filters, levels, pages, picture, resize
 from vidjax.video.picture import MAX_STILL_PIXELS
-from vidjax.video.resize import Picture
+from vidjax.video.resize import Framing, Picture
 from vidjax.video.source import Source, open_bytes, unreadable
 
 pillow_heif.register_heif_opener()
@@ -23,13 +24,22 @@ pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_STILL_PIXELS)
 
 
-def read_still(source: Source) -> Picture:
+def read_still(source: Source, size: int | None, framing: Framing) -> tuple[Picture, int]:
+    """Returns a still that is to be scaled to `size`, and the factor by which it already is.
+
+    A large JPEG is halved as it is decoded, as far as scaling would halve it.
+    """
     try:
         with opened(source) as image:
             has_deep_colour = _has_deep_colour(image)
+            width, height = image.size
+            if size is not None and width * height >= picture.LARGE_PIXELS:
+                factor = _shrinkage(width, height, size, framing)
+                image.draft(None, (width // factor, height // factor))
+            factor = width // image.width
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
-            return _as_rgb(source, image, has_deep_colour)
+            return _as_rgb(source, image, has_deep_colour), factor
     except UnreadableFileError as error:
         # Pillow has no mode for a TIFF in colours of floats.
         is_tiff = source.name.lower().endswith((".tif", ".tiff"))
@@ -38,7 +48,13 @@ def read_still(source: Source) -> Picture:
         if values is None:
             raise
         picture.check_size(source, values.shape[1], values.shape[0], limit=MAX_STILL_PIXELS)
-        return _in_eight_bits(values)
+        return _in_eight_bits(values), 1
+
+
+def _shrinkage(width: int, height: int, size: int, framing: Framing) -> int:
+    """Returns the most by which a picture can shrink and still be cropped at the same place."""
+    left, top, across, down = framing.box(width, height)
+    return math.gcd(resize.shrinkage(across, down, 2 * size), width, height, left, top)
 
 
 def frame_values(source: Source, image: ImageFile.ImageFile) -> levels.Deep:
