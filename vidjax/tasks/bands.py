@@ -14,8 +14,8 @@ from vidjax.models.heads.base import Logits, Outputs
 from vidjax.tasks.base import Calibration, PerClip, Predictions, Targets
 from vidjax.tasks.classification import Classification
 from vidjax.tasks.number import COVERAGE, Number, conformal_quantile, values_of
+from vidjax.tasks.numerics import namespace, softmax
 from vidjax.tasks.scale import Numbers
-from vidjax.tasks.temperature import softmax
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -95,16 +95,17 @@ class Bands(Classification):
         }
 
     def predict(self, outputs: Outputs, calibration: Calibration) -> Predictions:
-        bins = softmax(np.asarray(outputs.logits))
+        bins = softmax(outputs.logits)
         mean, deviation = _moments(bins)
         half_width = calibration["conformal_quantile"] * deviation
         whitened = (outputs.summary - calibration["centre"]) @ calibration["whitening"]
+        bands = bins.reshape(len(bins), -1, BINS_PER_CLASS).sum(axis=2)
         return {
-            "probabilities": np.float32(bins.reshape(len(bins), -1, BINS_PER_CLASS).sum(axis=2)),
+            "probabilities": bands.astype(np.float32),
             "estimate": self._value(mean),
-            "low": self._value(np.maximum(mean - half_width, 0)),
-            "high": self._value(np.minimum(mean + half_width, 1)),
-            "novelty": np.linalg.norm(whitened, axis=1),  # above 1 unlike the training data
+            "low": self._value((mean - half_width).clip(min=0)),
+            "high": self._value((mean + half_width).clip(max=1)),
+            "novelty": namespace(bins).linalg.norm(whitened, axis=1),  # above 1 if unfamiliar
         }
 
     def metrics(self, predictions: Predictions, examples: Sequence[Example]) -> dict[str, Any]:
@@ -165,4 +166,4 @@ def _moments(bins: Float[np.ndarray, "clips bins"]) -> tuple[Numbers, Numbers]:
     middles = (np.arange(bins.shape[1]) + 0.5) * width
     mean = bins @ middles
     variance = (bins * (middles - mean[:, None]) ** 2).sum(axis=1) + width**2 / 12
-    return mean, np.sqrt(variance)
+    return mean, variance**0.5

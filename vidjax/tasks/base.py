@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Shaped
 from vidjax.data.examples import Dataset, Example
 from vidjax.models.heads.base import Logits, Outputs
 from vidjax.tasks import measures
+from vidjax.tasks.numerics import namespace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,7 +100,9 @@ class Task(abc.ABC):
         return {}
 
     def predict(self, outputs: Outputs, calibration: Calibration) -> Predictions:
-        return {"probabilities": np.asarray(self.probabilities(outputs.logits))}
+        """Gets NumPy's arrays, or JAX's in an export, and so computes in their `namespace`."""
+        xp = namespace(outputs.logits)
+        return {"probabilities": xp.asarray(self.probabilities(outputs.logits))}
 
     def log_probabilities(self, logits: Logits) -> Float[Array, "clips classes"]:
         """Returns the classes' logits, up to a constant."""

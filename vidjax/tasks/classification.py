@@ -16,6 +16,7 @@ from vidjax.data.examples import Dataset, Example
 from vidjax.models.heads.base import Logits, Outputs
 from vidjax.tasks import temperature
 from vidjax.tasks.base import Calibration, PerClip, Predictions, Targets, Task
+from vidjax.tasks.numerics import namespace, softmax
 
 Loss = Callable[[Logits, Float[Array, "clips outputs"]], PerClip]  # against a distribution
 
@@ -74,8 +75,9 @@ class Classification(Task):
 
     def merge_views(self, logits: Float[np.ndarray, "views clips outputs"]) -> np.ndarray:
         """Averages the views' probabilities."""
-        mean = temperature.softmax(logits).mean(axis=0)
-        return np.log(np.maximum(mean, np.finfo(np.float32).tiny))
+        mean = softmax(logits).mean(axis=0)
+        xp = namespace(mean)
+        return xp.log(xp.maximum(mean, np.finfo(np.float32).tiny))
 
     def calibrate(
         self, outputs_of: Callable[[Sequence[Example]], Outputs], dataset: Dataset
@@ -86,5 +88,5 @@ class Classification(Task):
         return {"temperature": np.array(temperature.fit(logits, labels))}
 
     def predict(self, outputs: Outputs, calibration: Calibration) -> Predictions:
-        scaled = np.asarray(outputs.logits) / calibration.get("temperature", 1)
-        return {"probabilities": temperature.softmax(scaled).astype(np.float32)}
+        scaled = outputs.logits / calibration.get("temperature", 1)
+        return {"probabilities": softmax(scaled).astype(np.float32)}

@@ -17,6 +17,7 @@ from vidjax.models.heads.base import Logits, Outputs
 from vidjax.tasks import measures
 from vidjax.tasks.base import Calibration, PerClip, Predictions, Targets, Task
 from vidjax.tasks.classification import Classification
+from vidjax.tasks.numerics import widened
 from vidjax.tasks.scale import Numbers, Scale
 
 if TYPE_CHECKING:
@@ -129,14 +130,14 @@ class Number(Task):
         return {
             "probabilities": np.zeros((len(positions), 0), np.float32),
             "estimate": self.scale.value(positions),
-            "low": np.maximum(self.scale.value(positions - half_width), floor),
+            "low": self.scale.value(positions - half_width).clip(min=floor),
             "high": self.scale.value(positions + half_width),
         }
 
     def _positions(self, outputs: Outputs) -> Numbers:
         """Returns the estimates' positions, within the range of the training split."""
         ends = self.scale.position(np.take(self.scale.quantiles, [0, -1]))
-        return np.clip(0.5 + _DEVIATION * np.asarray(outputs.logits, np.float64)[:, 0], *ends)
+        return (0.5 + _DEVIATION * widened(outputs.logits)[:, 0]).clip(*ends)
 
     def averaged(self) -> tuple[Task, tuple[str, ...]] | None:
         """Nothing says that two runs estimate the same thing, and an interval holds for its run."""

@@ -29,7 +29,12 @@ class Scale:
         return self._to_positions(values)
 
     def value(self, positions: Numbers) -> Numbers:
-        return make_interp_spline(*reversed(self._knots()), k=1)(positions)
+        """Adds up the rise along each segment, since JAX cannot trace SciPy's splines."""
+        values, knots = self._knots()
+        slopes = np.diff(values) / np.diff(knots)
+        starts, ends = [-np.inf, *knots[1:-1]], [*knots[1:-1], np.inf]
+        covered = positions[..., None].clip(np.array(starts), np.array(ends)) - knots[:-1]
+        return values[0] + (covered * slopes).sum(axis=-1)
 
     @functools.cached_property
     def _to_positions(self) -> BSpline:

@@ -15,6 +15,7 @@ from vidjax.data.examples import Dataset, Example
 from vidjax.models.heads.base import Logits, Outputs
 from vidjax.tasks import measures, temperature
 from vidjax.tasks.base import Calibration, PerClip, Predictions, Targets, Task
+from vidjax.tasks.numerics import sigmoid, widened
 
 _EVEN_ODDS = 0.5
 _CERTAIN = 1e-7  # A probability stays this far from 0 and 1 while its log odds are taken.
@@ -62,14 +63,12 @@ class Tags(Task):
         logits = np.ravel(outputs.logits)
         choices = np.stack([np.zeros_like(logits), logits], axis=1)
         fitted = temperature.fit(choices, truth.ravel().astype(int))
-        probabilities = special.expit(np.float64(outputs.logits) / fitted)
+        probabilities = sigmoid(widened(outputs.logits) / fitted)
         thresholds = list(map(best_threshold, probabilities.T, truth.T))
         return {"temperature": np.array(fitted), "thresholds": np.array(thresholds)}
 
     def predict(self, outputs: Outputs, calibration: Calibration) -> Predictions:
-        probabilities = special.expit(
-            np.float64(outputs.logits) / calibration.get("temperature", 1)
-        )
+        probabilities = sigmoid(widened(outputs.logits) / calibration.get("temperature", 1))
         thresholds = calibration.get("thresholds", _EVEN_ODDS)
         return {
             "probabilities": probabilities,

@@ -22,7 +22,3 @@ def fit(logits: Float[np.ndarray, "clips classes"], labels: Int[np.ndarray, " cl
 
     bounds = -np.log(MAX_TEMPERATURE), np.log(MAX_TEMPERATURE)
     return float(np.exp(optimize.minimize_scalar(loss, bounds=bounds, method="bounded").x))
-
-
-def softmax(logits: Float[np.ndarray, "... outputs"]) -> Float[np.ndarray, "... outputs"]:
-    return special.softmax(np.float64(logits), axis=-1)
