@@ -7,6 +7,7 @@ from vidjax.base.package import __version__ as __version__
 
 if TYPE_CHECKING:
     from vidjax.apps.annotate import annotate as annotate
+    from vidjax.apps.export.writing import export as export
     from vidjax.apps.garments.find import find_garments as find_garments
     from vidjax.apps.search.find import search as search
     from vidjax.apps.watch.watching import watch as watch
@@ -32,6 +33,7 @@ _HOMES = {
     "annotate": "vidjax.apps.annotate",
     "compare": "vidjax.evaluation.comparison",
     "evaluate": "vidjax.evaluation.evaluate",
+    "export": "vidjax.apps.export.writing",
     "find_garments": "vidjax.apps.garments.find",
     "load_backbone": "vidjax.features.backbone",
     "load_config": "vidjax.training.configs",

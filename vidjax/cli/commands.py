@@ -13,6 +13,7 @@ from vidjax.base import cache as cache_lib
 from vidjax.base import outputs, plugins
 from vidjax.base.errors import UserError
 from vidjax.cli import printing
+from vidjax.cli.export import export as export
 from vidjax.cli.running import Result as Result
 from vidjax.cli.running import start_jax
 from vidjax.cli.watch import watch as watch

@@ -278,6 +278,13 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--num-frames", type=int, help="spread over the video (default: all)")
     sub.add_argument("--stride", type=int, help="take every so many frames from the start")
 
+    sub = command("export", "write a run as an ONNX file, and print a script that uses it")
+    sub.add_argument("run", metavar="RUN")
+    sub.add_argument("--out", metavar="FILE.onnx", required=True, type=Path)
+    sub.add_argument(
+        "--example", metavar="VIDEO", type=Path, help="check on this too, and save its inputs"
+    )
+
     sub = command("download", "fetch backbones' weights, for use without a network")
     sub.add_argument("backbones", metavar="BACKBONE", nargs="+", help="or detr, for garments")
     sub.add_argument("--out", metavar="DIR", type=Path, help="also copy them here")

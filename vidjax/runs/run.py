@@ -27,6 +27,7 @@ from vidjax.models.video_model import VideoModel
 from vidjax.runs import display, novelty
 from vidjax.runs.folder import RunFolder
 from vidjax.tasks.base import Calibration, Predictions, Task
+from vidjax.video import Clip
 from vidjax.video.clips import find_inputs
 from vidjax.video.footage import Frame
 
@@ -209,16 +210,24 @@ class Run:
     def stores(self) -> list[FeatureStore]:
         return [FeatureStore(self.extractor, view) for view in self.views]
 
-    def _job(self, view: Sampler, source: Source, fps: float | None) -> Job[None]:
+    def clip_of(self, view: Sampler, source: Source, fps: float | None = None) -> Clip:
+        """Returns the frames that the model sees of a source, in one of the run's `views`."""
         size = self.spec.input_size
         if isinstance(source, Example):
-            clip = view.read_example(source, size)
-        elif not isinstance(source, np.ndarray):
-            clip = view.read(Path(source), size)
-        elif fps is None and (view.duration or self.model.backbone.uses_times):
+            return view.read_example(source, size)
+        if not isinstance(source, np.ndarray):
+            return view.read(Path(source), size)
+        if fps is None and (view.duration or self.model.backbone.uses_times):
             raise UserError(f"{self.path} reads time, so give the frames' rate as fps=.")
-        else:
-            clip = view.take(source, _USUAL_FPS if fps is None else fps, size)
+        return view.take(source, _USUAL_FPS if fps is None else fps, size)
+
+    def merge_views(self, views: Outputs) -> Outputs:
+        """Merges outputs whose first axis runs over the views of the same clips."""
+        means = jax.tree.map(lambda part: part.mean(axis=0), views)
+        return means._replace(logits=self.task.merge_views(views.logits))
+
+    def _job(self, view: Sampler, source: Source, fps: float | None) -> Job[None]:
+        clip = self.clip_of(view, source, fps)
         return Job(None, clip.frames, clip.times)
 
     def _frame(self, picture: np.ndarray, number: int, fps: float) -> Frame:
@@ -241,8 +250,7 @@ class Run:
             return jax.tree.map(lambda *rows: np.concatenate(rows), *parts)
 
         stacked = jax.tree.map(lambda *each: np.stack(each), *map(apply_to_view, views))
-        means = jax.tree.map(lambda part: part.mean(axis=0), stacked)
-        return means._replace(logits=self.task.merge_views(stacked.logits))
+        return self.merge_views(stacked)
 
     @functools.cached_property
     def _trainable(self) -> Any:

@@ -1,0 +1,36 @@
+"""How a run samples and resizes: as the file's metadata, and as a script that needs no JAX."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from vidjax.apps.export.parts import max_frames
+from vidjax.runs.run import Run
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("vidjax.apps.export"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+def preprocessing(run: Run) -> dict[str, Any]:
+    views = [{"offset": view.offset, "crop": view.crop} for view in run.views]
+    sizes = {"size": run.spec.input_size, "max_frames": max_frames(run)}
+    return run.sampler.settings | sizes | {"views": views}
+
+
+def of(run: Run, model: Path, outputs: Collection[str | None]) -> str:
+    """Returns a script with just the steps that this run takes.
+
+    It reads the classes from the model, so the only text of a user's in it is the model's path.
+    """
+    return _TEMPLATES.get_template("predict.py.jinja").render(
+        preprocessing(run),
+        model=ascii(str(model)),
+        outputs=outputs,
+        reads_times=run.model.backbone.uses_times,
+    )
