@@ -11,7 +11,7 @@ import pytest
 from media import document, table
 
 import vidjax
-from vidjax.apps import restage
+from vidjax.apps import restage, wild_cloth
 from vidjax.cli.main import main
 from vidjax.cloth import textures
 from vidjax.cloth.paper.film import Film
@@ -144,7 +144,7 @@ def test_restaging_finds_the_scene(few_candidates, number):
     take = dataclasses.replace(takes.draw(0, "train", number), scene=scene, frame_rate=30)
     (motion,) = SHOOT.simulate([take])
     frames = np.array(list(SHOOT.render(take, motion)))
-    found, _ = restage.restage(SHOOT, take.stiffness, frames, np.arange(len(frames)) / 30)
+    found, _ = wild_cloth.best_take(SHOOT, take.stiffness, frames, np.arange(len(frames)) / 30)
     assert (found.scene, found.stiffness) == (scene, take.stiffness)
 
 

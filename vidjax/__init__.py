@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from vidjax.apps.annotate import annotate as annotate
     from vidjax.apps.export.writing import export as export
     from vidjax.apps.garments.find import find_garments as find_garments
+    from vidjax.apps.match import match as match
     from vidjax.apps.search.find import search as search
     from vidjax.apps.watch.watching import watch as watch
     from vidjax.apps.zeroshot.making import zeroshot as zeroshot
@@ -38,6 +39,7 @@ _HOMES = {
     "load_backbone": "vidjax.features.backbone",
     "load_config": "vidjax.training.configs",
     "load_run": "vidjax.runs.loading",
+    "match": "vidjax.apps.match",
     "read_video": "vidjax.video",
     "search": "vidjax.apps.search.find",
     "train": "vidjax.training.experiment",

@@ -1,102 +1,115 @@
 """`vidjax match`: estimating a cloth's material from a video, and simulating it again."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import UInt8
 from PIL import Image, ImageDraw
 
-from vidjax.apps import restage
+from vidjax.apps import wild_cloth
+from vidjax.apps.fabric import estimates, matching
+from vidjax.apps.fabric.run import FabricRun
+from vidjax.apps.restage import FRAME_RATE, PICTURE_SIZE, Picture, Restaged
 from vidjax.base import outputs, storage
-from vidjax.base.errors import UserError
-from vidjax.cloth import gltf, mesh
-from vidjax.cloth.solvers import forces, xpbd
-from vidjax.cloth.wild import takes
-from vidjax.cloth.wild.shoot import Shoot
+from vidjax.base.errors import UserError, check_type
+from vidjax.cloth import blender, gltf
+from vidjax.runs.loading import load_run
 from vidjax.runs.run import Run
-from vidjax.video import Clip, read_video, sample, write_video
+from vidjax.video import write_video
 
 FILES = {"material": "material.json", "video": "side_by_side.mp4", "mesh": "cloth.gltf"}
-PICTURE_SIZE = 384
-# A scene is still unless this share of its pixels changes by more levels than noise explains.
-_MOVING_SHARE, _MOVING_LEVELS = 0.005, 20
+BLENDER_FILES = {"settings": "blender.json", "script": "blender_swatch.py"}
 
-Picture = UInt8[np.ndarray, "height width channels"]
+PathLike = str | os.PathLike[str]
 
 
-def match(run: Run, video: Path, out: Path, overwrite: bool = False) -> dict[str, Any]:
-    """Writes FILES in `out`, and returns the estimate."""
-    if run.config["data"]["builder"] != "cloth_wild":
+def match(
+    run: Run | str | Path,
+    video: PathLike | Sequence[PathLike],
+    out: str | Path,
+    *,
+    size: float | None = None,
+    weight: float | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Estimates a cloth's stiffness, and writes the material, its simulation and its mesh.
+
+    Args:
+        run: "fabric" or another run of that config, or a run of `cloth_wild`.
+        video: For `fabric`, also several videos of one fabric, or a folder of them.
+        out: The folder for the files.
+        size: The side of the swatch in metres, which `fabric` needs.
+        weight: The fabric's weight in g/m², for its bending stiffness in N·m.
+        overwrite: Replace files in `out` that vidjax did not write, or that have changed since.
+
+    Returns:
+        The estimate as material.json has it, and the `files` that were written.
+    """
+    check_type("out", out, str, os.PathLike)
+    run = load_run(run)
+    videos = _videos(run, video)
+    _check(run, videos, size, weight)
+    names = FILES | BLENDER_FILES if isinstance(run, FabricRun) else FILES
+    with outputs.claim(out, "match", names.values(), inputs=videos, overwrite=overwrite) as writer:
+        if isinstance(run, FabricRun) and size is not None:
+            found, restaged = matching.match(run, videos, size, weight)
+        else:
+            found, restaged = wild_cloth.match(run, videos[0])
+        material = found | {"simulated": restaged and restaged.settings}
+        files = {"material": writer.write(FILES["material"], storage.write_json, material)}
+        if restaged is not None:
+            files |= _write_simulation(writer, restaged)
+            if size is not None:
+                files |= _write_for_blender(writer, found["estimate"]["value"], size, weight)
+    return found | {"files": {kind: str(path) for kind, path in files.items()}}
+
+
+def _videos(run: Run, given: PathLike | Sequence[PathLike]) -> list[Path]:
+    videos = []
+    for name in given if isinstance(given, list | tuple) else [given]:
+        check_type("A video", name, str, os.PathLike)
+        path = Path(name).expanduser()  # type: ignore[arg-type]
+        videos += run.clips_in(path) if path.is_dir() else [path]
+    if not videos:
+        raise UserError(f"There is no video in {given}.")
+    return videos
+
+
+def _check(run: Run, videos: Sequence[Path], size: float | None, weight: float | None) -> None:
+    if isinstance(run, FabricRun):
+        estimates.check_swatch(size, weight)
+    elif run.config["data"]["builder"] != "cloth_wild":
         raise UserError(
-            f"{run.folder.path} does not estimate stiffness in physical units. "
-            "Train a run for this with --config cloth_wild:small."
+            f"{run.path} does not estimate stiffness in physical units. "
+            "For a swatch of fabric, name the bundled run `fabric`."
         )
-    with outputs.claim(out, "match", FILES.values(), inputs=[video], overwrite=overwrite) as writer:
-        found = _estimate_and_restage(run, video, writer)
-    return found | {"files": {kind: str(writer.folder / name) for kind, name in FILES.items()}}
-
-
-def _estimate_and_restage(run: Run, video: Path, writer: outputs.Writer) -> dict[str, Any]:
-    data = run.config["data"]
-    estimate = run.predict(video)["estimate"]
-    small = run.sampler.read(video, restage.SIZE)
-    doubt = _doubt(run, small, estimate["novelty"])
-    shoot = Shoot(data["mesh"], PICTURE_SIZE, data["duration"])
-    take, motion = restage.restage(shoot, estimate["value"], small.frames, small.times)
-
-    found = {
-        "label": "unknown" if doubt else take.label,
-        "stiffness": None if doubt else take.stiffness,
-        "interval": [takes.SOFTEST, takes.STIFFEST] if doubt else estimate["interval"],
-        "unit": estimate["unit"],
-        "doubt": doubt,
-    }
-    material = found | {"simulated": _material(take, shoot)}
-    writer.write(FILES["material"], storage.write_json, material)
-    writer.write(
-        FILES["mesh"], gltf.write_animation, mesh.square(shoot.mesh), motion, take.frame_rate
-    )
-
-    clip = read_video(video, size=PICTURE_SIZE, duration=shoot.duration)
-    moments = np.arange(len(motion)) / take.frame_rate
-    filmed = clip.frames[sample.on_screen(clip.times, moments)]
-    caption = "a guess" if doubt else f"{take.label}, stiffness {take.stiffness:.0f}"
-    left = _captioned(filmed, "Video: unlike the training data" if doubt else "Video")
-    right = _captioned(shoot.render(take, motion), f"Simulation: {caption}")
-    side_by_side = map(np.hstack, zip(left, right, strict=True))
-    writer.write(FILES["video"], write_video, side_by_side, take.frame_rate)
-    return found
-
-
-def _doubt(run: Run, clip: Clip, novelty: float) -> str | None:
-    """Returns why the estimate is not to be trusted, if it is not."""
-    change = np.abs(clip.frames - np.median(clip.frames, axis=0)).max(axis=(0, 3))
-    if np.mean(change > _MOVING_LEVELS) < _MOVING_SHARE:
-        return "Nothing moves in it, and stiffness is read from motion."
-    if clip.duration < 0.95 * run.sampler.duration or len(clip.frames) < run.sampler.num_frames:
-        return (
-            f"It is too short or too jerky: the run needs {run.sampler.num_frames} frames "
-            f"over {run.sampler.duration:g} s."
+    elif size is not None or weight is not None or len(videos) > 1:
+        raise UserError(
+            f"{run.path} takes one video, and no --size or --weight. {wild_cloth.NOT_FABRIC}"
         )
-    return "It is unlike the videos that the run trained on." if novelty > 1 else None
 
 
-def _material(take: takes.Take, shoot: Shoot) -> dict[str, Any]:
-    """Returns what the simulation used, whether or not the estimate is in doubt."""
-    values = {
-        "stretch_per_unit_mass": (take.stiffness, "m²/s²"),
-        "bending_per_unit_mass": (take.bending, "m⁴/s²"),
-        "bending_length": ((take.bending / forces.GRAVITY) ** (1 / 3), "m"),
-        "assumed_side": (takes.SIDE, "m"),
-        "assumed_areal_density": (xpbd.AREAL_DENSITY, "kg/m²"),
-        "assumed_damping": (take.damping, "1/s"),
+def _write_simulation(writer: outputs.Writer, restaged: Restaged) -> dict[str, Path]:
+    halves = map(_captioned, (restaged.filmed, restaged.rendered), restaged.captions)
+    side_by_side = map(np.hstack, zip(*halves, strict=True))
+    animation = restaged.mesh, restaged.motion, FRAME_RATE
+    return {
+        "video": writer.write(FILES["video"], write_video, side_by_side, FRAME_RATE),
+        "mesh": writer.write(FILES["mesh"], gltf.write_animation, *animation),
     }
-    return {name: {"value": value, "unit": unit} for name, (value, unit) in values.items()} | {
-        "scene": take.scene,
-        "camera": {name: getattr(take, name) for name in ("azimuth", "elevation", "distance")},
-        "particles_a_side": shoot.mesh,
+
+
+def _write_for_blender(
+    writer: outputs.Writer, centimetres: float, size: float, weight: float | None
+) -> dict[str, Path]:
+    settings = blender.cloth_settings(centimetres / 100, size, weight and weight / 1000)
+    return {
+        "settings": writer.write(BLENDER_FILES["settings"], storage.write_json, settings.to_json()),
+        "script": writer.write(
+            BLENDER_FILES["script"], storage.write_text, blender.script(settings)
+        ),
     }
 
 

@@ -1,46 +1,69 @@
 """Finding the scene, pose and camera whose simulation moves most like a video."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import random
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float, UInt8
 from scipy import ndimage
 
 from vidjax.base import parallel, progress
-from vidjax.cloth.simulator import Motion
-from vidjax.cloth.wild import poses, takes
-from vidjax.cloth.wild.shoot import Shoot
-from vidjax.cloth.wild.takes import Take
+from vidjax.cloth.mesh import Mesh
+from vidjax.cloth.simulator import Motion, Simulator
 
-SIZE = 48  # pixels a side, at which motions are compared
 FRAME_RATE = 30
+PICTURE_SIZE = 384
 POSES, FINALISTS, CAMERAS = 32, 6, 24  # for each scene; in all; for each finalist
 
 Video = UInt8[np.ndarray, "frames size size channels"]
+Picture = UInt8[np.ndarray, "size size channels"]
+Take = TypeVar("Take", bound=Any)  # a dataclass with a name, azimuth, elevation and distance
 
 
-def restage(
-    shoot: Shoot, stiffness: float, frames: Video, times: Float[np.ndarray, " frames"]
+class Restaged(NamedTuple):
+    """A video and its simulation, frame for frame at FRAME_RATE."""
+
+    filmed: Iterable[Picture]  # PICTURE_SIZE pixels a side
+    rendered: Iterable[Picture]
+    captions: tuple[str, str]
+    mesh: Mesh
+    motion: Motion  # in metres
+    settings: dict[str, Any]  # what the simulation used
+
+
+def best_take(
+    simulator: Simulator[Take],
+    takes: Sequence[Take],
+    view: Callable[[Take, Motion], Video],
+    frames: Video,
+    highest: float,
 ) -> tuple[Take, Motion]:
-    """Returns the best of many takes of that stiffness. `frames` have SIZE pixels a side."""
-    shoot, wanted = dataclasses.replace(shoot, size=SIZE), activity(frames)
+    """Returns the take that is most like `frames`, after trying other cameras for the best few.
+
+    `view` draws a take at the moments and the size of `frames`. No camera has an elevation of
+    more than `highest` degrees.
+    """
+    wanted = activity(frames)
 
     def likeness(candidate: tuple[Take, Motion]) -> float:
-        take, motion = candidate
-        shown = np.minimum(np.round(times * FRAME_RATE).astype(int), len(motion) - 1)
-        return float(np.vdot(wanted, activity(np.array(list(shoot.render(take, motion[shown]))))))
+        return float(np.vdot(wanted, activity(view(*candidate))))
 
     def best(candidates: Sequence[tuple[Take, Motion]], count: int) -> list[tuple[Take, Motion]]:
         scoring = parallel.thread_map(likeness, candidates)
         scores = np.array(list(progress.bar(scoring, "Matching", "take", total=len(candidates))))
         return [candidates[place] for place in np.argsort(-scores, kind="stable")[:count]]
 
-    batches = shoot.batches(list(_takes(stiffness)))
-    simulated = zip(batches, parallel.thread_map(shoot.simulate, batches), strict=True)
+    batches = simulator.batches(takes)
+    simulated = zip(batches, parallel.thread_map(simulator.simulate, batches), strict=True)
     posed = [pair for batch, motions in simulated for pair in zip(batch, motions, strict=True)]
     finalists = best(posed, FINALISTS)
-    moved = [(_moved(take, n), motion) for take, motion in finalists for n in range(CAMERAS)]
+    moved = [
+        (_moved(take, number, highest), motion)
+        for take, motion in finalists
+        for number in range(CAMERAS)
+    ]
     return best(finalists + moved, 1)[0]
 
 
@@ -53,28 +76,19 @@ def activity(frames: Video) -> Float[np.ndarray, "frames size size"]:
     return change / (np.linalg.norm(change) + 1e-9)
 
 
-def _takes(stiffness: float) -> Iterator[Take]:
-    for place, scene in enumerate(poses.POSES):
-        for number in range(place * POSES, (place + 1) * POSES):
-            drawn = takes.draw(0, "train", number)
-            yield dataclasses.replace(
-                drawn,
-                name=f"match-{number}",
-                stiffness=stiffness,
-                scene=scene,
-                solver=takes.Solver(1, 1),
-                pattern=takes.STUDIO,
-                frame_rate=FRAME_RATE,
-                # Half are seen from behind, since a real flag may fly either way.
-                azimuth=drawn.azimuth + 180 * (number % 2),
-            )
+def camera_of(take: Take) -> dict[str, float]:
+    return {name: getattr(take, name) for name in ("azimuth", "elevation", "distance")}
 
 
-def _moved(take: Take, number: int) -> Take:
-    dice = take.dice(f"camera {number}")
+def with_units(values: dict[str, tuple[float, str]]) -> dict[str, Any]:
+    return {name: {"value": value, "unit": unit} for name, (value, unit) in values.items()}
+
+
+def _moved(take: Take, number: int, highest: float) -> Take:
+    dice = random.Random(f"{take.name} camera {number}")
     return dataclasses.replace(
         take,
         azimuth=take.azimuth + dice.uniform(-30, 30),
-        elevation=dice.uniform(0, 30),
+        elevation=dice.uniform(0, highest),
         distance=take.distance * dice.uniform(0.8, 1.2),
     )

@@ -12,8 +12,9 @@ import vidjax
 from vidjax.base import cache as cache_lib
 from vidjax.base import outputs, plugins
 from vidjax.base.errors import UserError
-from vidjax.cli import printing
+from vidjax.cli import fabric, printing
 from vidjax.cli.export import export as export
+from vidjax.cli.fabric import match as match
 from vidjax.cli.running import Result as Result
 from vidjax.cli.running import start_jax
 from vidjax.cli.watch import watch as watch
@@ -31,10 +32,11 @@ def train(args: Namespace) -> Result:
     start_jax()
     from vidjax.base import cluster
     from vidjax.config.loading import short_name
+    from vidjax.runs import bundled
 
     spec, overrides = args.config, args.overrides
     if args.parent is not None:
-        spec = spec or str(args.parent / "config.json")
+        spec = spec or str(Path(bundled.locate(args.parent), "config.json"))
         overrides = overrides | {"train.continue_from": str(args.parent)}
     if spec is None:
         raise UserError("Say what to train: --config NAME, or --continue RUN.")
@@ -121,13 +123,15 @@ def predict(args: Namespace) -> Result:
     if more_runs == args.files:
         raise UserError("Name videos, stills or folders of them after the runs.")
     ensembles = ensemble.load_ensembles([args.run, *more_runs])
-    clips_in = ensembles[0].runs[0].clips_in
+    runs = [run for one in ensembles for run in one.runs]
     files: list[str] = []
     failures: list[object] = []
     for name in args.files[len(more_runs) :]:
-        found = list(map(str, clips_in(Path(name)))) if Path(name).is_dir() else [name]
+        found = list(map(str, runs[0].clips_in(Path(name)))) if Path(name).is_dir() else [name]
         files += found
         failures += [] if found else [f"{name}: has no videos or stills"]
+    if fabric.is_asked_for(args, runs):
+        return fabric.predict(args, runs[0], files, failures)
     documents, errors = ensemble.predict(ensembles, files)
     return Result(documents, "\n".join(map(printing.prediction, documents)), [*failures, *errors])
 
@@ -191,14 +195,6 @@ def _simulate_wild(args: Namespace) -> Result:
         one.write(take, one.simulate([take])[0], writer.scratch(args.out.name))
     document = {"path": str(args.out), "label": take.label, **dataclasses.asdict(take)}
     return Result(document, f"Wrote {args.out}")
-
-
-def match(args: Namespace) -> Result:
-    start_jax()
-    from vidjax.apps import match
-
-    document = match.match(vidjax.load_run(args.run), args.video, args.out, args.overwrite)
-    return Result(document, printing.matched(document))
 
 
 def annotate(args: Namespace) -> Result:

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -48,6 +49,24 @@ def _optional(
     """Adds flags whose defaults are left to the code that takes them."""
     for flag, kind, meaning in flags:
         sub.add_argument(f"--{flag}", type=kind, default=argparse.SUPPRESS, help=meaning)
+
+
+def _swatch(sub: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = sub.add_argument_group("with the run `fabric`")
+    group.add_argument(
+        "--size", metavar="METRES", type=_metres, help="the square swatch's side, from 0.2 to 0.5"
+    )
+    group.add_argument(
+        "--weight", metavar="G/M2", type=float, help="also give the bending stiffness in N·m"
+    )
+    return group
+
+
+def _metres(text: str) -> float:
+    match = re.fullmatch(r"(\d*[.,]?\d+) ?(m|cm|mm)?", text.strip().lower())
+    if not match:
+        raise argparse.ArgumentTypeError(f"write a length such as 0.3 or 30cm, not {text!r}")
+    return float(match[1].replace(",", ".")) / {"cm": 100, "mm": 1000}.get(match[2], 1)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -142,6 +161,9 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("predict", "give the label, tags or number of videos, stills or folders of them")
     sub.add_argument("run", metavar="RUN", help=_SEVERAL)
     sub.add_argument("files", metavar="FILE", nargs="+")
+    _swatch(sub).add_argument(
+        "--combine", action="store_true", help="all the videos show one fabric: give one estimate"
+    )
 
     sub = command("inspect", "check a data set and show what the model will see", config="folder")
     sub.add_argument("path", metavar="PATH")
@@ -179,11 +201,13 @@ def _parser() -> argparse.ArgumentParser:
         ("seed", int, "for the cloth's first creases (default: 0)"),
     )
 
-    app(
-        "match",
-        "estimate a cloth's material from a video, and simulate it again",
-        run="a run of the cloth_wild config",
+    sub = command("match", "measure a fabric's bending stiffness from a video, and simulate it")
+    sub.add_argument("run", metavar="RUN", help="fabric, which is bundled; or a run of cloth_wild")
+    sub.add_argument(
+        "videos", metavar="VIDEO", nargs="+", help="a swatch that is let go; several are combined"
     )
+    sub.add_argument("--out", metavar="DIR", required=True, type=Path)
+    _swatch(sub)
 
     labelling: list[tuple[str, Callable[[str], object], str]] = [
         ("window", float, "seconds in a window (default: 3/8 of a training clip)"),

@@ -133,7 +133,7 @@ def compared(found: Document) -> str:
         disagreements += "\n" + table([("example", "label", *names), *rows])
     if len(clips) > _ROWS:
         disagreements += f"\nand {len(clips) - _ROWS} more, which --out DIR lists"
-    return "\n\n".join(filter(None, [*parts, disagreements, _files(found)]))
+    return "\n\n".join(filter(None, [*parts, disagreements, files(found)]))
 
 
 def trained(run: Document) -> str:
@@ -209,16 +209,6 @@ def _estimate(found: Document) -> str:
     return " ".join(filter(None, [found["name"], value, found["unit"], f"({start} to {end})"]))
 
 
-def matched(found: Document) -> str:
-    verdict = (
-        "No estimate for this video. {doubt}"
-        if found["doubt"]
-        else "{label}: stiffness {stiffness:.0f} {unit} "
-        "(90% interval {interval[0]:.0f} to {interval[1]:.0f})"
-    )
-    return f"{verdict.format(**found)}\n{_files(found)}"
-
-
 def segmented(found: Document) -> str:
     rows = [
         (f"{s['start']:.1f}", f"{s['end']:.1f}", s["label"], f"{s['confidence']:.0%}")
@@ -229,7 +219,7 @@ def segmented(found: Document) -> str:
     listed = table([("start", "end", "label", "confidence"), *rows[:_ROWS]])
     scored = [one["score"] for one in found.get("side_by_side", [found]) if "score" in one]
     verdicts = "".join(f"\n{over_time(score)}\n\n" for score in scored)
-    return f"{listed}\n{more}{verdicts}{_files(found)}"
+    return f"{listed}\n{more}{verdicts}{files(found)}"
 
 
 def explained(found: Document) -> str:
@@ -237,7 +227,7 @@ def explained(found: Document) -> str:
     answer = found["predicted"] if found["probability"] is None else f"{found['probability']:.1%}"
     return (
         f"{found['label']}: {answer}. The frame at {top['time']:.2f} s has "
-        f"{top['weight']:.0%} of the evidence.\n{_files(found)}"
+        f"{top['weight']:.0%} of the evidence.\n{files(found)}"
     )
 
 
@@ -260,10 +250,10 @@ def garments(found: Document) -> str:
             "At IoU {iou}: precision {precision:.3f}, recall {recall:.3f}. Mean IoU {mean_iou:.3f}"
         )
         lines.append(scored.format(**found["scores"]))
-    return "\n".join([*lines, _files(found)])
+    return "\n".join([*lines, files(found)])
 
 
-def _files(found: Document) -> str:
+def files(found: Document) -> str:
     return table([(f"{kind.capitalize()}:", path) for kind, path in found["files"].items()])
 
 

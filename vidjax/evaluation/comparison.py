@@ -13,6 +13,7 @@ from vidjax.data.examples import Dataset, Example, natural, normalize_label
 from vidjax.data.qualifications import qualifications
 from vidjax.evaluation import outcomes, pages, rescoring
 from vidjax.evaluation.outcomes import Key, Outcomes
+from vidjax.runs import bundled
 from vidjax.runs.display import in_notebook
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.run import Run
@@ -53,7 +54,8 @@ def compare(
     """
     check_type("runs", runs, list, tuple)
     check_type("out", out, str, os.PathLike, type(None))
-    folders = _by_name([run.folder if isinstance(run, Run) else RunFolder(run) for run in runs])
+    places = [run.path if isinstance(run, Run) else bundled.locate(run) for run in runs]
+    folders = _by_name(list(map(RunFolder, places)))
     if out is None:
         return Comparison(_compare(folders, data), files={})
     with outputs.claim(out, "compare", [_PAGE, _DISAGREEMENTS], overwrite=overwrite) as writer:

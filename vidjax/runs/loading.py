@@ -5,21 +5,26 @@ from pathlib import Path
 
 from vidjax.base import progress
 from vidjax.base.errors import UserError
+from vidjax.base.registry import Lazy, Registry
 from vidjax.config import loading
 from vidjax.data.sampler import Sampler
 from vidjax.features.store import FeatureStore
 from vidjax.models import arrays
+from vidjax.runs import bundled
 from vidjax.runs import manifest as manifest_lib
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.head_fitting import TrainingSet, fit_head
 from vidjax.runs.run import Run
 
+# By builder, the runs whose `predict` does more than to hand a video to the model.
+KINDS = Registry[type[Run]]({"fabric": Lazy("vidjax.apps.fabric.run:FabricRun")})
+
 
 def load_run(path: str | Path | Run) -> Run:
-    """Opens a run folder. It needs nothing outside the folder but the plugins that it used."""
+    """Opens a run folder, or a bundled run by name. It needs nothing else but its plugins."""
     if isinstance(path, Run):
         return path
-    folder = RunFolder(path)
+    folder = RunFolder(bundled.locate(path))
     if not ("span" in folder.read_manifest() and folder.checkpoints.has_model()):
         raise UserError(f"{folder.path} has no trained model yet. Repeat its command to finish it.")
     return dataclasses.replace(load_uncalibrated(folder), calibration=folder.read_calibration())
@@ -33,7 +38,8 @@ def load_uncalibrated(folder: RunFolder) -> Run:
     abstract = spec.build_abstract()
     model = arrays.replaced(abstract, folder.checkpoints.load_model(spec.checkpointed(abstract)))
     sampler = Sampler.of(manifest["preprocessing"])
-    return Run(folder, config, spec, model, task, sampler, {}, manifest.get("span"))
+    kind = KINDS.get(config["data"]["builder"], Run)
+    return kind(folder, config, spec, model, task, sampler, {}, manifest.get("span"))
 
 
 @progress.keeping_root_logger()

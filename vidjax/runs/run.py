@@ -77,7 +77,7 @@ class Run:
         A source is a video, a still, a folder of frames, an Example, or uint8 RGB frames
         [T, H, W, 3] of any size. Those come with `fps`, which only a run that reads time needs.
         """
-        sources = _listed(source)
+        sources = listed(source)
         found = list(map(self.describe, sources, map(_raising, self.outputs(sources, fps))))
         return found if sources is source else found[0]
 
@@ -93,7 +93,7 @@ class Run:
         self, source: Source | Sequence[Source], fps: float | None = None
     ) -> Float[np.ndarray, "*sources width"]:
         """Returns what the model's last layer reads, for the same sources as `predict`."""
-        sources = _listed(source)
+        sources = listed(source)
         found = [_raising(outputs).embedding[0] for outputs in self.outputs(sources, fps)]
         return np.array(found if sources is source else found[0], np.float32)
 
@@ -168,8 +168,8 @@ class Run:
         yield from filter(None, failures)
 
     def describe(self, source: Source, outputs: Outputs) -> Prediction:
-        path = None if isinstance(source, np.ndarray) else str(getattr(source, "path", source))
-        return {"path": path, **novelty.described(self.task, self.predictions(outputs), 0)}
+        described = novelty.described(self.task, self.predictions(outputs), 0)
+        return {"path": path_of(source), **described}
 
     def predictions(self, outputs: Outputs) -> Predictions:
         predictions = self.task.predict(outputs, self.calibration)
@@ -264,11 +264,15 @@ class Run:
         return functools.partial(apply, jax.device_put(self.spec.checkpointed(self.model)))
 
 
-def _listed(source: Any) -> Sequence[Source]:
+def listed(source: Any) -> Sequence[Source]:
     sources = source if isinstance(source, list | tuple) else [source]
     for one in sources:
         check_type("A video", one, str, os.PathLike, np.ndarray, Example)
     return sources
+
+
+def path_of(source: Source) -> str | None:
+    return None if isinstance(source, np.ndarray) else str(getattr(source, "path", source))
 
 
 def _raising(outputs: Outputs | UnreadableFileError) -> Outputs:

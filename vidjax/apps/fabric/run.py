@@ -1,0 +1,140 @@
+"""A run that takes a video as it was filmed, and answers in centimetres."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from vidjax.apps.fabric import estimates
+from vidjax.apps.fabric.estimates import Estimate
+from vidjax.apps.fabric.filmed import Drop, Filmed
+from vidjax.apps.fabric.refusals import Refusal
+from vidjax.base import parallel
+from vidjax.base.errors import UnreadableFileError, UserError
+from vidjax.cloth.fabric import clips, materials
+from vidjax.runs.run import Prediction, Run, Source, listed, path_of
+
+MOST_NOVELTY = 1.5
+_PIXELS = 256  # a side, of the surroundings from which a clip is cut
+# Near the end of the model's range, a fabric cannot be told from one beyond it.
+_RANGE_MARGIN = 1.15
+
+
+class Reading(NamedTuple):
+    """What a video says of its fabric. Without an answer, it may have no drop."""
+
+    estimate: Estimate
+    drop: Drop | None = None
+    novelty: float | None = None
+
+
+class FabricRun(Run):
+    """Any run of the `fabric` builder. Its model reads cut clips, and answers in sides."""
+
+    def predict(
+        self,
+        source: Source | Sequence[Source],
+        fps: float | None = None,
+        *,
+        size: float | None = None,
+        weight: float | None = None,
+    ) -> Any:
+        """Returns the `estimate` of the bending length in cm; for a list, a list of predictions.
+
+        Args:
+            source: A video of a swatch that is let go, an Example for a stretch of one, or uint8
+                RGB frames [T, H, W, 3].
+            fps: The rate of such frames.
+            size: The side of the square swatch, in metres.
+            weight: The fabric's, in g/m². With it, there is also the `bending_stiffness` in N·m.
+        """
+        sources, found = listed(source), []
+        for prediction in self.predict_each(sources, fps, size, weight):
+            if isinstance(prediction, UnreadableFileError):
+                raise prediction
+            found.append(prediction)
+        return found if sources is source else found[0]
+
+    def predict_each(
+        self, sources: Sequence[Source], fps: float | None, size: Any, weight: float | None
+    ) -> Iterator[Prediction | UnreadableFileError]:
+        """Yields each source's prediction in order, or why it cannot be read."""
+        estimates.check_swatch(size, weight)
+        for source, reading in zip(sources, self.readings(sources, fps, size), strict=True):
+            is_unreadable = isinstance(reading, UnreadableFileError)
+            yield reading if is_unreadable else prediction_of(source, reading, weight)
+
+    def combine(
+        self, predictions: Sequence[Prediction], weight: float | None = None
+    ) -> dict[str, Any]:
+        """Returns one `estimate` from the predictions for several videos of one fabric."""
+        if not predictions:
+            raise UserError("There are no videos to combine.")
+        estimates.check_weight(weight)
+        try:
+            estimate = estimates.combine([one["estimate"] for one in predictions])
+        except Refusal as refusal:
+            estimate = estimates.refused(refusal)
+        return estimates.described(estimate, weight) | {"videos": list(predictions)}
+
+    def readings(
+        self, sources: Iterable[Source], fps: float | None, size: float
+    ) -> Iterator[Reading | UnreadableFileError]:
+        def cut(source: Source) -> list[tuple[Drop, clips.Clip]] | Refusal | UnreadableFileError:
+            try:
+                filmed = Filmed(source, fps, size)
+                return [(drop, clip_of(filmed, drop, size)) for drop in filmed.drops()]
+            except (Refusal, UnreadableFileError) as error:
+                return error
+
+        for found in parallel.thread_map(cut, sources):
+            if isinstance(found, UnreadableFileError):
+                yield found
+            elif isinstance(found, Refusal):
+                yield Reading(estimates.refused(found))
+            else:
+                yield self._most_familiar(found, size)
+
+    def _most_familiar(self, drops: Sequence[tuple[Drop, clips.Clip]], size: float) -> Reading:
+        """An arm that is lowered also falls and settles, but the model has never seen one do so."""
+        answers = super().predict([clip for _, clip in drops], fps=1)
+        judged = [(one["estimate"], drop) for one, (drop, _) in zip(answers, drops, strict=True)]
+        in_sides, drop = min(judged, key=lambda pair: pair[0]["novelty"])
+        try:
+            return Reading(_in_centimetres(in_sides, size), drop, in_sides["novelty"])
+        except Refusal as refusal:
+            return Reading(estimates.refused(refusal), None, in_sides["novelty"])
+
+
+def clip_of(filmed: Filmed, drop: Drop, size: float) -> clips.Clip:
+    return clips.cut(filmed.frames(drop, clips.moments(size), _PIXELS))
+
+
+def prediction_of(source: Source, reading: Reading, weight: float | None) -> Prediction:
+    release = None if reading.drop is None else round(float(reading.drop.release), 3)
+    described = estimates.described(reading.estimate, weight)
+    return {"path": path_of(source), **described, "release": release, "novelty": reading.novelty}
+
+
+def _in_centimetres(in_sides: dict[str, Any], size: float) -> Estimate:
+    """Returns the model's estimate for a swatch of that size, or raises a Refusal."""
+    if in_sides["novelty"] > MOST_NOVELTY:
+        raise Refusal(
+            "unfamiliar",
+            "What moves in it is unlike a square swatch that is dropped on a ball, or let go as a "
+            "curtain, at its real speed.",
+        )
+    side = 100 * size
+    softest, stiffest = materials.SOFTEST * _RANGE_MARGIN, materials.STIFFEST / _RANGE_MARGIN
+    if in_sides["value"] < softest:
+        raise Refusal(
+            "too_soft",
+            f"The fabric seems softer than a swatch of {side:g} cm can show, which is a bending "
+            f"length of {side * softest:.2g} cm. A smaller swatch shows softer fabric.",
+        )
+    if in_sides["value"] > stiffest:
+        raise Refusal(
+            "too_stiff",
+            f"The fabric seems stiffer than a swatch of {side:g} cm can show, which is a bending "
+            f"length of {side * stiffest:.2g} cm. A larger swatch shows stiffer fabric.",
+        )
+    low, high = in_sides["interval"]
+    return estimates.bending_length(side * in_sides["value"], (side * low, side * high))
