@@ -165,6 +165,10 @@ def simulate(args: Namespace) -> Result:
     start_jax()
     if args.wild:
         return _simulate_wild(args)
+    if args.fabric:
+        _check_drawn(args, "--fabric")
+        with _claim_simulation(args) as writer:
+            return fabric.simulate(args, writer.scratch(args.out.name))
     from vidjax.cloth.paper.film import STEPS_PER_SECOND, Film
     from vidjax.cloth.paper.grid import Parameters
 
@@ -183,12 +187,16 @@ def simulate(args: Namespace) -> Result:
     return Result(document | dataclasses.asdict(cloth), f"Wrote {args.out}")
 
 
+def _check_drawn(args: Namespace, flag: str) -> None:
+    for name in ("mass", "damping", "time_step", "iterations", "frames"):
+        if name in args:
+            raise UserError(f"{flag} draws that from --seed: leave out --{name.replace('_', '-')}.")
+
+
 def _simulate_wild(args: Namespace) -> Result:
     from vidjax.cloth.wild import shoot, takes
 
-    for name in ("mass", "damping", "time_step", "iterations", "frames"):
-        if name in args:
-            raise UserError(f"--wild draws that from --seed: leave out --{name.replace('_', '-')}.")
+    _check_drawn(args, "--wild")
     take = takes.chosen(getattr(args, "seed", 0), args.scene, args.stiffness)
     one = shoot.Shoot(getattr(args, "mesh", 16), getattr(args, "size", 224), takes.DURATION)
     with _claim_simulation(args) as writer:

@@ -1,18 +1,22 @@
-"""The commands for a swatch of fabric: `match`, and `predict` with a run of `fabric`."""
+"""The commands for a swatch of fabric: `match`, and their part of `predict` and `simulate`."""
 
+import dataclasses
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import vidjax
 from vidjax.base import progress
-from vidjax.base.errors import UnreadableFileError, UserError
+from vidjax.base.errors import UnreadableFileError, UserError, check_number
 from vidjax.cli import printing
 from vidjax.cli.printing import Document
 from vidjax.cli.running import Result, start_jax
 
 if TYPE_CHECKING:
     from vidjax.runs.run import Run
+
+_SIMULATED_SIDE = 30  # cm
 
 
 def match(args: Namespace) -> Result:
@@ -53,6 +57,20 @@ def predict(args: Namespace, run: "Run", files: Sequence[str], failures: list[ob
         found = run.combine(predictions, args.weight)
         return Result(found, _combined(found), failures)
     return Result(predictions, "\n".join(map(_video, predictions)), failures)
+
+
+def simulate(args: Namespace, path: Path) -> Result:
+    from vidjax.cloth.fabric import materials, studio, takes
+
+    ends = (round(_SIMULATED_SIDE * end, 6) for end in (materials.SOFTEST, materials.STIFFEST))
+    check_number("With --fabric, --stiffness is a bending length in cm, and", args.stiffness, *ends)
+    drawn = takes.draw(getattr(args, "seed", 0), "test", 0, args.scene)
+    material = drawn.material._replace(bending_length=args.stiffness / _SIMULATED_SIDE)
+    take, side = dataclasses.replace(drawn, material=material), _SIMULATED_SIDE / 100
+    one = studio.Studio(getattr(args, "mesh", studio.Studio.mesh), getattr(args, "size", 224))
+    one.film(take, one.simulate([take])[0], path, side)
+    document = {"path": str(args.out), "scene": take.scene, "size": side}
+    return Result(document | {"bending_length_cm": args.stiffness}, f"Wrote {args.out}")
 
 
 def _combined(found: Document) -> str:

@@ -57,7 +57,7 @@ def _swatch(sub: argparse.ArgumentParser) -> argparse._ArgumentGroup:
         "--size", metavar="METRES", type=_metres, help="the square swatch's side, from 0.2 to 0.5"
     )
     group.add_argument(
-        "--weight", metavar="G/M2", type=float, help="also give the bending stiffness in N·m"
+        "--weight", metavar="GSM", type=float, help="in g/m^2, for the bending stiffness in N m"
     )
     return group
 
@@ -176,18 +176,26 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     sub = command("simulate", "render one cloth video")
-    sub.add_argument("--scene", required=True, help="freefall, collision or aerodynamic")
+    sub.add_argument(
+        "--scene", required=True, help="freefall, collision or aerodynamic; or ball or curtain"
+    )
     sub.add_argument(
         "--stiffness",
         required=True,
         type=float,
-        help="from 0.01 to 1; with --wild, 30 to 7290 m^2/s^2",
+        help="from 0.01 to 1; with --wild, 30 to 7290 m^2/s^2; with --fabric, a length in cm",
     )
     sub.add_argument("--out", metavar="FILE", required=True, type=Path)
-    sub.add_argument(
+    either = sub.add_mutually_exclusive_group()
+    either.add_argument(
         "--wild",
         action="store_true",
         help="a video like cloth_wild's, with all else drawn from --seed; takes --mesh and --size",
+    )
+    either.add_argument(
+        "--fabric",
+        action="store_true",
+        help="likewise, a 30 cm swatch with that bending length, as a ball or a curtain scene",
     )
     _optional(
         sub,
@@ -195,7 +203,7 @@ def _parser() -> argparse.ArgumentParser:
         ("damping", float, "share of velocity lost in a step (default: 0.0025)"),
         ("time-step", float, "in seconds (default: 0.02)"),
         ("iterations", int, "of the solver in a step (default: 20)"),
-        ("mesh", int, "particles a side (default: 24, or 16 with --wild)"),
+        ("mesh", int, "particles a side (default: 24; --wild: 16; --fabric: 25)"),
         ("size", int, "pixels a side (default: 224)"),
         ("frames", int, "one for each step, played at 32 a second (default: 960)"),
         ("seed", int, "for the cloth's first creases (default: 0)"),
