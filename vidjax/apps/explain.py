@@ -35,6 +35,7 @@ def explain(
     """Writes FILES in `out`, and returns each sampled frame's weight and hottest point."""
     if not jax.tree.leaves(run.model.backbone):
         raise UserError(f"{run.folder.path} has no network whose feature maps could be explained.")
+    run.check_reads_files("be explained")
     label = label and find_class(label, run.task.explainable, "--label")
     with outputs.claim(
         out, "explain", FILES.values(), inputs=[video], overwrite=overwrite

@@ -46,6 +46,8 @@ def to_score(runs: Sequence[Run], data: OtherData | None, known_classes: Sequenc
         fair = unseen.unseen(_test_split(first, own), list(map(_seen_by, others)), first.classes)
         examples = fair.examples + own.split("validation")  # The qualifications speak of both.
         return dataclasses.replace(own, examples=examples, dropped=fair.dropped)
+    for run in runs:
+        run.check_reads_files("be scored on other data")
     listing = _listing(first, data)
     examples, left_out = _readable(first, listing, known_classes)
     fair = unseen.unseen(examples, list(map(_seen_by, runs)), first.classes, left_out)

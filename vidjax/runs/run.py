@@ -136,6 +136,9 @@ class Run:
         ((_, features),) = self.extractor.stream([job], known)
         return self.predictions(self._apply([[features]], 1))
 
+    def check_reads_files(self, job: str) -> None:
+        """Raises for a kind of run whose model needs more done to a video than sampling it."""
+
     def check_labels_windows(self) -> None:
         if not self.task.labels_windows:
             raise UserError(

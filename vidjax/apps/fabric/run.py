@@ -75,6 +75,12 @@ class FabricRun(Run):
             estimate = estimates.refused(refusal)
         return estimates.described(estimate, weight) | {"videos": list(predictions)}
 
+    def check_reads_files(self, job: str) -> None:
+        raise UserError(
+            f"A run of fabric cannot {job}, since it must be told the swatch's size. "
+            "Use `vidjax predict` or `vidjax match`, with --size."
+        )
+
     def readings(
         self, sources: Iterable[Source], fps: float | None, size: float
     ) -> Iterator[Reading | UnreadableFileError]:
