@@ -9,25 +9,29 @@ import numpy as np
 import pytest
 
 from benchmarks.fabric import exported, measure, score, takes
-from benchmarks.fabric.launch import run_in_blender
+from benchmarks.fabric.launch import start_blender
 from vidjax.base.errors import UserError
 from vidjax.cloth import blender
 
-needs_blender = pytest.mark.skipif(not shutil.which("blender"), reason="Blender is not installed")
+
+@pytest.fixture(scope="module")
+def run():
+    if not shutil.which("blender"):
+        pytest.skip("Blender is not installed")
+    with start_blender() as run:
+        yield run
 
 
-@needs_blender
-def test_blender_gives_the_exported_bending_length_and_real_gravity():
-    (row,) = exported.check([(0.027, 0.3, 0.2)])
+def test_blender_gives_the_exported_bending_length_and_real_gravity(run):
+    (row,) = exported.check(run, [(0.027, 0.3, 0.2)])
     assert row["ruler_cm"] == pytest.approx(2.7, rel=0.1)
     assert row["sheet_cm"] == pytest.approx(2.7, rel=0.1)
     assert row["free_fall"] == pytest.approx(9.81, rel=0.002)
 
 
-@needs_blender
-def test_the_script_drapes_a_swatch_over_its_ball():
+def test_the_script_drapes_a_swatch_over_its_ball(run):
     text = blender.script(blender.cloth_settings(0.03, resolution=10))
-    (motion,) = run_in_blender([("script", {"text": text, "frames": 7})])
+    motion = run(("script", {"text": text, "frames": 7}))
     assert motion[0, ..., 2] == pytest.approx(0.09, abs=1e-4)
     assert motion[-1, 5, 5, 2] == pytest.approx(0.06, abs=0.012)
     assert motion[-1, 0, 0, 2] < 0

@@ -13,9 +13,15 @@ import sys
 from pathlib import Path
 
 from benchmarks.fabric import exported, score, sets
+from benchmarks.fabric.launch import start_blender
 
 # The simulations of each split, and the cameras that film each.
-SPLITS = {"validation": (30, 2), "calibration": (38, 2), "test": (45, 1), "phone": (4, 1)}
+SPLITS = {
+    "validation": (16, {"ball": 2, "curtain": 2}),
+    "calibration": (30, {"ball": 2, "curtain": 2}),
+    "test": (45, {"ball": 1, "curtain": 1}),
+    "phone": (4, {"ball": 1, "curtain": 1}),
+}
 
 
 def parse() -> argparse.Namespace:
@@ -39,13 +45,15 @@ def main() -> None:
     args = parse()
     if args.command == "make":
         simulations, cameras = SPLITS[args.split]
-        sets.make(args.folder, args.split, args.simulations or simulations, cameras)
+        with start_blender(display=True) as run:
+            sets.make(run, args.folder, args.split, args.simulations or simulations, cameras)
     elif args.command == "score":
         rows = score.predict(args.folder, args.run)
         scenes = score.score_scenes(rows)
         print(json.dumps({"scenes": scenes, "videos": rows}) if args.json else score.table(scenes))
     else:
-        rows = exported.check()
+        with start_blender() as run:
+            rows = exported.check(run)
         print(exported.table(rows))
         if not all(row["worst_error"] <= exported.TOLERANCE for row in rows):
             sys.exit(f"A bending length is off by more than {exported.TOLERANCE:.0%}.")

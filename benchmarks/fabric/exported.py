@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.fabric import measure
-from benchmarks.fabric.launch import run_in_blender
+from benchmarks.fabric.launch import Runner
 from vidjax.cloth import blender
 
 TOLERANCE = 0.1
@@ -21,13 +21,15 @@ FABRICS = [
 ]
 
 
-def check(fabrics: Sequence[tuple[float, float, float]] = FABRICS) -> list[dict[str, Any]]:
+def check(
+    run: Runner, fabrics: Sequence[tuple[float, float, float]] = FABRICS
+) -> list[dict[str, Any]]:
     """Returns what Blender makes of each fabric's settings, with the cantilever read both ways."""
     rows = []
     for length, size, weight in fabrics:
         settings = blender.cloth_settings(length, size, weight)
         cantilever = measure.Cantilever(settings, max(4, round(STRIP_WIDTH / settings.spacing)))
-        strip, fall = run_in_blender([cantilever.job(), measure.free_fall_job(settings)])
+        strip, fall = run(cantilever.job()), run(measure.free_fall_job(settings))
         readings = cantilever.ruler_reading(strip), cantilever.sheet_reading(strip)
         rows.append(
             {

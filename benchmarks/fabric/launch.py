@@ -1,10 +1,11 @@
 """Running jobs in Blender."""
 
+import contextlib
 import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +13,35 @@ import numpy as np
 
 # The name of a task in inside/main.py, and its arguments.
 Job = tuple[str, dict[str, Any]]
+Runner = Callable[[Job], np.ndarray]
 
 MAIN = Path(__file__).parent / "inside" / "main.py"
 
 
-def run_in_blender(jobs: Sequence[Job], display: bool = False) -> list[np.ndarray]:
-    """Does jobs in one Blender process, on one core, and returns the result of each.
+@contextlib.contextmanager
+def start_blender(display: bool = False) -> Iterator[Runner]:
+    """Yields a function that does a job in Blender, on one core, and returns its result.
 
     The Workbench renderer needs a `display`, and is given a virtual one.
     """
-    with tempfile.TemporaryDirectory() as folder:
-        jobs_file = Path(folder, "jobs.json")
-        jobs_file.write_text(json.dumps(jobs))
-        command = ["blender", "--background", "--factory-startup", "--threads", "1"]
-        command += ["--python-exit-code", "1", "--python", str(MAIN), "--", str(jobs_file)]
-        if display:
-            command = ["xvfb-run", "--auto-servernum", *command]
-        environment = os.environ | {"OMP_NUM_THREADS": "1", "LP_NUM_THREADS": "0"}
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(f"Blender failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-        return [np.load(Path(folder, f"{number}.npy")) for number in range(len(jobs))]
+    command = ["blender", "--background", "--factory-startup", "--threads", "1"]
+    command += ["--python-exit-code", "1", "--python", str(MAIN)]
+    if display:
+        command = ["xvfb-run", "--auto-servernum", *command]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "LP_NUM_THREADS": "0"}
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True) as process,
+    ):
+        result = str(Path(folder, "result.npy"))
+
+        def run(job: Job) -> np.ndarray:
+            assert process.stdin and process.stdout
+            print(json.dumps([*job, result]), file=process.stdin, flush=True)
+            if not any(result in line for line in process.stdout):
+                raise RuntimeError(f"Blender stopped in the task {job[0]}.")
+            return np.load(result)
+
+        yield run
+        process.communicate()

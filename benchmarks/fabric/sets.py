@@ -13,7 +13,7 @@ from jaxtyping import Float
 from PIL import Image
 
 from benchmarks.fabric import measure, takes
-from benchmarks.fabric.launch import run_in_blender
+from benchmarks.fabric.launch import Runner
 from benchmarks.fabric.measure import Motion
 from vidjax.cloth import blender
 from vidjax.video import write_video
@@ -29,7 +29,7 @@ PHONE_PIXELS = [216, 384]
 PHONE_FRAMES = 66
 
 
-def make(folder: Path, split: str, simulations: int, cameras: int) -> None:
+def make(run: Runner, folder: Path, split: str, simulations: int, cameras: dict[str, int]) -> None:
     """Makes the first simulations of a split, whose name seeds it, and films each."""
     rows = []
     for index in range(simulations):
@@ -37,17 +37,17 @@ def make(folder: Path, split: str, simulations: int, cameras: int) -> None:
         number = sum(SCENES[earlier % len(SCENES)] == scene for earlier in range(index))
         size = PHONE_SIZES[index % len(PHONE_SIZES)] if split == "phone" else SIZE
         name = f"{split}-{scene}-{number:03d}"
-        record, motion = simulation(folder / "simulations" / name, split, scene, number, size)
+        record, motion = simulation(run, folder / "simulations" / name, split, scene, number, size)
         if scene == "ball" and slid_off(motion, record["setup"]):
             print(f"{name}: left out, as it slid off the ball", file=sys.stderr)
             continue
-        for camera in range(cameras):
+        for camera in range(cameras[scene]):
             path = Path(scene, f"{name}-{camera}.mp4")
             random = takes.generator(name, camera)
             look = takes.draw_look(random, scene, size)
             lead_in = int(random.integers(20, 50)) if split == "phone" else 0
             if not (folder / path).exists():
-                film(folder / path, motion, record["setup"], look, lead_in, random)
+                film(run, folder / path, motion, record["setup"], look, lead_in, random)
             rows.append(
                 {
                     "path": path.as_posix(),
@@ -63,7 +63,7 @@ def make(folder: Path, split: str, simulations: int, cameras: int) -> None:
 
 
 def simulation(
-    stem: Path, split: str, scene: str, number: int, size: float
+    run: Runner, stem: Path, split: str, scene: str, number: int, size: float
 ) -> tuple[dict[str, Any], Motion]:
     """Returns the record and the motion of a swatch, from the files at `stem` if they exist."""
     record_file, motion_file = stem.with_suffix(".json"), stem.with_suffix(".npz")
@@ -80,9 +80,7 @@ def simulation(
     frames = PHONE_FRAMES if split == "phone" else FRAMES
     swatch = scene, {"settings": settings.to_json(), "setup": setup, "frames": frames}
     cantilever = measure.Cantilever(settings)
-    fall, strip, motion = run_in_blender(
-        [measure.free_fall_job(settings), cantilever.job(), swatch]
-    )
+    fall, strip, motion = map(run, [measure.free_fall_job(settings), cantilever.job(), swatch])
 
     acceleration = measure.acceleration(fall, settings.fps)
     if not math.isclose(acceleration, blender.GRAVITY, rel_tol=0.01):
@@ -112,6 +110,7 @@ def slid_off(motion: Motion, setup: dict[str, Any]) -> bool:
 
 
 def film(
+    run: Runner,
     path: Path,
     motion: Motion,
     setup: dict[str, Any],
@@ -130,7 +129,7 @@ def film(
             Image.fromarray(texture).save(Path(scratch, f"{name}.png"))
         np.save(motion_file := f"{scratch}/motion.npy", motion)
         scene = {"motion": motion_file, "setup": setup, "look": look, "cameras": cameras.tolist()}
-        run_in_blender([("render", scene | {"folder": scratch})], look["engine"] != "CYCLES")
+        run(("render", scene | {"folder": scratch}))
         pictures = sorted(Path(scratch).glob("*.bmp"))
         write_video(path, (np.asarray(Image.open(file).convert("RGB")) for file in pictures), FPS)
 

@@ -89,8 +89,8 @@ def draw_look(random: np.random.Generator, scene: str, size: float) -> dict[str,
     sun_elevation = math.radians(random.uniform(25, 75))
     return {
         "size": size,
-        "engine": "CYCLES" if random.random() < 0.55 else "BLENDER_WORKBENCH",
-        "samples": 6,
+        "engine": "CYCLES" if random.random() < 0.25 else "BLENDER_WORKBENCH",
+        "samples": 4,
         "pixels": [128, 128],
         "azimuth": math.radians(azimuth),
         "elevation": math.radians(elevation),

@@ -1,7 +1,8 @@
-"""Does the jobs that `benchmarks.fabric.launch` lists in a file."""
+"""Does the jobs that `benchmarks.fabric.launch` sends, and answers each with its result's path."""
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import bpy
@@ -11,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[3]))
 
 from benchmarks.fabric.inside import render, simulate
 
-TASKS = {
+TASKS: dict[str, Callable] = {
     "free_fall": simulate.free_fall,
     "cantilever": simulate.cantilever,
     "ball": simulate.ball,
@@ -20,8 +21,8 @@ TASKS = {
     "render": render.render,
 }
 
-jobs_file = Path(sys.argv[-1])
-for number, (task, arguments) in enumerate(json.loads(jobs_file.read_text())):
-    bpy.ops.wm.read_factory_settings(use_empty=True)
-    result = TASKS[task](**arguments)  # type: ignore[operator]
-    np.save(jobs_file.with_name(f"{number}.npy"), result)
+for line in sys.stdin:
+    task, arguments, result = json.loads(line)
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+    np.save(result, TASKS[task](**arguments))
+    print(result, flush=True)
