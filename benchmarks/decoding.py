@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 import os
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -97,8 +98,12 @@ def tasks(names: str, folder: Path) -> worker.Setup:
 
     def task(case: Case) -> worker.Task:
         def read(_: int) -> int:
-            container.forget_scans()  # The copies are one file, but stand for different ones.
-            return len(SAMPLERS[case.recipe].read(folder / case.file, SIZE).frames)
+            # Under a new name, it is scanned anew, as another file would be.
+            link = folder / f"{uuid.uuid4()}-{case.file}"
+            link.symlink_to(case.file)
+            clip = SAMPLERS[case.recipe].read(link, SIZE)
+            link.unlink()
+            return len(clip.frames)
 
         return lambda: sum(parallel.thread_map(read, range(case.count(parallel.cores()))))
 

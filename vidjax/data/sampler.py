@@ -1,6 +1,7 @@
 """Which frames of a video a model sees, and which part of them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import UInt8
 from ml_collections import ConfigDict
 
+from vidjax.base import workers
 from vidjax.base.errors import UnreadableFileError, UserError, check_number
 from vidjax.data.examples import Example
 from vidjax.data.recordings import recording
@@ -82,7 +84,8 @@ class Sampler:
         thorough: decode.Thorough = False,
     ) -> Clip:
         """Samples a stretch of a file. The clip's times count from the stretch's first frame."""
-        clip = read_video(
+        read = functools.partial(
+            read_video,
             source,
             self.num_frames,
             size,
@@ -95,6 +98,8 @@ class Sampler:
             thorough=thorough,
             **dataclasses.asdict(self.framing),
         )
+        # The stretches of a recording share its index, and may share a decoder.
+        clip = read() if start or end is not None else workers.call(read)
         if end is not None and clip.duration and end > clip.duration + LATE_END:
             cause = f"lasts {clip.duration:.2f} s, but a stretch of it ends at {end:g} s"
             raise UnreadableFileError(str(source), cause)

@@ -149,10 +149,6 @@ def take_scanned(index: Index) -> Scanned | None:
     return scanned if scanned is not None and scanned.of is index else None
 
 
-def forget_scans() -> None:
-    _scan_once.cache_clear()
-
-
 class _Listed:
     """What the demuxer says of each packet."""
 
