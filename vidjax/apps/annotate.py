@@ -174,9 +174,12 @@ def _write(
 def _drawn(footage: Footage, found: Sequence[Track]) -> Iterator[tuple[Frame, Picture]]:
     """Yields each frame with a panel for every track."""
 
+    labels = list(map(_labels_of_steps, found))
+
     @functools.lru_cache(1)
     def overlay(steps: tuple[int, ...], text_size: int) -> draw.Overlay:
-        panels = [_panel(track, step, text_size) for track, step in zip(found, steps, strict=True)]
+        each = zip(found, labels, steps, strict=True)
+        panels = [_panel(track, own[step], step, text_size) for track, own, step in each]
         height = max(len(panel) for panel in panels)
         padded = [np.pad(panel, [(0, height - len(panel)), (0, 0), (0, 0)]) for panel in panels]
         return np.hstack(padded)
@@ -189,10 +192,18 @@ def _drawn(footage: Footage, found: Sequence[Track]) -> Iterator[tuple[Frame, Pi
         yield frame, draw.laid_over(pixels, overlay(steps, text_size))
 
 
-def _panel(track: Track, step: int, text_size: int) -> draw.Overlay:
+def _labels_of_steps(track: Track) -> list[list[str]]:
+    """Returns the labels of the segments that cover the middle of each step."""
+    middles = (track.edges[:-1] + track.edges[1:]) / 2
+    labels: list[list[str]] = [[] for _ in middles]
+    for segment in track.segments:
+        for step in range(*np.searchsorted(middles, [segment["start"], segment["end"]])):
+            labels[step].append(segment["label"])
+    return labels
+
+
+def _panel(track: Track, labels: Sequence[str], step: int, text_size: int) -> draw.Overlay:
     """Returns the labels of a step's segments, above the step's likeliest classes."""
-    middle = track.edges[step : step + 2].mean()
-    labels = [one["label"] for one in track.segments if one["start"] <= middle < one["end"]]
     row = track.predictions["probabilities"][step]
     likeliest = [(track.classes[n], float(row[n])) for n in np.argsort(-row)[:CLASSES_SHOWN]]
     return draw.bars("; ".join(labels), likeliest, text_size)

@@ -133,7 +133,8 @@ def predict(args: Namespace) -> Result:
     if fabric.is_asked_for(args, runs):
         return fabric.predict(args, runs[0], files, failures)
     documents, errors = ensemble.predict(ensembles, files)
-    return Result(documents, "\n".join(map(printing.prediction, documents)), [*failures, *errors])
+    text = "" if args.json else "\n".join(map(printing.prediction, documents))
+    return Result(documents, text, [*failures, *errors])
 
 
 def inspect(args: Namespace) -> Result:

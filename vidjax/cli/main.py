@@ -44,8 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     # Imported here, so that a Ctrl-C in the first moments already finds the handlers.
-    import json
-
     from vidjax.base import plugins
     from vidjax.cli import commands, flags, streams
 
@@ -62,7 +60,10 @@ def _run(argv: Sequence[str] | None) -> int:
         if result.lines is not None:
             streams.print_lines(result.lines)
             return 0
-        streams.print_result(json.dumps(result.document, indent=2) if args.json else result.text)
+        if args.json:
+            streams.print_json(result.document)
+        else:
+            streams.print_result(result.text)
     except UserError as error:
         return _fail(error)
     except BrokenPipeError:  # The reader has had enough, as `head` does.

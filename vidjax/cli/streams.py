@@ -1,10 +1,12 @@
 """Standard output, which carries only a command's result, and standard error."""
 
 import contextlib
+import json
 import logging
 import os
 import re
 import sys
+import textwrap
 import warnings
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -20,6 +22,18 @@ def print_result(text: str) -> None:
         encoding = sys.stdout.encoding or "utf-8"
         with writing_stdout():
             print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def print_json(document: Any) -> None:
+    """Prints an iterator as a list, without holding all of it."""
+    if not isinstance(document, Iterator):
+        print_result(json.dumps(document, indent=2))
+        return
+    held, after = "[", ""
+    for item in document:
+        print_result(held + after)
+        held, after = textwrap.indent(json.dumps(item, indent=2), "  "), ","
+    print_result("[]" if held == "[" else f"{held}\n]")
 
 
 def print_lines(lines: Generator[str, None, None]) -> None:

@@ -1,12 +1,19 @@
 """From a list of labelled files to a checked, split data set."""
 
+import contextlib
+import dataclasses
+import hashlib
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
 from ml_collections import ConfigDict
 
+from vidjax.base import cache, tensors
 from vidjax.base.errors import UserError, bullets
-from vidjax.data import folds, groups, splits, survey, twins
+from vidjax.data import descriptors, folds, groups, neighbours, splits, survey, twins
 from vidjax.data.examples import Dataset, Example, LeftOut, Listing
 from vidjax.data.formats import wording
 from vidjax.data.sampler import Sampler
@@ -40,7 +47,7 @@ def split_readable(
     if folds.rotates_test(data):
         usable = folds.pooled(usable)
     tolerance = 0 if listing.generated or listing.leaky else data.near_duplicates
-    relatives = twins.find(usable, survey.describe(usable), tolerance) if tolerance else None
+    relatives = _relatives(usable, tolerance) if tolerance else None
     if folds.rotates_test(data):
         usable = folds.with_test_split(usable, listing, data, relatives)
     examples, leaks = splits.split(usable, data, listing.leaky, relatives)
@@ -64,6 +71,26 @@ def split_readable(
         unused=listing.unused,
         same_scene=relatives.sharing_a_scene(held_out, trained) if relatives else [],
     )
+
+
+def _relatives(examples: Sequence[Example], tolerance: int) -> twins.Relatives:
+    """Keeps those of a large data set in the cache, since each run on it asks for the same."""
+    if len(examples) <= neighbours.EXACT_UP_TO:
+        return twins.find(examples, survey.describe(examples), tolerance)
+    facts = hashlib.sha256()
+    for example in examples:
+        facts.update(ascii(dataclasses.replace(example, path=Path(example.path).name)).encode())
+    versions = twins.VERSION, descriptors.VERSION, survey.OVERVIEW.key
+    name = cache.key(facts.hexdigest(), tolerance, versions)
+    entry = cache.root() / "surveys" / f"{name}.safetensors"
+    ids = [example.id for example in examples]
+    with contextlib.suppress(FileNotFoundError, safetensors.SafetensorError):
+        stored = safetensors.numpy.load(entry.read_bytes())
+        by_id = {kind: dict(zip(ids, own.tolist(), strict=True)) for kind, own in stored.items()}
+        return twins.Relatives(**by_id)
+    found = twins.find(examples, survey.describe(examples), tolerance)
+    tensors.write(entry, {kind: np.array(list(own.values())) for kind, own in vars(found).items()})
+    return found
 
 
 def _check_classes(listing: Listing) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
@@ -26,6 +26,7 @@ _LEAST_CONTRAST = 0.5  # in grey levels; a flatter frame has no layout
 _LEAST_CHROMA, _GREY_DISTANCE = 0.6, 0.25
 _LEAST_MOTION = 0.05
 _NOISE = 0.002  # the distance that rounding and compression alone can cause
+_AT_ONCE = 4096
 
 
 def describe(thumbnails: UInt8[np.ndarray, "4 32 32 3"]) -> Descriptor:
@@ -89,15 +90,16 @@ class Comparison:
 def compare(descriptors: Descriptors) -> Comparison:
     """Returns the distances between all pairs of the clips."""
     colours = descriptors[:, 0].astype(np.float32)
-    layouts = _unit(descriptors[:, 1:].transpose(1, 0, 2)).reshape(-1, WIDTH)
-    count = len(descriptors)
-    frame_pairs = (layouts @ layouts.T).reshape(FRAMES, count, FRAMES, count)
+    are_stills = (descriptors[:, 2:] == descriptors[:, 1:2]).all()
+    count, frames = len(descriptors), 1 if are_stills else FRAMES
+    layouts = _unit(descriptors[:, 1 : 1 + frames].transpose(1, 0, 2)).reshape(-1, WIDTH)
+    frame_pairs = (layouts @ layouts.T).reshape(frames, count, frames, count)
     nearest_frames = _distance(frame_pairs.max(axis=0).max(axis=1))
-    aligned_frames = _distance(np.einsum("fafb->ab", frame_pairs) / FRAMES)
+    aligned_frames = _distance(np.einsum("fafb->ab", frame_pairs) / frames)
     # A pan keeps a take's colours and a change of light keeps its layout. The geometric mean is
     # small when either is kept well.
     scene = np.sqrt(_distance(colours @ colours.T) * nearest_frames)
-    by_frame = layouts.reshape(FRAMES, count, WIDTH)
+    by_frame = layouts.reshape(frames, count, WIDTH)
     changes = (by_frame - by_frame.mean(axis=0)).transpose(1, 0, 2).reshape(count, -1)
     moves = np.linalg.norm(changes, axis=1, keepdims=True) > _LEAST_MOTION
     changes = np.where(moves, _unit(changes), 0)
@@ -108,14 +110,25 @@ def colour_distances(
     descriptors: Descriptors, first: Sequence[int], second: Sequence[int]
 ) -> Float[np.ndarray, " pairs"]:
     """Returns how far apart in colour the clips at each pair of places are."""
-    colours = descriptors[:, 0].astype(np.float32)
-    return _distance(np.einsum("pw,pw->p", colours[list(first)], colours[list(second)]))
+    cosines = np.empty(len(first), np.float32)
+    for pairs in in_blocks(len(first)):
+        colours = (descriptors[list(side[pairs]), 0].astype(np.float32) for side in (first, second))
+        cosines[pairs] = np.einsum("pw,pw->p", *colours)
+    return _distance(cosines)
 
 
 def summaries(descriptors: Descriptors) -> Float[np.ndarray, "clips 512"]:
     """Returns one vector for each clip, which lies near those of its relatives."""
-    mean_layouts = descriptors[:, 1:].mean(axis=1, dtype=np.float32)
-    return np.concatenate([_unit(descriptors[:, 0]), _unit(mean_layouts)], axis=1)
+    vectors = np.empty((len(descriptors), 2 * WIDTH), np.float32)
+    for rows in in_blocks(len(descriptors)):
+        mean_layouts = descriptors[rows, 1:].mean(axis=1, dtype=np.float32)
+        vectors[rows] = np.hstack([_unit(descriptors[rows, 0]), _unit(mean_layouts)])
+    return vectors
+
+
+def in_blocks(count: int) -> Iterator[slice]:
+    """Yields parts of so many rows, so that no step holds all of a large data set in float32."""
+    return (slice(first, first + _AT_ONCE) for first in range(0, count, _AT_ONCE))
 
 
 def _unit(vectors: Float[np.ndarray, "*batch width"]) -> Float[np.ndarray, "*batch width"]:

@@ -82,9 +82,13 @@ def link(descriptors: Descriptors, classes: Clusters, longest: float) -> tuple[L
 
 
 def _spanning_tree(distances: Distances, places: Places, longest: float) -> Links:
-    near = np.triu(np.where(distances <= longest, distances, 0), 1)
-    tree = csgraph.minimum_spanning_tree(sparse.csr_array(near), overwrite=True).tocoo()
-    return Links(places[tree.row], places[tree.col], tree.data)
+    first, second = np.nonzero(distances <= longest)
+    pairs = Links(first, second, distances[first, second].astype(float)).where(first < second)
+    if len(pairs.first) > 2:
+        graph = sparse.csr_array((pairs.distance, (pairs.first, pairs.second)), distances.shape)
+        tree = csgraph.minimum_spanning_tree(graph, overwrite=True).tocoo()
+        pairs = Links(tree.row, tree.col, tree.data)
+    return Links(places[pairs.first], places[pairs.second], pairs.distance)
 
 
 def neighbourhoods(descriptors: Descriptors) -> Iterator[Places]:
@@ -109,8 +113,10 @@ def _divide(
         return
     count = min(math.ceil(2 * joined * len(places) / _NEIGHBOURHOOD), _MOST_PIVOTS)
     pivots = vectors[random.choice(places, count, replace=False)]
-    distances = (pivots**2).sum(axis=1) - 2 * vectors[places] @ pivots.T
-    nearest = np.argpartition(distances, joined, axis=1)[:, :joined]
+    nearest = np.empty((len(places), joined), int)
+    for rows in descriptors_lib.in_blocks(len(places)):
+        distances = (pivots**2).sum(axis=1) - 2 * vectors[places[rows]] @ pivots.T
+        nearest[rows] = np.argpartition(distances, joined, axis=1)[:, :joined]
     for pivot in np.unique(nearest):
         part = places[(nearest == pivot).any(axis=1)]
         if len(part) < len(places):

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -127,12 +127,14 @@ def read_all(
 
 def without_contradictions(examples: Sequence[Example]) -> tuple[list[Example], list[LeftOut]]:
     """Leaves out identical files whose targets differ, since nothing says which is right."""
-    copies = collections.defaultdict(list)
+    # One copy can stand for all that have its target, and a data set may have thousands.
+    copies: dict[str, dict[object, Example]] = collections.defaultdict(dict)
     for example in examples:
-        copies[example.content].append(example)
+        kind = example.target, example.is_stretch and example.path
+        copies[example.content].setdefault(kind, example)
     kept, left_out = [], []
     for example in examples:
-        rival = _rival(example, copies[example.content])
+        rival = _rival(example, copies[example.content].values())
         if rival is None:
             kept.append(example)
         else:
@@ -141,7 +143,7 @@ def without_contradictions(examples: Sequence[Example]) -> tuple[list[Example], 
     return kept, left_out
 
 
-def _rival(example: Example, copies: Sequence[Example]) -> Example | None:
+def _rival(example: Example, copies: Iterable[Example]) -> Example | None:
     for other in copies:
         # Two things may happen in one stretch of a recording.
         same_stretch = example.is_stretch and other.path == example.path

@@ -20,6 +20,9 @@ from vidjax.data.groups import is_given
 from vidjax.data.neighbours import Clusters, Links
 from vidjax.data.strata import as_classes
 
+# Part of the keys of stored relatives: raise it when the same descriptors would give others.
+VERSION = 1
+
 # The distances below hold at this value of data.near_duplicates, and grow in step with it.
 _USUAL_TOLERANCE = 10
 

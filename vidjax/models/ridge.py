@@ -34,15 +34,16 @@ def fit(
     """
     _, numbers = np.unique(groups, return_inverse=True)
     folds = [np.flatnonzero(numbers == number) for number in range(numbers.max() + 1)]
-    kernels = np.stack([block @ block.T for block in blocks])
     candidates = list(itertools.product(choices, PENALTIES))
-    duals, held_out = zip(
-        *(
-            _solve(np.tensordot(shares, kernels, 1), penalty / weights, targets, folds)
-            for shares, penalty in candidates
-        ),
-        strict=True,
-    )
+    solutions = []
+    for shares in choices:
+        # Keeping each block's kernel would save products, but take hundreds of megabytes.
+        kernel = np.ones((len(targets), len(targets)))  # of the intercept
+        for share, block in zip(shares, blocks, strict=True):
+            if share and block.any():
+                kernel += share * (block @ block.T)
+        solutions += [_solve(kernel, penalty / weights, targets, folds) for penalty in PENALTIES]
+    duals, held_out = zip(*solutions, strict=True)
     errors = np.square(np.stack(held_out) - targets).sum(axis=2) @ weights + 1e-12
     # This is the likelihood of normal errors, if each group counts as one observation.
     likelihoods = (errors / errors.min()) ** (-len(folds) / 2)
@@ -67,10 +68,14 @@ def _solve(
 
     Both follow from one inverse (An, Liu and Venkatesh, 2007), so nothing is fitted twice.
     """
-    with_intercept = kernel + 1
-    inverse = np.linalg.inv(with_intercept + np.diag(penalties))
-    dual = inverse @ targets
+    from scipy.linalg import lapack  # Late, since prediction does not need it.
+
+    # The inverse is root.T @ root. Only the blocks on its diagonal are needed.
+    lower, _ = lapack.dpotrf((kernel + np.diag(penalties)).T, lower=True, overwrite_a=True)
+    root, _ = lapack.dtrtri(lower, lower=True, overwrite_c=True)
+    dual = root.T @ (root @ targets)
     held_out = targets.astype(np.float64)
     for rows in folds:
-        held_out[rows] -= np.linalg.solve(inverse[np.ix_(rows, rows)], dual[rows])
+        columns = root[:, rows]
+        held_out[rows] -= np.linalg.solve(columns.T @ columns, dual[rows])
     return dual, held_out

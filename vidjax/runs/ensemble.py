@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +86,7 @@ def side_by_side(ensembles: Sequence[Ensemble], documents: Sequence[Any]) -> dic
 
 def predict(
     ensembles: Sequence[Ensemble], files: Sequence[str]
-) -> tuple[list[dict[str, Any]], list[UnreadableFileError]]:
+) -> tuple[Iterator[dict[str, Any]], list[UnreadableFileError]]:
     """Returns a document for each file that every run can read, and an error for each other."""
     found: dict[tuple[Run, str], Predictions] = {}
     failures: dict[str, UnreadableFileError] = {}
@@ -102,9 +102,10 @@ def predict(
         predictions = ensemble.join([found[run, file] for run in ensemble.runs])
         return {"path": file, **novelty.described(ensemble.task, predictions, 0)}
 
-    documents = [
+    # A document takes many times the memory of its arrays, so each is made when it is wanted.
+    documents = (
         side_by_side(ensembles, [describe(ensemble, file) for ensemble in ensembles])
         for file in files
         if file not in failures
-    ]
+    )
     return documents, list(failures.values())

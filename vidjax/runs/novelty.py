@@ -50,7 +50,8 @@ def scored(predictions: Predictions, outputs: Outputs, calibration: Calibration)
     if "familiar" not in calibration:
         return predictions
     directions = _unit(outputs.summary - calibration["origin"])
-    nearest = _distances(directions, calibration["familiar"]).min(axis=1)
+    parts = np.array_split(directions, math.ceil(len(directions) / _MOST_CLIPS))
+    nearest = np.hstack([_distances(part, calibration["familiar"]).min(axis=1) for part in parts])
     return {"novelty": nearest / calibration["novelty_limit"]} | predictions
 
 

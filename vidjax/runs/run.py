@@ -193,8 +193,10 @@ class Run:
 
     def calibrated(self, dataset: Dataset) -> "Run":
         """Returns this run with a calibration that is fitted anew, without the test split."""
-        origin = np.asarray(self.model.scaled(np.float32(0)))
-        calibration = novelty.calibrate(self.cached_outputs, dataset, origin)
+        calibration: Calibration = {}
+        if not self.task.scores_novelty:
+            origin = np.asarray(self.model.scaled(np.float32(0)))
+            calibration = novelty.calibrate(self.cached_outputs, dataset, origin)
         if self.config["test"]["calibrate"] or self.task.needs_calibration:
             calibration |= self.task.calibrate(self.cached_outputs, dataset)
         run = dataclasses.replace(self, calibration=calibration)

@@ -35,6 +35,7 @@ class Bands(Classification):
     """
 
     needs_calibration = True
+    scores_novelty = True
     labels_windows = False  # The number is read from the start of a clip.
 
     def __init__(

@@ -35,6 +35,7 @@ class Task(abc.ABC):
     measure: measures.Measure = measures.ACCURACY  # leads `metrics`, and ranks runs and baselines
     selection_metric: ClassVar[str] = "accuracy"  # names what `score` gives, in the history
     needs_calibration: ClassVar[bool] = False  # whether it cannot predict without
+    scores_novelty: ClassVar[bool] = False  # whether its predictions have a `novelty` of their own
     labels_windows: ClassVar[bool] = True  # whether its answer makes sense for any part of a video
     has_exclusive_outputs: ClassVar[bool] = True  # whether a softmax over them would make sense
 
