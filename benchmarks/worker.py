@@ -14,13 +14,31 @@ import time
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 Task = Callable[[], int]  # does some work, and returns how many units
 Pause = Callable[[], None]
 Setup = tuple[dict[str, Task], str]  # tasks by name, and the settings chosen
 
+
+class Backbone(NamedTuple):
+    size: int  # pixels a side
+    frames_a_round: int
+    frames_a_piece: int = 1  # that it reads together
+
+
+BACKBONES = {
+    "vgg16": Backbone(224, 32),
+    "vgg19": Backbone(224, 32),
+    "resnet50": Backbone(224, 64),
+    "densenet121": Backbone(128, 256),
+    "inceptionv3": Backbone(299, 48),
+    "dinov2-small": Backbone(336, 16),
+    "siglip-base": Backbone(224, 16),
+    "xclip-base": Backbone(224, 64, 16),
+    "vjepa2-large": Backbone(256, 32, 16),
+}
 SIZES = {"vgg16": 224, "vgg19": 224, "resnet50": 224, "densenet121": 128}
 FRAMES_A_VIDEO, STRIDE = 16, 3
 # The cloth paper's size: VGG features of 320 frames, from 740 training and 140 validation videos.

@@ -15,6 +15,7 @@ from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
 from vidjax.features.extractor import Extractor, Job
 from vidjax.features.frozen import freeze
+from vidjax.features.layers import Target
 from vidjax.models import backbones, weights
 
 
@@ -62,7 +63,7 @@ def test_the_accelerator_path_in_bfloat16_stays_close(monkeypatch):
 
 
 def test_freezing_folds_every_batch_norm():
-    frozen = freeze(weights.resolve("resnet18", "random").build(), for_cpu=True)
+    frozen = freeze(weights.resolve("resnet18", "random").build(), Target("cpu"))
     assert not [
         path
         for path, node in nnx.iter_modules(frozen)

@@ -19,6 +19,7 @@ from vidjax.apps.garments.detector import load_detr
 from vidjax.apps.garments.fixtures import Fixtures
 from vidjax.config import loading
 from vidjax.features.frozen import freeze
+from vidjax.features.layers import Target
 from vidjax.models import detr, weights
 from vidjax.video.footage import Footage, Frame
 
@@ -88,7 +89,7 @@ def test_detr_matches_the_reference_within_a_pixel(cli):
     file = Path(cli("download", "detr")[1]["detr"])
     model, expected = weights.load("DETR", detr.SPEC, file), np.load(reference.FILE)
     picture = reference.pictures(200)[:1, :130]
-    (scores,), (boxes,) = jax.jit(lambda m, x: m(x))(freeze(model, for_cpu=True), picture)
+    (scores,), (boxes,) = jax.jit(lambda m, x: m(x))(freeze(model, Target("cpu")), picture)
     assert np.abs(boxes - expected["detr-boxes"]).max() * 200 < 0.1
     np.testing.assert_allclose(scores[:, detr.PERSON], expected["detr-people"], atol=1e-4)
 

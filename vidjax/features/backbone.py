@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
 from vidjax.base.errors import UserError, check_type
 from vidjax.features.extractor import Extractor, Job
+from vidjax.models import precision as precision_lib
 from vidjax.models.spec import Architecture, ModelSpec
 
 _CLIP_FRAMES = 16  # that a backbone of whole clips reads at a time
@@ -41,16 +43,22 @@ class FrozenBackbone:
         return features.values, features.times.astype(int)
 
 
-def load_backbone(name: str, weights: str | Path = "imagenet") -> FrozenBackbone:
+def load_backbone(
+    name: str, weights: str | Path = "imagenet", precision: str | None = None
+) -> FrozenBackbone:
     """Returns a function from uint8 RGB images [N, H, W, 3] to float32 features [N, D].
 
     It normalises the images but does not resize them: its `input_size` is the size they should be.
     `weights` is "imagenet", "random", an id on the hub, or the path of a checkpoint or of a run.
+    `precision` is as `train.precision`. Without it, a CPU computes in float32.
     """
     check_type("name", name, str)
     check_type("weights", weights, str, Path)
+    if precision is None:
+        precision = "float32" if jax.default_backend() == "cpu" else "auto"
+    precision_lib.check(precision, "precision")
     architecture = Architecture.of({"backbone": name, "head": "mean", "weights": weights})
     if architecture.abstract_backbone.uses_times:
         raise UserError(f"{name} reads the frames' times too. Use it in a run, with run.embed.")
-    spec = ModelSpec(architecture, architecture.read_weights(weights), _CLIP_FRAMES, num_outputs=1)
-    return FrozenBackbone(spec)
+    tensors = architecture.read_weights(weights)
+    return FrozenBackbone(ModelSpec(architecture, tensors, _CLIP_FRAMES, 1, precision))

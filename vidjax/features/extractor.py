@@ -30,7 +30,8 @@ T = TypeVar("T")
 # Part of the feature cache's key: raise it when the same frames would give other features.
 VERSION = 2
 
-_CPU_BATCH, _ACCELERATOR_BATCH = 8 * 224 * 224, 128 * 224 * 224  # in pixels
+_CPU_BATCH, _ACCELERATOR_BATCH = 16 * 224 * 224, 128 * 224 * 224  # in pixels
+_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # where the CPU has such vectors
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Extractor:
         size, length = self.spec.input_size, self.spec.frames_a_piece
         job = Job(None, np.zeros((length, size, size, 3), np.uint8), np.zeros(length))
         count = self._streams * self.batch_size(job.frames.size)
-        list(self.stream([job]))  # compiles
+        list(self.stream([job] * self.batch_size(job.frames.size)))  # compiles
         start = time.perf_counter()
         list(self.stream([job] * count))
         return count * length / (time.perf_counter() - start)
@@ -142,12 +143,14 @@ class Extractor:
     def _batches_of(
         self, length: int, pieces: Iterator[_Piece]
     ) -> Iterator[tuple[list[_Piece], Clips]]:
-        for first in pieces:
+        for number, first in enumerate(pieces):
             row_spec = jax.tree.map(
                 lambda part: part.update(shape=(length, *part.shape[1:])), spec_of(first.clip)
             )
             rows = self.batch_size(row_spec.frames.size)
             batch = [first, *itertools.islice(pieces, rows - 1)]
+            if number == 0:  # If these are all, they need not cost as much as a full batch.
+                rows = 2 ** (len(batch) - 1).bit_length()
             yield batch, collate((piece.clip for piece in batch), rows, row_spec)
 
     def _padded_length(self, piece: _Piece) -> int:
@@ -183,18 +186,18 @@ class Extractor:
     @functools.cached_property
     def _compiled(self) -> tuple[Callable[..., Features], list[tuple[jax.Device, arrays.Arrays]]]:
         """Returns the compiled frozen part, and its weights on each device."""
-        skeleton, abstract = arrays.split(frozen.accelerated(self.spec.build_abstract()))
-        dtype = jnp.dtype(self.spec.dtype)
+        model = frozen.accelerated(self.spec.build_abstract())
+        skeleton, abstract = arrays.split(model)
         # Only the backbone's pretrained weights have values here, and `frozen` reads no others.
         weights = {
-            name: value.astype(dtype, copy=False)
+            name: value if self._on_cpu else value.astype(model.dtype, copy=False)
             for name, value in abstract.items()
             if isinstance(value, np.ndarray)
         }
         abstract = spec_of(abstract)
         wrap_stage = frozen.in_chunks if self._on_cpu else as_it_is
 
-        @jax.jit
+        @functools.partial(jax.jit, compiler_options=_CPU_OPTIONS if self._on_cpu else None)
         def embed(weights: arrays.Arrays, clips: Clips) -> Features:
             return skeleton.fill(abstract | weights).frozen(clips, wrap_stage)
 

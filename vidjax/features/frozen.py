@@ -7,35 +7,42 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Float
 
-from vidjax.models import arrays, winograd
-from vidjax.models.backbones.base import ConvNorm, Maps, Stage
+from vidjax.features import kernels
+from vidjax.features.layers import FrozenAttention, FrozenConv, FrozenLinear, FrozenNorm, Target
+from vidjax.models import arrays
+from vidjax.models.attention import Attention, FeedForward
+from vidjax.models.backbones.base import ConvNorm, Stage
 from vidjax.models.video_model import VideoModel
 
 Network = TypeVar("Network", bound=nnx.Module)
 
-_CHUNK_PIXELS = 2048  # in the maps that a stage puts out
-_WINOGRAD = ((3, 3), 1, ((1, 1), (1, 1)))  # size, stride and padding
+_CHUNK_PIXELS = 1200  # or tokens, in what a stage puts out
 
 
 def accelerated(model: VideoModel) -> VideoModel:
     """Returns a copy of a model in which the backbone's layers that never train are frozen."""
-    # Winograd's transforms would magnify the rounding of bfloat16.
-    for_cpu = jax.default_backend() == "cpu" and model.dtype == "float32"
+    target, copy = Target(jax.default_backend(), model.dtype), nnx.clone(model)
+    if model.trained_stages and model.dtype != "float32":
+        target = Target("any")  # Its values pass between the layers in bfloat16, with gradients.
+    elif target.platform == "cpu":
+        copy.dtype = "float32"  # The frozen layers round their own factors.
     trainable = [name.removeprefix(arrays.BACKBONE) for name in model.trainable_names()]
-    copy = nnx.clone(model)
-    copy.backbone = freeze(copy.backbone, for_cpu, trainable)
+    copy.backbone = freeze(copy.backbone, target, trainable)
     return copy
 
 
-def freeze(network: Network, for_cpu: bool, trainable: Collection[str] = ()) -> Network:
+def freeze(network: Network, target: Target, trainable: Collection[str] = ()) -> Network:
     """Returns a faster network. Layers that hold a parameter named in `trainable` stay."""
     kept_layers = {name.rpartition("-")[0] for name in trainable}
 
     def fold(path: tuple[Any, ...], node: Any) -> Any:
         if isinstance(node, ConvNorm) and arrays.name_of([*path, "conv"]) not in kept_layers:
-            return FrozenConv(node.conv, node.norm, for_cpu)
+            return FrozenConv(node.conv, node.norm, target)
+        if isinstance(node, Attention) and arrays.name_of([*path, "query"]) not in kept_layers:
+            return _with_frozen_linears(FrozenAttention(node, target), target)
+        if isinstance(node, FeedForward) and arrays.name_of([*path, "expand"]) not in kept_layers:
+            return _with_frozen_linears(node, target)
         return node
 
     def fix(path: tuple[Any, ...], node: Any) -> Any:
@@ -43,9 +50,16 @@ def freeze(network: Network, for_cpu: bool, trainable: Collection[str] = ()) -> 
             return node
         if isinstance(node, nnx.BatchNorm):
             return FrozenNorm(node)
-        return FrozenConv(node, None, for_cpu) if _is_plain_conv(node) else node
+        return FrozenConv(node, None, target) if _is_plain_conv(node) else node
 
     return nnx.recursive_map(fix, nnx.recursive_map(fold, network))
+
+
+def _with_frozen_linears(module: Network, target: Target) -> Network:
+    for name, child in list(nnx.iter_children(module)):
+        if type(child) is nnx.Linear and target.platform == "cpu":
+            setattr(module, str(name), FrozenLinear(child, target))
+    return module
 
 
 def in_chunks(stage: Stage) -> Stage:
@@ -58,7 +72,7 @@ def in_chunks(stage: Stage) -> Stage:
     def chunked(*inputs: Any) -> Any:
         maps, *_ = jax.tree.leaves(jax.eval_shape(lambda inputs: stage(*inputs), inputs))
         images, pixels = len(maps), math.prod(maps.shape[1:-1])
-        chunk = math.gcd(images, 2 ** max(int(math.log2(_CHUNK_PIXELS / pixels)), 0))
+        chunk = kernels.largest_divisor(images, _CHUNK_PIXELS // pixels)
         if chunk == images:
             return stage(*inputs)
         chunks = jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), inputs)
@@ -78,55 +92,3 @@ def _is_plain_conv(node: object) -> bool:
         and isinstance(node.strides, int)
         and np.shape(node.padding) == (2, 2)
     )
-
-
-def _scale_and_shift(
-    norm: nnx.BatchNorm,
-) -> tuple[Float[np.ndarray, " channels"], Float[np.ndarray, " channels"]]:
-    scale = _value(norm.scale, 1) / np.sqrt(_value(norm.var) + norm.epsilon)
-    return scale, _value(norm.bias) - scale * _value(norm.mean)
-
-
-def _value(variable: nnx.Variable | None, absent: float = 0) -> np.ndarray:
-    return np.asarray(absent if variable is None else variable.get_value(), np.float32)
-
-
-class FrozenNorm(nnx.Module):
-    def __init__(self, norm: nnx.BatchNorm):
-        self.scale, self.shift = map(nnx.Variable, _scale_and_shift(norm))
-
-    def __call__(self, x: Maps) -> Maps:
-        return x * self.scale[...] + self.shift[...]
-
-
-class FrozenConv(nnx.Module):
-    """A convolution with the BatchNorm after it folded in, in the form that runs fastest."""
-
-    def __init__(self, conv: nnx.Conv, norm: nnx.BatchNorm | None, for_cpu: bool):
-        kernel, bias = _value(conv.kernel), _value(conv.bias)
-        if norm is not None:
-            scale, shift = _scale_and_shift(norm)
-            kernel, bias = kernel * scale, bias * scale + shift
-        size, inputs = kernel.shape[:2], kernel.shape[2]
-        self.stride: Any = conv.strides
-        self.padding: Any = tuple(map(tuple, np.array(conv.padding).tolist()))
-        self.form = "direct"
-        if for_cpu and (size, self.padding) == ((1, 1), ((0, 0), (0, 0))):
-            self.form, kernel = "matmul", kernel[0, 0]
-        elif for_cpu and (size, self.stride, self.padding) == _WINOGRAD and inputs >= 64:
-            self.form, kernel = "winograd", winograd.transform_kernel(kernel)
-        self.kernel = nnx.Variable(kernel)
-        self.bias = nnx.Variable(bias) if bias.ndim else None
-
-    def __call__(self, x: Maps) -> Maps:
-        kernel, stride = self.kernel[...], self.stride
-        if self.form == "winograd":
-            y = winograd.convolve(x, kernel)
-        elif self.form == "matmul":
-            x = x[:, ::stride, ::stride]
-            y = (x.reshape(-1, len(kernel)) @ kernel).reshape(*x.shape[:3], -1)
-        else:
-            y = jax.lax.conv_general_dilated(
-                x, kernel, (stride,) * 2, self.padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-            )
-        return y if self.bias is None else y + self.bias[...]

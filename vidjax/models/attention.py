@@ -1,8 +1,8 @@
 """The attention and the block that every pretrained Transformer is made of."""
 
 import dataclasses
+import math
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,10 @@ Tokens = Float[Array, "images tokens width"]
 Heads = Float[Array, "images tokens heads head_width"]
 Mask = Bool[Array, "#images #queries keys"]  # True where a query may look at a key
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {  # by their names in Transformers
-    "gelu": partial(nnx.gelu, approximate=False),
-    "gelu_pytorch_tanh": partial(nnx.gelu, approximate=True),
+# By their names in Transformers. On a CPU, these forms of GELU take half the time of JAX's own.
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": lambda x: x / 2 * (1 + jax.lax.erf(x * math.sqrt(0.5))),
+    "gelu_pytorch_tanh": lambda x: x * nnx.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
     "quick_gelu": lambda x: x * nnx.sigmoid(1.702 * x),
     "silu": nnx.silu,
 }
@@ -66,9 +67,11 @@ class Attention(nnx.Module):
         )
         if rotate is not None:
             query, key = rotate(query), rotate(key)
+        return self.output(self.attend(query, key, value, mask).reshape(asking.shape))
+
+    def attend(self, query: Heads, key: Heads, value: Heads, mask: Mask | None) -> Heads:
         head_mask = None if mask is None else mask[:, None]
-        attended = jax.nn.dot_product_attention(query, key, value, mask=head_mask)
-        return self.output(attended.reshape(asking.shape))
+        return jax.nn.dot_product_attention(query, key, value, mask=head_mask)
 
 
 class Scale(nnx.Module):

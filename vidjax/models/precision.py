@@ -1,15 +1,20 @@
 """The number formats that a backbone computes in, and which of them the devices support."""
 
 import contextlib
+import functools
 import logging
 import re
+from pathlib import Path
 
 import jax
+
+from vidjax.base.errors import UserError
 
 log = logging.getLogger(__name__)
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 _AMPERE = 8  # the first compute capability with bfloat16
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def supports_bfloat16() -> bool:
@@ -17,9 +22,25 @@ def supports_bfloat16() -> bool:
     return all(device.platform != "gpu" or _is_ampere_or_later(device) for device in jax.devices())
 
 
+@functools.cache
+def cpu_has_bfloat16() -> bool:
+    """Says whether the CPU multiplies bfloat16 itself, as far as Linux tells."""
+    return _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text()
+
+
 def fastest() -> str:
     is_accelerated = jax.default_backend() != "cpu"
     return "bfloat16" if is_accelerated and supports_bfloat16() else "float32"
+
+
+def check(asked: str, key: str) -> None:
+    """Raises unless `asked` names a precision that the devices can compute in."""
+    if asked not in PRECISIONS:
+        raise UserError(f"{key} is one of {', '.join(PRECISIONS)}, not {asked!r}.")
+    if asked == "bfloat16" and not supports_bfloat16():
+        raise UserError(
+            f"{key}=bfloat16 needs a GPU of the Ampere generation or later. Use auto or float32."
+        )
 
 
 def nearest_supported(recorded: str) -> str:

@@ -84,6 +84,8 @@ class VideoModel(nnx.Module):
         self, clips: Clips, wrap_stage: StageWrapper = as_it_is, rngs: nnx.Rngs | None = None
     ) -> list[Features]:
         """Runs the backbone. Its parameters stay in float32, and only their use is rounded."""
+        if self.dtype == "float32":
+            return self.backbone.encode(clips, self.dtype, wrap_stage, rngs)
         graph, state = nnx.split(self.backbone)
         rounded = nnx.merge(graph, jax.tree.map(lambda x: jnp.asarray(x, self.dtype), state))
         return rounded.encode(clips, self.dtype, wrap_stage, rngs)

@@ -105,11 +105,7 @@ def _weights_source(model: ConfigDict, workdir: str | Path | None) -> str | Path
 
 
 def _precision(asked: str, parent: Run | None) -> str:
-    if asked == "bfloat16" and not precision.supports_bfloat16():
-        raise UserError(
-            "train.precision=bfloat16 needs a GPU of the Ampere generation or later. "
-            "Use auto or float32."
-        )
+    precision.check(asked, "train.precision")
     return parent.spec.dtype if asked == "auto" and parent is not None else asked
 
 

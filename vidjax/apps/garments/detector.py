@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from vidjax.base.errors import UserError
 from vidjax.features.frozen import freeze
+from vidjax.features.layers import Target
 from vidjax.models import detr, precision
 from vidjax.models import weights as weights_lib
 from vidjax.video.footage import Picture
@@ -46,7 +47,7 @@ def load_detr(weights: str, size: int, threshold: float) -> Detector:
     """Returns a detector that reduces a frame's longer side to `size`."""
     path = download() if weights == "coco" else Path(weights).expanduser()
     model = weights_lib.load("DETR", detr.SPEC, path)
-    graph, state = nnx.split(freeze(model, jax.default_backend() == "cpu"))
+    graph, state = nnx.split(freeze(model, Target(jax.default_backend())))
     leaves, structure = jax.tree.flatten(jax.device_put(state))
     forward = jax.jit(
         lambda leaves, x: nnx.merge(graph, jax.tree.unflatten(structure, leaves))(x[None])

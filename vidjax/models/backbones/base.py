@@ -1,5 +1,7 @@
 """What every backbone has in common, and the layers they are made of."""
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -177,6 +179,20 @@ def norm(channels: int, rngs: nnx.Rngs, epsilon: float = 1e-5) -> nnx.BatchNorm:
     return nnx.BatchNorm(channels, use_running_average=True, epsilon=epsilon, rngs=rngs)
 
 
+def windows(x: Maps, size: Sequence[int], strides: Sequence[int]) -> list[Maps]:
+    """Returns what each cell of a sliding window sees as it moves, row by row."""
+    bottom, right = x.shape[1] - size[0] + 1, x.shape[2] - size[1] + 1
+    cells = itertools.product(*map(range, size))
+    return [x[:, y : y + bottom : strides[0], z : z + right : strides[1]] for y, z in cells]
+
+
+def max_pool(x: Maps, size: int, padding: int = 0) -> Maps:
+    """Pools with a stride of 2, as maxima of slices, which a CPU runs faster than a pooling."""
+    sides = (padding, padding)
+    x = jnp.pad(x, ((0, 0), sides, sides, (0, 0)), constant_values=-jnp.inf)
+    return functools.reduce(jnp.maximum, windows(x, (size, size), (2, 2)))
+
+
 class ConvNorm(nnx.Module):
     """A convolution and the BatchNorm after it."""
 
@@ -205,4 +221,4 @@ class Stem(nnx.Module):
         self.conv = ConvNorm(3, 64, 7, stride=2, rngs=rngs)
 
     def __call__(self, x: Maps) -> Maps:
-        return nnx.max_pool(nnx.relu(self.conv(x)), (3, 3), (2, 2), ((1, 1), (1, 1)))
+        return max_pool(nnx.relu(self.conv(x)), 3, padding=1)

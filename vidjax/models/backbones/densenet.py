@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from flax import nnx
 
-from vidjax.models.backbones.base import Backbone, ConvNorm, Maps, Stage, Stem, conv, norm
+from vidjax.models.backbones.base import Backbone, ConvNorm, Maps, Stage, Stem, conv, norm, windows
 
 GROWTH = 32
 
@@ -36,7 +36,7 @@ class DenseBlock(nnx.Module):
         if self.transition is None:
             return x
         # Averaging and a 1x1 convolution commute, and in this order there is a quarter of the work.
-        return self.transition(nnx.avg_pool(x, (2, 2), (2, 2)))
+        return self.transition(sum(windows(x, (2, 2), (2, 2))) / 4)
 
 
 class DenseNet(Backbone):

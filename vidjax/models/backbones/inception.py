@@ -6,7 +6,7 @@ from functools import partial
 import jax.numpy as jnp
 from flax import nnx
 
-from vidjax.models.backbones.base import Backbone, ConvNorm, Maps, Size, Stage
+from vidjax.models.backbones.base import Backbone, ConvNorm, Maps, Size, Stage, max_pool
 
 Layer = tuple[int, Size]  # outputs, and the kernel's size
 Branches = Mapping[str, Sequence[Layer]]
@@ -58,10 +58,6 @@ BLOCKS: dict[str, Branches] = {
 }
 
 
-def _shrink(x: Maps) -> Maps:
-    return nnx.max_pool(x, (3, 3), (2, 2))
-
-
 class Stem(nnx.Module):
     def __init__(self, rngs: nnx.Rngs):
         shapes = [(3, 32, 3, 2), (32, 32, 3, 1), (32, 64, 3, 1), (64, 80, 1, 1), (80, 192, 3, 1)]
@@ -72,7 +68,7 @@ class Stem(nnx.Module):
     def __call__(self, x: Maps) -> Maps:
         for place, layer in enumerate(self.convs):
             x = nnx.relu(layer(x))
-            x = _shrink(x) if place in (2, 4) else x
+            x = max_pool(x, 3) if place in (2, 4) else x
         return x
 
 
@@ -114,7 +110,7 @@ class Mixed(nnx.Module):
         parts = []
         for name in self.order:
             parts += self.branches[name](_averaged(x) if name == "_pool" else x)
-        return jnp.concatenate([*parts, _shrink(x)] if self.shrinks else parts, axis=-1)
+        return jnp.concatenate([*parts, max_pool(x, 3)] if self.shrinks else parts, axis=-1)
 
 
 def _averaged(x: Maps) -> Maps:

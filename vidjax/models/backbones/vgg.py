@@ -2,7 +2,7 @@
 
 from flax import nnx
 
-from vidjax.models.backbones.base import Backbone, Maps, Stage, conv
+from vidjax.models.backbones.base import Backbone, Maps, Stage, conv, max_pool
 
 WIDTHS = (64, 128, 256, 512, 512)
 
@@ -16,7 +16,7 @@ class Block(nnx.Module):
     def __call__(self, x: Maps) -> Maps:
         for layer in self.convs:
             x = nnx.relu(layer(x))
-        return nnx.max_pool(x, (2, 2), (2, 2))
+        return max_pool(x, 2)
 
 
 class VGG(Backbone):
