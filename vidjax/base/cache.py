@@ -66,15 +66,24 @@ def state_of(paths: Sequence[str | Path]) -> tuple[str, bool]:
 
 def digest_of(paths: Sequence[str | Path], open_content: Callable[[], BinaryIO]) -> str:
     """Returns the SHA-256 of content that depends on these files alone."""
+
+    def compute() -> str:
+        with open_content() as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
     state, settled = state_of(paths)
-    memo = root() / "digests" / state
+    return remembered_digest(state, compute) if settled else compute()
+
+
+def remembered_digest(name: str, compute: Callable[[], str]) -> str:
+    """Returns the SHA-256 that is stored under a `key`, or else computes and stores it."""
+    memo = root() / "digests" / name
     with contextlib.suppress(FileNotFoundError):
         remembered = memo.read_text("ascii", errors="replace")
         if re.fullmatch(_DIGEST, remembered):  # Otherwise it is damaged, and is made again.
             return remembered
-    with open_content() as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-    if settled:
+    digest = compute()
+    with contextlib.suppress(OSError):  # Predicting must work where the cache is read-only.
         storage.write_text(memo, digest)
     return digest
 

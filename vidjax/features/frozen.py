@@ -12,7 +12,7 @@ from vidjax.features import kernels
 from vidjax.features.layers import FrozenAttention, FrozenConv, FrozenLinear, FrozenNorm, Target
 from vidjax.models import arrays
 from vidjax.models.attention import Attention, FeedForward
-from vidjax.models.backbones.base import ConvNorm, Stage
+from vidjax.models.backbones.base import ConvNorm, Stage, traced_once
 from vidjax.models.video_model import VideoModel
 
 Network = TypeVar("Network", bound=nnx.Module)
@@ -68,6 +68,8 @@ def in_chunks(stage: Stage) -> Stage:
     Large maps stay in the cache only one at a time, while small ones need many images to repay
     reading their stage's weights.
     """
+
+    stage = traced_once(stage)
 
     def chunked(*inputs: Any) -> Any:
         maps, *_ = jax.tree.leaves(jax.eval_shape(lambda inputs: stage(*inputs), inputs))

@@ -93,7 +93,7 @@ def attend(query: Heads, key: Heads, value: Heads, mask: Mask | None, dtype: DTy
         image, own_query, own_key, own_value = parts
         scores = product("qc,kc->qk", own_query, rounded(own_key, dtype))
         if mask is not None:
-            scores = jnp.where(mask[image % len(mask)], scores, _MASKED)
+            scores = jnp.where(jnp.asarray(mask)[image % len(mask)], scores, _MASKED)
         weights = _exp2(scores, -scores.max(axis=-1, keepdims=True).astype(jnp.int32))
         totals = weights @ jnp.ones((weights.shape[-1], 1))
         return product("qk,kc->qc", weights, rounded(own_value, dtype)) / totals

@@ -28,9 +28,11 @@ def cpu_has_bfloat16() -> bool:
     return _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text()
 
 
-def fastest() -> str:
-    is_accelerated = jax.default_backend() != "cpu"
-    return "bfloat16" if is_accelerated and supports_bfloat16() else "float32"
+def fastest(trains: bool = True) -> str:
+    """Returns what `auto` means for a pretrained backbone, which either trains or is frozen."""
+    if jax.default_backend() == "cpu":
+        return "bfloat16" if cpu_has_bfloat16() and not trains else "float32"
+    return "bfloat16" if supports_bfloat16() else "float32"
 
 
 def check(asked: str, key: str) -> None:

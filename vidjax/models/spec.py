@@ -21,6 +21,7 @@ from vidjax.models import arrays, foreground, layout, text
 from vidjax.models import precision as precision_lib
 from vidjax.models import weights as weights_lib
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec
+from vidjax.models.backbones.base import traced_once
 from vidjax.models.backbones.spec import abstract
 from vidjax.models.heads import HEADS, Head, HeadFactory, words
 from vidjax.models.scratch import NETWORKS
@@ -199,7 +200,9 @@ class ModelSpec:
     def dtype(self) -> str:
         if self.precision != "auto":
             return self.precision
-        return precision_lib.fastest() if self.architecture.has_weights else "float32"
+        if not self.architecture.has_weights:
+            return "float32"
+        return precision_lib.fastest(trains=bool(self.architecture.trained_stages))
 
     @property
     def grid(self) -> int:
@@ -258,7 +261,9 @@ class ModelSpec:
 
         def features(weights: arrays.Arrays, clips: Clips) -> Features:
             filled = skeleton.fill(weights)
-            return pooled(filled, self._head, filled.encode(clips)[-1], clips)
+            return pooled(
+                filled, self._head, filled.encode(clips, wrap_stage=traced_once)[-1], clips
+            )
 
         return jax.eval_shape(features, spec_of(weights), clips)
 
@@ -291,7 +296,7 @@ class ModelSpec:
             return self
         keys = {**self.architecture.keys, "finetune_from": first_stage}
         architecture = dataclasses.replace(self.architecture, keys=keys)
-        return dataclasses.replace(self, architecture=architecture)
+        return dataclasses.replace(self, architecture=architecture, precision=self.dtype)
 
     def with_weights_of(self, model: VideoModel, dataset: Dataset | None = None) -> "ModelSpec":
         """Returns the spec of a model that began with this one and has trained on `dataset`."""

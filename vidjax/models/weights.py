@@ -14,6 +14,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, to read bflo
 import numpy as np
 import safetensors.numpy
 
+from vidjax.base import cache
 from vidjax.base import tensors as tensors_lib
 from vidjax.base.errors import UserError, bullets
 from vidjax.base.registry import look_up
@@ -39,9 +40,17 @@ class Weights:
     # The fingerprints of the examples that fine-tuning has used, by split. They travel in the file.
     used: Mapping[str, frozenset[str]] = dataclasses.field(default_factory=dict)
     origin: Checkpoint | None = None  # that they were first read from, which travels too
+    # The `cache.state_of` the files that the tensors were read from, if that is sure.
+    file_state: str | None = None
 
     @functools.cached_property
     def digest(self) -> str:
+        if self.file_state is None:
+            return self._hashed()
+        name = cache.key("tensors", self.file_state, sorted(self.tensors))
+        return cache.remembered_digest(name, self._hashed)
+
+    def _hashed(self) -> str:
         content = hashlib.sha256()
         for name in sorted(self.tensors):
             content.update(name.encode())
@@ -67,7 +76,8 @@ class Weights:
         for split in _USED_SPLITS:
             new = [example.fingerprints for example in dataset.split(split)] if dataset else []
             used[split] = used.get(split, frozenset()).union(*new)
-        return dataclasses.replace(self, tensors=layout.tensors_of(self.spec, tuned), used=used)
+        tensors = layout.tensors_of(self.spec, tuned)
+        return dataclasses.replace(self, tensors=tensors, used=used, file_state=None)
 
     def held_out_from(self, split: str) -> frozenset[str]:
         """Returns the fingerprints that no example of a split may have, on these weights."""
@@ -134,6 +144,8 @@ def resolve(
         return Weights(backbone, spec, "random", tensors)
     checkpoint = checkpoint_at(backbone, source)
     files = checkpoint.weight_files() if checkpoint else [_existing_file(source)]
+    state, is_settled = cache.state_of(files)
+    file_state = state if is_settled else None
     tensors = _read(files, spec, f"{checkpoint or files[0]} does not hold {backbone} weights")
     notes = _notes(files[0])
     used = {
@@ -142,9 +154,9 @@ def resolve(
         if f"vidjax.{split}" in notes
     }
     if checkpoint is not None:
-        return Weights(backbone, spec, checkpoint.location, tensors, used, checkpoint)
+        return Weights(backbone, spec, checkpoint.location, tensors, used, checkpoint, file_state)
     origin = Checkpoint(**json.loads(notes["vidjax.origin"])) if "vidjax.origin" in notes else None
-    return Weights(backbone, spec, str(source), tensors, used, origin)
+    return Weights(backbone, spec, str(source), tensors, used, origin, file_state)
 
 
 def as_recorded(backbone: str, source: str | Path, recorded: Mapping[str, Any]) -> str | Path:

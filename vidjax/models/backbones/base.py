@@ -24,6 +24,18 @@ def as_it_is(stage: Stage) -> Stage:
     return stage
 
 
+def traced_once(stage: Stage) -> Stage:
+    """Returns a stage that shares its trace with all of the same form, as a Transformer's are."""
+    if not isinstance(stage, nnx.Module):
+        return stage
+    return functools.partial(_call, stage)
+
+
+@jax.jit
+def _call(stage: Stage, *inputs: Any) -> Any:
+    return stage(*inputs)
+
+
 class Backbone(nnx.Module):
     """An image network without its classifier, which reads each frame of a clip alone.
 

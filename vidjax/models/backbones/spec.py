@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from flax import nnx
 
@@ -53,7 +54,14 @@ class BackboneSpec:
 @functools.cache
 def abstract(spec: BackboneSpec) -> Any:
     """Returns a network with shapes in place of values."""
-    return nnx.eval_shape(lambda: spec.create(nnx.Rngs(0)))
+    return nnx.eval_shape(lambda: spec.create(nnx.Rngs(default=_OneKey(0, tag="default"))))
+
+
+class _OneKey(nnx.RngStream):
+    """Serves for shapes. Counting the keys of a large network in a trace would take seconds."""
+
+    def __call__(self) -> jax.Array:
+        return self.key.get_value()
 
 
 @dataclasses.dataclass(frozen=True)
