@@ -1,10 +1,13 @@
 """What the commands have in common."""
 
+import atexit
 import dataclasses
+import gc
 from collections.abc import Generator, Sequence
 from typing import Any
 
 from vidjax.base import memory
+
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +20,14 @@ class Result:
 
 def start_jax() -> None:
     memory.keep_freed()
+    _collect_seldom()
     from vidjax.base import hosts
 
     hosts.start()
+
+
+def _collect_seldom() -> None:
+    """Searching all that the imports have made for garbage takes a fifth of a short command."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 200)
+    atexit.register(gc.freeze)

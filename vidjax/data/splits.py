@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
-from scipy.cluster.hierarchy import DisjointSet
+import scipy  # Its parts load on first use, and prediction uses none.
 
 from vidjax.base import cache
 from vidjax.base.errors import UserError, bullets
@@ -119,7 +119,7 @@ def check_trained(
 def join_groups(examples: Sequence[Example]) -> list[str]:
     """Returns a name for each example that it shares with its group and with its recording."""
     own = [example.group or f"file {example.id}" for example in examples]
-    sets = DisjointSet(own)
+    sets = scipy.cluster.hierarchy.DisjointSet(own)
     first: dict[str, str] = {}
     for example, group in zip(examples, own, strict=True):
         sets.merge(first.setdefault(example.digest, group), group)

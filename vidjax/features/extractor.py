@@ -126,6 +126,8 @@ class Extractor:
             span = slice(start, start + length)
             name = tuple(numbers[span])
             piece = by_numbers.get(name) or known.get(name)
+            if piece is None and _repeats(job, start, length):
+                piece = pieces[-1]
             if piece is None:
                 times = (job.times[span] - job.times[start]).astype(np.float32)
                 clip = Clips(job.frames[span], np.ones(len(times), bool), times)
@@ -202,6 +204,11 @@ class Extractor:
             return skeleton.fill(abstract | weights).frozen(clips, wrap_stage)
 
         return embed, [(device, jax.device_put(weights, device)) for device in jax.local_devices()]
+
+
+def _repeats(job: Job[T], start: int, length: int) -> bool:
+    """Says whether a piece is one frame that equals the one before, as where nothing moves."""
+    return length == 1 and start > 0 and np.array_equal(job.frames[start], job.frames[start - 1])
 
 
 def _joined(pieces: Sequence[_Piece], starts: Float[np.ndarray, " pieces"]) -> Features:

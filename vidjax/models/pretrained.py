@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub import errors as hub_errors
 
 from vidjax.base.errors import UserError
 
@@ -92,6 +91,8 @@ class Checkpoint:
         return next(filter(None, map(self._download, unknown)), None)
 
     def _download(self, name: str) -> Path | None:
+        from huggingface_hub import errors as hub_errors  # Late, since it imports an HTTP client.
+
         try:
             # A download retries for minutes when the network is down. This request asks once.
             url = huggingface_hub.hf_hub_url(self.location, name, revision=self.revision)
@@ -109,6 +110,8 @@ class Checkpoint:
 
 def _is_missing_file(error: Exception) -> bool:
     """A mirror of the hub answers with a bare 404, where the hub says what is missing."""
+    from huggingface_hub import errors as hub_errors
+
     if isinstance(error, hub_errors.RepositoryNotFoundError | hub_errors.RevisionNotFoundError):
         return False
     return isinstance(error, hub_errors.HfHubHTTPError) and error.response.status_code == 404

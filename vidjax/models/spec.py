@@ -261,9 +261,8 @@ class ModelSpec:
 
         def features(weights: arrays.Arrays, clips: Clips) -> Features:
             filled = skeleton.fill(weights)
-            return pooled(
-                filled, self._head, filled.encode(clips, wrap_stage=traced_once)[-1], clips
-            )
+            *_, last = filled.encode(clips, wrap_stage=traced_once)
+            return pooled(filled, self._head, last, clips)
 
         return jax.eval_shape(features, spec_of(weights), clips)
 

@@ -26,9 +26,8 @@ def as_it_is(stage: Stage) -> Stage:
 
 def traced_once(stage: Stage) -> Stage:
     """Returns a stage that shares its trace with all of the same form, as a Transformer's are."""
-    if not isinstance(stage, nnx.Module):
-        return stage
-    return functools.partial(_call, stage)
+    is_function = jax.tree_util.all_leaves([stage])
+    return stage if is_function else functools.partial(_call, stage)
 
 
 @jax.jit

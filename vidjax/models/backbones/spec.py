@@ -54,7 +54,13 @@ class BackboneSpec:
 @functools.cache
 def abstract(spec: BackboneSpec) -> Any:
     """Returns a network with shapes in place of values."""
-    return nnx.eval_shape(lambda: spec.create(nnx.Rngs(default=_OneKey(0, tag="default"))))
+
+    def create() -> Any:
+        rngs = nnx.Rngs()
+        rngs.default = _OneKey(0, tag="default")
+        return spec.create(rngs)
+
+    return nnx.eval_shape(create)
 
 
 class _OneKey(nnx.RngStream):
