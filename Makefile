@@ -37,6 +37,7 @@ peers: $(PEERS)/.installed
 $(PEERS)/.installed: benchmarks/requirements.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet --requirement $<
+	$(PEERS)/bin/pip install --quiet --no-deps openvino==2026.5.1  # without its telemetry
 	touch $@
 
 bench: install peers

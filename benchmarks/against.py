@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import run, whole_runs, worker
-from benchmarks.race import Race
+from benchmarks.race import Race, spread
 
 SIDES = ("this", "other")
 HEADS = ("rnn", "gru", "lstm", "transformer")
@@ -85,9 +85,7 @@ def demo(duel: Duel) -> Iterator[Row]:
 def recipe(duel: Duel) -> Iterator[Row]:
     """Each checkout trains its own `folder:small`, and predicts with it by shell."""
     videos = duel.folder / "videos"
-    whole_runs.make_videos(videos, 32, 150, 240, 320)
-    table = duel.folder / "labels.csv"
-    table.write_text("path,label\n" + "".join(f"videos/{n:04d}.mp4,{n % 2}\n" for n in range(12)))
+    table = whole_runs.make_labelled_videos(duel.folder, 32)
 
     def vidjax(side: str, *words: object) -> float:
         return duel.command(side, ["-m", "vidjax", *words], duel.folder / f"cache-{side}")
@@ -116,7 +114,7 @@ def main() -> None:
             duel = Duel(sys.executable, args.rounds, Path(folder), checkouts=checkouts)
             for name, this, other in parts[part](duel):
                 ratio = statistics.median(other) / statistics.median(this)
-                cells = name, run.spread(this), run.spread(other), f"**{ratio:.2f}**"
+                cells = name, spread(this), spread(other), f"**{ratio:.2f}**"
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 

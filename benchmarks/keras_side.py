@@ -1,44 +1,12 @@
-"""Keras on TensorFlow: at its best batch size, and the paper's way, a frame at a time."""
+"""Keras on TensorFlow, for the heads."""
 
-from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
 from keras import layers
 
-from benchmarks import opencv, worker
-
-
-def features(backbone: str, folder: Path) -> worker.Setup:
-    size, apps = worker.SIZES[backbone], keras.applications
-    build, module = {
-        "vgg16": (apps.VGG16, apps.vgg16),
-        "vgg19": (apps.VGG19, apps.vgg19),
-        "resnet50": (apps.ResNet50, apps.resnet),
-        "densenet121": (apps.DenseNet121, apps.densenet),
-    }[backbone]
-    inputs = keras.Input((size, size, 3))
-    network = build(weights=None, include_top=False, pooling="avg", input_shape=(size, size, 3))
-    model = keras.Model(inputs, network(module.preprocess_input(inputs)))
-    frames = np.random.randint(0, 255, (worker.frames_a_round(backbone), size, size, 3), np.uint8)
-
-    def embed(images: np.ndarray, batch: int) -> int:
-        for first in range(0, len(images), batch):
-            model.predict_on_batch(images[first : first + batch])
-        return len(images)
-
-    def papers_way() -> int:
-        # One video is enough: nothing is shared between frames, let alone videos.
-        clip = opencv.read(worker.videos(folder, backbone)[0], size)
-        for frame in clip:
-            model.predict(frame[None], verbose=0)
-        return len(clip)
-
-    batch = worker.fastest(
-        {b: partial(embed, frames[: max(b, len(frames) // 8)], b) for b in (1, 4, 8, 16)}
-    )
-    return {"backbone": partial(embed, frames, batch), "videos": papers_way}, f"batch {batch}"
+from benchmarks import worker
 
 
 def head(name: str, folder: Path) -> worker.Setup:

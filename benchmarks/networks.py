@@ -21,7 +21,9 @@ class Network(torch.nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, pieces: torch.Tensor) -> torch.Tensor:
-        x = (pieces.movedim(-1, -3) / 255 - self.mean) / self.std
+        return self.of_pixel_values((pieces.movedim(-1, -3) / 255 - self.mean) / self.std)
+
+    def of_pixel_values(self, x: torch.Tensor) -> torch.Tensor:
         if self.backbone.startswith("vjepa2"):
             return self.layers(x, skip_predictor=True).last_hidden_state.mean(1)
         images = x.flatten(0, 1)

@@ -12,6 +12,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+Rows = Iterator[list[str]]  # of a table, from its header on
+
+
+def spread(values: list[float], unit: str = "") -> str:
+    low, middle, high = (
+        f"{v:.0f}" if v >= 100 else f"{v:#.3g}"
+        for v in (min(values), statistics.median(values), max(values))
+    )
+    return f"{middle}{unit} ({low}–{high})"  # noqa: RUF001
+
 
 @dataclasses.dataclass
 class Timing:

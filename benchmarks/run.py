@@ -1,26 +1,13 @@
-"""Prints the tables of docs/performance.md. It uses random weights and needs no network."""
+"""Prints the tables of docs/performance.md. All parts but `one_clip` use random weights."""
 
 import argparse
-import statistics
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import whole_runs, worker
-from benchmarks.race import Race, Timing
-
-SIDES = ("vidjax", "torch", "keras")
-Rows = Iterator[list[str]]
-
-
-def spread(values: list[float], unit: str = "") -> str:
-    low, middle, high = (
-        f"{v:.0f}" if v >= 100 else f"{v:#.3g}"
-        for v in (min(values), statistics.median(values), max(values))
-    )
-    return f"{middle}{unit} ({low}–{high})"  # noqa: RUF001
+from benchmarks import runtimes, whole_runs, worker
+from benchmarks.race import Race, Rows, Timing, spread
 
 
 def costs(*timings: Timing) -> list[str]:
@@ -28,55 +15,6 @@ def costs(*timings: Timing) -> list[str]:
     return [
         f"{timings[0].warm_up:.1f} s",
         " / ".join(f"{t.peak / 1e9:.1f}" for t in timings) + " GB",
-    ]
-
-
-def features(race: Race, backbones: list[str]) -> Rows:
-    whole_runs.make_videos(race.folder, 32, worker.FRAMES_A_VIDEO * worker.STRIDE, 240, 320)
-    results = {b: race.run([(side, "features", b) for side in SIDES]) for b in backbones}
-    yield [
-        "backbone, frames/s",
-        "vidjax",
-        "PyTorch",
-        "Keras",
-        "ratio to the faster",
-        "compile",
-        "peak memory",
-        "peers' best",
-    ]
-    for backbone, timings in results.items():
-        ours, *peers = (timings[side, "backbone"] for side in SIDES)
-        ratio = ours.median / max(peer.median for peer in peers)
-        settings = "; ".join(peer.settings for peer in peers).replace("torch.", "")
-        yield [
-            backbone,
-            *(spread(t.rates) for t in (ours, *peers)),
-            f"**{ratio:.2f}**",
-            *costs(ours, *peers),
-            settings,
-        ]
-    yield []
-    yield [
-        "videos to features, frames/s",
-        "vidjax",
-        "PyTorch",
-        "the paper's way",
-        "ratio to PyTorch",
-        "to the paper's way",
-        "to the backbone alone",
-    ]
-    gains = []
-    for backbone, timings in results.items():
-        ours, *peers = (timings[side, "videos"] for side in SIDES)
-        ratios = [ours.median / other.median for other in (*peers, timings["vidjax", "backbone"])]
-        gains.append(ratios)
-        yield [backbone, *(spread(t.rates) for t in (ours, *peers)), *(f"{r:.2f}" for r in ratios)]
-    yield [
-        "geometric mean",
-        "",
-        "",
-        "",
-        *(f"**{statistics.geometric_mean(r):.2f}**" for r in zip(*gains, strict=True)),
     ]
 
 
@@ -147,10 +85,12 @@ def growth(race: Race, _: list[str]) -> Rows:
 
 
 def main() -> None:
-    tables = features, heads, conv3d, finetune, cloth, start, growth
+    beside_runtimes = runtimes.backbones, runtimes.pipelines, runtimes.one_clip
+    tables = *beside_runtimes, heads, conv3d, finetune, cloth, start, growth
     parts = {part.__name__: part for part in tables}
     defaults = {
-        "features": list(worker.SIZES),
+        "backbones": list(worker.BACKBONES),
+        "pipelines": list(worker.RECIPES),
         "conv3d": list(worker.VOLUMES),
         "finetune": list(worker.FINE_TUNED),
         "heads": ["rnn", "gru", "lstm", "transformer"],
@@ -162,7 +102,7 @@ def main() -> None:
         default=list(parts),
         help=f"of {', '.join(parts)}; or as heads:gru,lstm",
     )
-    parser.add_argument("--peers", required=True, help="the Python that has PyTorch and Keras")
+    parser.add_argument("--peers", required=True, help="the Python that has the peers")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     for part in args.parts:

@@ -3,49 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import timm
 import torch
 
-from benchmarks import opencv, worker
-
-
-def features(backbone: str, folder: Path) -> worker.Setup:
-    size = worker.SIZES[backbone]
-    network = timm.create_model(backbone).eval()
-    network.reset_classifier(0)
-    network.pre_logits = torch.nn.Identity()  # VGG's dense layers, which would only take memory
-    mean, std = (torch.tensor(network.pretrained_cfg[k])[:, None, None] for k in ("mean", "std"))
-    frames = np.random.randint(0, 255, (worker.frames_a_round(backbone), size, size, 3), np.uint8)
-
-    @torch.inference_mode()
-    def embed(images: np.ndarray, batch: int, layout: torch.memory_format) -> int:
-        found = []
-        for part in torch.from_numpy(images).split(batch):
-            x = (part.permute(0, 3, 1, 2) / 255 - mean) / std
-            maps = network.forward_features(x.contiguous(memory_format=layout))
-            found.append(maps.mean((2, 3)))
-        return len(torch.cat(found))
-
-    def attempt(batch: int, layout: torch.memory_format) -> int:
-        network.to(memory_format=layout)
-        return embed(frames[: max(batch, len(frames) // 8)], batch, layout)
-
-    batches = (1, 2, 4, 8, 16)
-    layouts = (torch.channels_last, torch.contiguous_format)
-    options = [(batch, layout) for layout in layouts for batch in batches]
-    batch, layout = worker.fastest({option: partial(attempt, *option) for option in options})
-    network.to(memory_format=layout)
-
-    def from_videos() -> int:
-        clips = [opencv.read(path, size) for path in worker.videos(folder, backbone)]
-        return embed(np.concatenate(clips), batch, layout)
-
-    tasks: dict[str, worker.Task] = {
-        "backbone": partial(embed, frames, batch, layout),
-        "videos": from_videos,
-    }
-    return tasks, f"batch {batch}, {layout}"
+from benchmarks import worker
 
 
 def conv3d(size: str, _: Path) -> worker.Setup:

@@ -1,6 +1,8 @@
 """vidjax, through the code that its commands use."""
 
+import dataclasses
 import itertools
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -26,6 +28,7 @@ from vidjax.models.heads import HEADS
 from vidjax.models.spec import Architecture, ModelSpec
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.checkpoints import Checkpoints
+from vidjax.runs.folder import RunFolder
 from vidjax.tasks import Classification
 from vidjax.training import fitting, loop
 from vidjax.training.feed import Feed
@@ -39,9 +42,40 @@ CLOTH_STEPS = 320
 memory.keep_freed()
 
 
+def backbone(argument: str, _: Path) -> worker.Setup:
+    name, precisions, _runtimes = json.loads(argument)
+    frames = np.concatenate(worker.random_pieces(name))
+
+    def task(precision: str) -> worker.Task:
+        embed = vidjax.load_backbone(name, "random", precision)
+        frames_a_row = len(frames) // len(embed(frames))
+        return lambda: frames_a_row * len(embed(frames))
+
+    return {precision: task(precision) for precision in precisions}, ""
+
+
+def pipeline(argument: str, folder: Path) -> worker.Setup:
+    """An untrained run predicts as fast as a trained one."""
+    name, precisions, _runtimes = json.loads(argument)
+    config = vidjax.load_config(name, {"model.weights": "random"})
+    architecture, files = Architecture.of(config.model), sorted(folder.glob("*.mp4"))
+    weights = architecture.read_weights("random")
+    interpolation = architecture.abstract_backbone.interpolation
+    sampler = dataclasses.replace(Sampler.of(config.data), interpolation=interpolation)
+
+    def task(precision: str) -> worker.Task:
+        spec = ModelSpec(architecture, weights, config.data.num_frames, worker.CLASSES, precision)
+        run = vidjax.Run(
+            RunFolder(folder), config.to_dict(), spec, spec.build(), TASK, sampler, {}, None
+        )
+        return lambda: len(run.predict(files))
+
+    return {precision: task(precision) for precision in precisions}, ""
+
+
 def features(backbone: str, folder: Path) -> worker.Setup:
-    embed, size = vidjax.load_backbone(backbone, "random"), worker.SIZES[backbone]
-    frames = np.random.randint(0, 255, (worker.frames_a_round(backbone), size, size, 3), np.uint8)
+    embed = vidjax.load_backbone(backbone, "random")
+    frames = np.concatenate(worker.random_pieces(backbone))
 
     def from_videos() -> int:
         os.environ["VIDJAX_CACHE"] = tempfile.mkdtemp(dir=folder)  # empty, so that all is computed

@@ -38,6 +38,14 @@ def make_videos(folder: Path, count: int, frames: int, height: int, width: int) 
         )
 
 
+def make_labelled_videos(folder: Path, count: int) -> Path:
+    """Writes videos of six seconds into videos/, and returns a table that labels 12 of them."""
+    make_videos(folder / "videos", count, 150, 240, 320)
+    table = folder / "labels.csv"
+    table.write_text("path,label\n" + "".join(f"videos/{n:04d}.mp4,{n % 2}\n" for n in range(12)))
+    return table
+
+
 def _train(folder: Path, cache: Path, flags: list[str], before: str = "") -> tuple[float, float]:
     """Returns the seconds and the peak bytes of one run in a new run folder."""
     command = ["train", "--workdir", tempfile.mkdtemp(dir=folder), "--config.model.weights=random"]

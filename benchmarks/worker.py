@@ -16,6 +16,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 Task = Callable[[], int]  # does some work, and returns how many units
 Pause = Callable[[], None]
@@ -31,15 +33,30 @@ class Backbone(NamedTuple):
 BACKBONES = {
     "vgg16": Backbone(224, 32),
     "vgg19": Backbone(224, 32),
-    "resnet50": Backbone(224, 64),
-    "densenet121": Backbone(128, 256),
-    "inceptionv3": Backbone(299, 48),
-    "dinov2-small": Backbone(336, 16),
-    "siglip-base": Backbone(224, 16),
-    "xclip-base": Backbone(224, 64, 16),
+    "resnet50": Backbone(224, 128),
+    "densenet121": Backbone(128, 512),
+    "inceptionv3": Backbone(299, 64),
+    "dinov2-small": Backbone(336, 32),
+    "siglip-base": Backbone(224, 32),
+    "xclip-base": Backbone(224, 128, 16),
     "vjepa2-large": Backbone(256, 32, 16),
 }
-SIZES = {"vgg16": 224, "vgg19": 224, "resnet50": 224, "densenet121": 128}
+
+
+class Recipe(NamedTuple):
+    """A config, and the videos with which it is timed."""
+
+    backbone: str
+    files: int
+    frames: int
+    shape: tuple[int, int]
+    numbers: list[int]  # of the frames that it takes
+
+
+RECIPES = {
+    "cloth_vgg19_tf": Recipe("vgg19", 2, 96, (224, 224), list(range(0, 96, 3))),
+    "folder": Recipe("xclip-base", 8, 160, (240, 320), list(range(5, 160, 10))),
+}
 FRAMES_A_VIDEO, STRIDE = 16, 3
 # The cloth paper's size: VGG features of 320 frames, from 740 training and 140 validation videos.
 TRAIN, VALIDATION, FRAMES, FEATURES, CLASSES, HIDDEN, BATCH = 740, 140, 320, 512, 5, 128, 32
@@ -51,12 +68,15 @@ FINE_TUNED = {"resnet50": "layer3", "dinov2-small": "block7"}
 TUNING_CLIPS, TUNING_FRAMES, TUNING_SIDE, TUNING_STEPS = 4, 4, 224, 2
 
 
-def frames_a_round(backbone: str) -> int:
-    return {"vgg16": 32, "vgg19": 32, "resnet50": 64, "densenet121": 256}[backbone]
+def random_pieces(backbone: str) -> np.ndarray:
+    """Returns a round's frames, as uint8 [pieces, frames, size, size, 3]."""
+    size, count, together = BACKBONES[backbone]
+    shape = count // together, together, size, size, 3
+    return np.random.default_rng(0).integers(0, 255, shape, np.uint8)
 
 
 def videos(folder: Path, backbone: str) -> list[Path]:
-    return sorted(folder.glob("*.mp4"))[: 2 * frames_a_round(backbone) // FRAMES_A_VIDEO]
+    return sorted(folder.glob("*.mp4"))[: 2 * BACKBONES[backbone].frames_a_round // FRAMES_A_VIDEO]
 
 
 def rate(task: Task) -> float:

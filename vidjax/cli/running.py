@@ -9,7 +9,6 @@ from typing import Any
 from vidjax.base import memory
 
 
-
 @dataclasses.dataclass(frozen=True)
 class Result:
     document: Any

@@ -5,8 +5,8 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from ml_collections import ConfigDict
 import scipy  # Its parts load on first use, and prediction uses none.
+from ml_collections import ConfigDict
 
 from vidjax.base import cache
 from vidjax.base.errors import UserError, bullets
