@@ -29,6 +29,7 @@ SECTIONS = {
     "trusted": _KEY,
     "surveys": rf"{_KEY}\.(npy|safetensors)",
     "features": rf"{_NAME}-{_KEY}/(({_KEY}|{_DIGEST})\.(npy|safetensors)|lock-\d+)",
+    "programs": rf"{_NAME}-{_KEY}/{_KEY}(-{_KEY})?\.safetensors",
     "compiled": rf"{_NAME}-{_DIGEST}-(cache|atime)|xla_gpu_per_fusion_autotune_cache_dir/.+",
 }
 

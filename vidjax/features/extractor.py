@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -20,9 +20,8 @@ from vidjax.base import parallel
 from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
 from vidjax.data.batches import Clips, Features, collate, spec_of
-from vidjax.features import frozen
+from vidjax.features import program
 from vidjax.models import arrays
-from vidjax.models.backbones.base import as_it_is
 from vidjax.models.spec import ModelSpec
 
 T = TypeVar("T")
@@ -31,7 +30,6 @@ T = TypeVar("T")
 VERSION = 2
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 16 * 224 * 224, 128 * 224 * 224  # in pixels
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # where the CPU has such vectors
 
 
 @dataclasses.dataclass(frozen=True)
@@ -164,7 +162,7 @@ class Extractor:
 
     def _run(
         self,
-        embed: Callable[[arrays.Arrays, Clips], Features],
+        embed: program.Embed,
         replicas: Sequence[tuple[jax.Device, arrays.Arrays]],
         numbered_batch: tuple[int, tuple[list[_Piece], Clips]],
     ) -> tuple[list[_Piece], Features]:
@@ -186,23 +184,9 @@ class Extractor:
         return pieces, features
 
     @functools.cached_property
-    def _compiled(self) -> tuple[Callable[..., Features], list[tuple[jax.Device, arrays.Arrays]]]:
+    def _compiled(self) -> tuple[program.Embed, list[tuple[jax.Device, arrays.Arrays]]]:
         """Returns the compiled frozen part, and its weights on each device."""
-        model = frozen.accelerated(self.spec.build_abstract())
-        skeleton, abstract = arrays.split(model)
-        # Only the backbone's pretrained weights have values here, and `frozen` reads no others.
-        weights = {
-            name: value if self._on_cpu else value.astype(model.dtype, copy=False)
-            for name, value in abstract.items()
-            if isinstance(value, np.ndarray)
-        }
-        abstract = spec_of(abstract)
-        wrap_stage = frozen.in_chunks if self._on_cpu else as_it_is
-
-        @functools.partial(jax.jit, compiler_options=_CPU_OPTIONS if self._on_cpu else None)
-        def embed(weights: arrays.Arrays, clips: Clips) -> Features:
-            return skeleton.fill(abstract | weights).frozen(clips, wrap_stage)
-
+        embed, weights = program.compiled(self.spec)
         return embed, [(device, jax.device_put(weights, device)) for device in jax.local_devices()]
 
 

@@ -10,9 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, to read bfloat16)
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from vidjax.base import cache
 from vidjax.base import tensors as tensors_lib
@@ -267,25 +266,25 @@ def _read(files: Sequence[Path], spec: BackboneSpec, problem: str) -> Tensors:
     """Returns the tensors of a network, and raises unless the files hold just those."""
     expected, tensors = layout.shapes(spec), {}
     for path in files:
-        with _opened(path) as file:
-            for name in file.keys():  # noqa: SIM118  (not a dict)
-                if name in expected or _is_used(name, spec):
-                    tensors[name] = file.get_tensor(name).astype(np.float32, copy=False)
+        with _explaining(path):
+            found = tensors_lib.mapped(path)
+        for name, tensor in found.items():
+            if name in expected or _is_used(name, spec):
+                tensors[name] = tensor.astype(np.float32, copy=False)
     tensors = spec.convert(tensors)
     _check_shapes({name: tensor.shape for name, tensor in tensors.items()}, expected, problem)
     return tensors
 
 
 def _notes(path: Path) -> dict[str, str]:
-    with _opened(path) as file:
+    with _explaining(path), safetensors.safe_open(path, "numpy") as file:
         return file.metadata() or {}
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _explaining(path: Path) -> Iterator[None]:
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            yield file
+        yield
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is not a whole safetensors file ({error}).") from error
 
