@@ -93,7 +93,7 @@ def _opencv_still(job: Job) -> Frames:
     return np.asarray(cv2.cvtColor(cv2.resize(pixels, (SIZE, SIZE)), cv2.COLOR_BGR2RGB))[None]
 
 
-_VIDEO_READERS: dict[str, dict[str, Callable[[Job], Frames]]] = {
+VIDEO_READERS: dict[str, dict[str, Callable[[Job], Frames]]] = {
     "TorchCodec": {
         "resizing as it decodes": functools.partial(_torchcodec, resizes=True),
         "resizing in PyTorch": functools.partial(_torchcodec, resizes=False),
@@ -143,7 +143,7 @@ def decoding(names: str, folder: Path) -> worker.Setup:
         expected = np.load(case.expected(folder))
         threads = 1 if case.copies else cores
         job = Job(str(path), expected["numbers"].tolist(), case, threads, _shape(path))
-        for peer, ways in (_STILL_READERS if path.suffix == ".jpg" else _VIDEO_READERS).items():
+        for peer, ways in (_STILL_READERS if path.suffix == ".jpg" else VIDEO_READERS).items():
             kind = (peer, job.shape, job.box[1].start, path.suffix)
             way = chosen[kind] = chosen.get(kind) or _fastest(ways, job)
             second = ways[way](job._replace(numbers=job.numbers[1:2] or [0]))[0]

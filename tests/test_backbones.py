@@ -11,8 +11,10 @@ import safetensors.numpy
 from flax import nnx
 
 import vidjax
+from vidjax.base import cache
 from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
+from vidjax.features import program
 from vidjax.features.extractor import Extractor, Job
 from vidjax.features.frozen import freeze
 from vidjax.features.layers import Target
@@ -180,3 +182,51 @@ def test_features_that_are_not_finite_are_an_error():
 def test_float_images_are_refused_not_misread():
     with pytest.raises(UserError, match="uint8"):
         vidjax.load_backbone("tiny", "random")(np.ones((1, 32, 32, 3)))
+
+
+@pytest.fixture
+def settled_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_SETTLED_SECONDS", 0)
+    monkeypatch.setenv("VIDJAX_CACHE", str(tmp_path / "cache"))
+    weights.resolve("resnet18", "random").save(tmp_path / "weights.safetensors")
+    return tmp_path / "weights.safetensors"
+
+
+def test_a_stored_program_is_reused_and_a_damaged_one_made_again(settled_weights, monkeypatch):
+    def features():
+        return vidjax.load_backbone("resnet18", settled_weights, "bfloat16")(reference.pictures(32))
+
+    first = features()
+    entries = sorted((cache.root() / "programs").rglob("*.safetensors"))
+    assert len(entries) == 2
+    assert cache.sizes()["programs"] == sum(entry.stat().st_size for entry in entries)
+    with monkeypatch.context() as patch:
+        patch.setattr(program, "_prepare", lambda _: pytest.fail("It was traced again."))
+        np.testing.assert_array_equal(features(), first)
+    for entry in entries:
+        start = entry.read_bytes()[:1000]
+        entry.unlink()
+        entry.write_bytes(start)
+    np.testing.assert_array_equal(features(), first)
+
+
+def test_other_weights_in_the_same_file_get_another_program(settled_weights):
+    before = vidjax.load_backbone("resnet18", settled_weights)
+    features = before(reference.pictures(32))
+    original = before.extractor.spec.weights
+    doubled = {name: 2 * x if "conv1" in name else x for name, x in original.tensors.items()}
+    dataclasses.replace(original, tensors=doubled).save(settled_weights)
+    after = vidjax.load_backbone("resnet18", settled_weights)
+    assert after.extractor.spec.weights.digest != original.digest
+    assert not np.allclose(after(reference.pictures(32)), features, rtol=0.1)
+    np.testing.assert_array_equal(before(reference.pictures(32)), features)
+
+
+def test_a_frame_that_repeats_the_last_is_computed_once():
+    embed = vidjax.load_backbone("tiny", "random")
+    pictures = np.random.RandomState(0).randint(0, 255, (2, 32, 32, 3), np.uint8)
+    expected, sent = embed(pictures), []
+    network, replicas = embed.extractor._compiled
+    embed.extractor._compiled = (lambda w, x: sent.append(x.mask.sum()) or network(w, x)), replicas
+    np.testing.assert_array_equal(embed(pictures[[0, 0, 0, 1, 1]]), expected[[0, 0, 0, 1, 1]])
+    assert sent == [2]

@@ -97,3 +97,13 @@ def test_an_older_runs_precision_follows_from_its_hardware(tmp_path, device, sou
     stored = dict(format_version=2, classes=[], preprocessing={}, head={})
     stored |= dict(weights={"source": source}, starts=[{"hardware": {"devices": [device]}}])
     assert migrate.manifest(stored, tmp_path)["precision"] == dtype
+
+
+@pytest.mark.parametrize(("has_it", "dtype"), [(True, "bfloat16"), (False, "float32")])
+def test_auto_rounds_a_frozen_backbone_on_a_cpu_that_has_the_instructions(
+    monkeypatch, has_it, dtype
+):
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: has_it)
+    assert models.spec().dtype == dtype
+    tuned = models.spec(finetune_from="only")
+    assert tuned.dtype == tuned.with_finetuning("").dtype == "float32"
