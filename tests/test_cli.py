@@ -24,6 +24,12 @@ def test_help_loads_nothing_heavy():
     assert "predict" in out and out.endswith("set()\n")
 
 
+def test_opening_a_run_loads_nothing_that_only_training_needs(tmp_path):
+    check = media.print_imported("scipy.sparse", "scipy.special", "grain", "sklearn", "matplotlib")
+    out, err = media.finish(media.start(["predict", tmp_path, "clip.mp4"], check), status=1)
+    assert str(tmp_path) in err and out.endswith("set()\n")
+
+
 def test_help_lists_every_command_once_under_a_heading():
     parser = flags._parser()
     (commands,) = (action.choices for action in parser._actions if action.dest == "command")

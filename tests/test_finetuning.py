@@ -100,9 +100,10 @@ def test_a_frozen_prefix_has_no_backward_pass_and_remat_runs_the_rest_again():
         function, state = gradient(spec(finetune_from=first, remat=remat).build())
         return function.lower(state, batch()).as_text().count("stablehlo.convolution")
 
-    # Two go forward. Each trained one adds its kernel's gradient, and a later one its input's.
-    assert (convolutions("later"), convolutions("only")) == (3, 5)
-    assert (convolutions("later", remat=True), convolutions("only", remat=True)) == (4, 7)
+    # A frozen one becomes a product. A trained one goes forward and has its kernel's gradient,
+    # and after another that trains, also its input's.
+    assert (convolutions("later"), convolutions("only")) == (2, 5)
+    assert (convolutions("later", remat=True), convolutions("only", remat=True)) == (3, 7)
 
 
 def test_remat_keeps_the_gradient_and_bfloat16_stays_near_it():

@@ -5,9 +5,8 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from vidjax.data import descriptors as descriptors_lib
 from vidjax.data.descriptors import Descriptors, Distances
@@ -53,8 +52,8 @@ class Links:
     def clusters(self, clips: int) -> Clusters:
         """Returns the connected components."""
         edges = np.ones(len(self.first), bool), (self.first, self.second)
-        graph = sparse.coo_array(edges, shape=(clips, clips))
-        return csgraph.connected_components(graph, directed=False)[1]
+        graph = scipy.sparse.coo_array(edges, shape=(clips, clips))
+        return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def link(descriptors: Descriptors, classes: Clusters, longest: float) -> tuple[Links, Links, Links]:
@@ -85,8 +84,10 @@ def _spanning_tree(distances: Distances, places: Places, longest: float) -> Link
     first, second = np.nonzero(distances <= longest)
     pairs = Links(first, second, distances[first, second].astype(float)).where(first < second)
     if len(pairs.first) > 2:
-        graph = sparse.csr_array((pairs.distance, (pairs.first, pairs.second)), distances.shape)
-        tree = csgraph.minimum_spanning_tree(graph, overwrite=True).tocoo()
+        graph = scipy.sparse.csr_array(
+            (pairs.distance, (pairs.first, pairs.second)), distances.shape
+        )
+        tree = scipy.sparse.csgraph.minimum_spanning_tree(graph, overwrite=True).tocoo()
         pairs = Links(tree.row, tree.col, tree.data)
     return Links(places[pairs.first], places[pairs.second], pairs.distance)
 

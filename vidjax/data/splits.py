@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-import scipy  # Its parts load on first use, and prediction uses none.
+import scipy
 from ml_collections import ConfigDict
 
 from vidjax.base import cache

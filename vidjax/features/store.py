@@ -15,7 +15,7 @@ import safetensors.numpy
 from vidjax.base import cache, parallel, progress, tensors
 from vidjax.base.errors import UserError
 from vidjax.data import examples as examples_lib
-from vidjax.data import pipeline, recordings
+from vidjax.data import recordings
 from vidjax.data.batches import Features, count_bytes
 from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
@@ -109,7 +109,7 @@ class FeatureStore:
         clip_bytes = self.sampler.num_frames * self.extractor.spec.input_size**2 * 3
         most = max(_BYTES_IN_A_PASS // clip_bytes, 1)
         parts = recordings.in_passes([request.example for request in requests], most)
-        for jobs in pipeline.prefetched(decode, parts, parallel.cores()):
+        for jobs in parallel.thread_map(decode, parts):
             yield from itertools.chain(*jobs)
 
     def _decode(self, request: Request) -> list[Job[Path]]:

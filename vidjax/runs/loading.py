@@ -13,7 +13,6 @@ from vidjax.models import arrays
 from vidjax.runs import bundled
 from vidjax.runs import manifest as manifest_lib
 from vidjax.runs.folder import RunFolder
-from vidjax.runs.head_fitting import TrainingSet, fit_head
 from vidjax.runs.run import Run
 
 # By builder, the runs whose `predict` does more than to hand a video to the model.
@@ -45,6 +44,8 @@ def load_uncalibrated(folder: RunFolder) -> Run:
 @progress.keeping_root_logger()
 def at_epoch(run: Run, epoch: int) -> Run:
     """Returns a run with the parameters that it kept of an epoch, calibrated for those."""
+    from vidjax.runs.head_fitting import TrainingSet, fit_head  # Late, since it imports Grain.
+
     kept = run.folder.checkpoints.epochs()
     if epoch not in kept:
         raise UserError(f"{run.path} kept no checkpoint of epoch {epoch}. {describe_kept(kept)}")

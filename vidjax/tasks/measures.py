@@ -9,8 +9,8 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy import sparse
 
 from vidjax.base import storage
 from vidjax.data.examples import Example, normalize_label
@@ -169,7 +169,7 @@ class MeanAveragePrecision(Measure):
         self, truth: Answers, answers: Answers, members: Members, shares: Shares
     ) -> Statistic:
         # scikit-learn takes one set of weights a call, which is too slow for a bootstrap.
-        def by_threshold(tag: int) -> tuple[sparse.csr_array, sparse.csr_array]:
+        def by_threshold(tag: int) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array]:
             """Returns each group's examples, and its hits, that each lower threshold adds."""
             is_hit, negated = truth[:, tag] > 0, -answers[:, tag]
             thresholds = np.unique(negated[is_hit])
@@ -315,6 +315,6 @@ def bootstrap(
 
 def _by_group(
     levels: Int[np.ndarray, " examples"], members: Members, amounts: Shares, count: int
-) -> sparse.csr_array:
+) -> "scipy.sparse.csr_array":
     """Returns the sum of the amounts at each of `count` levels, in each group."""
-    return sparse.csr_array((amounts, (levels, members)), (count, members.max() + 1))
+    return scipy.sparse.csr_array((amounts, (levels, members)), (count, members.max() + 1))

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Bool, Float
-from scipy import special
 
 from vidjax.base.errors import UserError
 from vidjax.data.examples import Dataset, Example
@@ -116,7 +116,7 @@ class Number(Task):
         count = _effective_count(errors, join_groups(validation))
         if count / (count + 1) < COVERAGE:
             # Even the largest error cannot promise the coverage. Student's t can, for normal ones.
-            multiple = special.stdtrit(count, (1 + COVERAGE) / 2)
+            multiple = scipy.special.stdtrit(count, (1 + COVERAGE) / 2)
             half_width = max(half_width, multiple * np.sqrt(np.mean(errors**2)))
         # A small validation split can favour an epoch by luck. New clips are no easier than these.
         known = errors_on(train[:: math.ceil(len(train) / _MOST_TRAINING_CLIPS)])

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.interpolate import BSpline, make_interp_spline
 
 Numbers = Float[np.ndarray, " clips"]
 
@@ -37,9 +37,9 @@ class Scale:
         return values[0] + (covered * slopes).sum(axis=-1)
 
     @functools.cached_property
-    def _to_positions(self) -> BSpline:
+    def _to_positions(self) -> "scipy.interpolate.BSpline":
         """Is kept, since training asks for every example's position by itself."""
-        return make_interp_spline(*self._knots(), k=1)
+        return scipy.interpolate.make_interp_spline(*self._knots(), k=1)
 
     def _knots(self) -> tuple[Numbers, Numbers]:
         """Equal quantiles, as of a count that is mostly 0, share the mean of their positions."""

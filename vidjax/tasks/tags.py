@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import scipy
 from jaxtyping import Array, Bool, Float
-from scipy import special
 
 from vidjax.base.errors import UserError
 from vidjax.data.examples import Dataset, Example
@@ -110,7 +110,7 @@ def best_threshold(
         return _EVEN_ODDS
     precision, recall, lowest_kept = precision_recall_curve(truth, probabilities)
     f1 = (2 * precision * recall / np.maximum(precision + recall, _CERTAIN))[:-1]
-    upper = special.logit(np.clip(lowest_kept, _CERTAIN, 1 - _CERTAIN))
+    upper = scipy.special.logit(np.clip(lowest_kept, _CERTAIN, 1 - _CERTAIN))
     lower = np.append(upper[0] - 1, upper[:-1])
     candidates = np.where((lower < 0) & (upper >= 0), 0, (lower + upper) / 2)
-    return float(special.expit(min(candidates[np.isclose(f1, f1.max())], key=abs)))
+    return float(scipy.special.expit(min(candidates[np.isclose(f1, f1.max())], key=abs)))

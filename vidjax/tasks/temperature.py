@@ -1,8 +1,8 @@
 """Temperature scaling (Guo et al., 2017): probabilities that mean what they say."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy import optimize, special
 
 MAX_TEMPERATURE = 20  # and its inverse is the least
 
@@ -18,7 +18,9 @@ def fit(logits: Float[np.ndarray, "clips classes"], labels: Int[np.ndarray, " cl
     targets = np.where(np.eye(classes)[labels], 1 - doubt, doubt / (classes - 1))
 
     def loss(log_temperature: float) -> float:
-        return -np.sum(targets * special.log_softmax(logits / np.exp(log_temperature), axis=1))
+        return -np.sum(
+            targets * scipy.special.log_softmax(logits / np.exp(log_temperature), axis=1)
+        )
 
     bounds = -np.log(MAX_TEMPERATURE), np.log(MAX_TEMPERATURE)
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=bounds, method="bounded").x))
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=bounds, method="bounded").x))
