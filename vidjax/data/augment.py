@@ -1,10 +1,11 @@
 """Random rotation, shift, zoom and flip, on the device."""
 
 import dataclasses
+import functools
 
-import dm_pix
 import jax
 import jax.numpy as jnp
+from jax.scipy import ndimage
 from jaxtyping import Array, PRNGKeyArray, UInt8
 from ml_collections import ConfigDict
 
@@ -46,9 +47,9 @@ class Augmentation:
             / (1 + self.zoom * zoom)
             * mirror
         )
-        source = jnp.stack(
-            [cos * y - sin * x + (height - 1) / 2, sin * y + cos * x + (width - 1) / 2]
+        source = cos * y - sin * x + (height - 1) / 2, sin * y + cos * x + (width - 1) / 2
+        sample = functools.partial(
+            ndimage.map_coordinates, coordinates=source, order=1, mode="nearest"
         )
-        # Channel by channel, since dm_pix.affine_transform also interpolates between channels.
-        sample = jax.vmap(dm_pix.flat_nd_linear_interpolate, (2, None), 2)
-        return jnp.round(sample(frame.astype(jnp.float32), source)).astype(jnp.uint8)
+        channels = jax.vmap(sample, in_axes=2, out_axes=2)(frame.astype(jnp.float32))
+        return jnp.round(channels).astype(jnp.uint8)

@@ -27,7 +27,7 @@ from vidjax.models.spec import ModelSpec
 T = TypeVar("T")
 
 # Part of the feature cache's key: raise it when the same frames would give other features.
-VERSION = 2
+VERSION = 3
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 16 * 224 * 224, 128 * 224 * 224  # in pixels
 

@@ -13,7 +13,7 @@ import jax
 
 from vidjax.base import package, parallel, storage
 
-PACKAGES = "jax jaxlib flax optax orbax-checkpoint grain dm-pix av pillow numpy"
+PACKAGES = "jax jaxlib flax optax orbax-checkpoint grain av pillow numpy"
 
 
 def describe() -> dict[str, Any]:
