@@ -20,9 +20,10 @@ from live import PASSWORD, RATE, TOKEN
 from media import table
 
 import vidjax
-from vidjax.apps.watch import feed, journal
+from vidjax.apps.watch import backlog, journal
 from vidjax.apps.watch.clips import Camera
 from vidjax.apps.watch.events import Event, Labeller
+from vidjax.apps.watch.feed import Span
 from vidjax.cli.main import main
 from vidjax.features.extractor import Extractor
 from vidjax.runs.ensemble import Ensemble
@@ -107,14 +108,32 @@ def test_overlapping_windows_compute_a_frame_once(run, monkeypatch):
 
     monkeypatch.setattr(Extractor, "_cut", counting)
     lines = list(watch(run, live.frames(("red", 8)), fps=RATE, window=4))
-    assert [line["time"] for line in lines] == [4, 5, 6, 7, 8] and computed == [4, 1, 1, 1, 1]
+    assert [line["time"] for line in lines] == [3, 4, 5, 6, 7, 8] and computed == [3, 1, 1, 1, 1, 1]
+
+
+def test_no_window_reaches_across_a_cut(run):
+    frames = live.frames(("red", 2.48), ("blue", 2.28), ("green", 2.2))
+    lines = list(watch(run, frames, fps=RATE))
+    assert [line["time"] for line in lines] == [1, 2, 2.375, 3.5, 4.5, 5.75, 6.75]
+    assert labels(lines) == ["red"] * 3 + ["blue"] * 2 + ["green"] * 2
+    ended = spans(event for line in lines for event in line["ended"])
+    assert ended == [(0, 2.5, "red"), (2.5, 4.75, "blue")]
+
+
+@pytest.mark.parametrize(("repeats", "fps"), [(1, 1), (1, 3), (12, 25)])
+def test_the_frames_of_a_slow_camera_are_not_cuts(run, repeats, fps):
+    frames = np.repeat(list(live.frames(("red", 2))), repeats, axis=0)[: 6 * fps]
+    assert [line["time"] for line in watch(run, frames, fps=fps)] == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_narrow_lead_changes_the_label_only_if_it_lasts(run):
     labeller = Labeller(Ensemble([run]), step=1, window=1, threshold=0)
     blue, wavering = [0.9, 0.05, 0.05], [0.47, 0.01, 0.52]
     rows = [blue, blue, wavering, blue, *[wavering] * 8]
-    found = [labeller.add(n, {"probabilities": np.array([row])})[0] for n, row in enumerate(rows)]
+    found = [
+        labeller.add(Span(n, n + 1, 0), {"probabilities": np.array([row])})[0]
+        for n, row in enumerate(rows)
+    ]
     assert found[:5] == [["blue"]] * 5 and found[-1] == ["red"]
 
 
@@ -197,11 +216,11 @@ def test_memory_does_not_grow(run, tmp_path):
 @needs_posix
 def test_a_fast_pipe_loses_no_window_to_a_slow_model(run, tmp_path, monkeypatch):
     slowed(monkeypatch, 0.2)
-    monkeypatch.setattr(feed, "_MOST_SECONDS", 0.3)
+    monkeypatch.setattr(backlog, "_MOST_SECONDS", 0.3)
     os.mkfifo(tmp_path / "pipe")
     with live.running(lambda _: (tmp_path / "pipe").write_bytes(live.encoded(("red", 1.2)))):
         lines = list(watch(run, tmp_path / "pipe", step=0.1, window=0.4))
-    assert [line["time"] for line in lines] == pytest.approx(np.arange(4, 13) / 10)
+    assert [line["time"] for line in lines] == pytest.approx(np.arange(3, 13) / 10)
     assert lines[-1]["dropped"] == 0
 
 
@@ -222,7 +241,7 @@ def test_a_live_pipe_drops_what_a_slow_model_cannot_take(run, tmp_path, monkeypa
 
 
 def test_live_frames_are_dropped_while_nobody_takes_the_labels(run, monkeypatch):
-    monkeypatch.setattr(feed, "_MOST_SECONDS", 3)
+    monkeypatch.setattr(backlog, "_MOST_SECONDS", 3)
     has_begun, has_ended = threading.Event(), threading.Event()
 
     def camera():

@@ -3,10 +3,12 @@
 import collections
 import dataclasses
 import datetime
+import itertools
 import math
 
 import numpy as np
 
+from vidjax.apps.watch.feed import Span
 from vidjax.evaluation.timelines import smoothing, tracks
 from vidjax.evaluation.timelines.segments import Segment
 from vidjax.runs.ensemble import Ensemble
@@ -49,15 +51,13 @@ class Labeller:
         self._step, self._window, self._threshold = step, window, threshold
         self._clarity = tracks.clarity_of(ensemble)
         length = math.ceil(max(_PAST_SECONDS, _PAST_WINDOWS * window) / step) + 1
-        self._times: collections.deque[float] = collections.deque(maxlen=length)
+        self._spans: collections.deque[Span] = collections.deque(maxlen=length)
         self._predictions: collections.deque[Predictions] = collections.deque(maxlen=length)
 
-    def add(self, time: float, predictions: Predictions) -> tuple[list[str], list[Event]]:
-        """Returns the labels of the window that ends at `time`, and the events that are over."""
-        # A change is placed halfway between the middles of the windows on either side of it.
-        since = self._times[-1] if self._times else time - self._window
-        change = (since + time - self._window) / 2
-        self._times.append(time)
+    def add(self, span: Span, predictions: Predictions) -> tuple[list[str], list[Event]]:
+        """Returns the labels of the next window, and the events that are over."""
+        time, change = span.end, self._time_of_change(span)
+        self._spans.append(span)
         self._predictions.append(predictions)
 
         segments = self._latest_segments()
@@ -80,16 +80,26 @@ class Labeller:
     def forget(self) -> list[Event]:
         """Starts afresh, as after a break, and returns the events that this cuts short."""
         ended, self.events = self.events, []
-        self._times.clear()
+        self._spans.clear()
         self._predictions.clear()
         return ended
+
+    def _time_of_change(self, span: Span) -> float:
+        """Returns the cut before a window, or else the time between its middle and the last's."""
+        if not self._spans or self._spans[-1].shot_start != span.shot_start:
+            return max(span.shot_start, span.start)
+        before = self._spans[-1]
+        return (before.start + before.end + span.start + span.end) / 4
 
     def _latest_segments(self) -> list[Segment]:
         past = {
             name: np.concatenate([one[name] for one in self._predictions])
             for name in self._predictions[-1]
         }
-        steps = smoothing.Steps(np.array([self._times[0] - self._step, *self._times]))
+        ends = [span.end for span in self._spans]
+        pairs = itertools.pairwise(self._spans)
+        cuts = [before.end for before, after in pairs if before.shot_start != after.shot_start]
+        steps = smoothing.Steps(np.array([ends[0] - self._step, *ends]), cuts)
         track = tracks.smoothed(
             self._ensemble, past, steps, self._step, self._window, self._threshold, self._clarity
         )

@@ -1,12 +1,11 @@
-"""Cutting a stream into windows, and holding them for the model without falling behind."""
+"""Cutting a stream into windows, each of which lies within one shot."""
 
 import collections
 import contextlib
 import dataclasses
-import functools
 import itertools
-import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +15,15 @@ from vidjax.features import windows as sliding
 from vidjax.features.extractor import Job
 from vidjax.runs.run import Run
 from vidjax.video.footage import Frame
+from vidjax.video.resize import Square
+from vidjax.video.streams.cuts import Cuts
 from vidjax.video.streams.stream import Stream
 
 STEP = 1.0  # seconds from one label to the next, by default
 
-_LATE = 0.5  # seconds after which a window gives way to a later one
+_WORTH_A_LABEL = 0.25  # of a step, that is left over before a cut
 _READER_IS_LATE = 2.0  # seconds by which decoding itself may fall behind
-# A live pipe starts with all that was sent while the model loaded, and shows its pace only then.
-_MOST_SECONDS, _MOST_BYTES = 60.0, 256 << 20
-_PARTING_SECONDS = 1.0  # for which a stopped reader is waited for
+_ROUNDING = 1e-6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +43,19 @@ class Layout:
         # Windows share one grid of frames, so a finer step would give the same window again.
         return cls(max(step or STEP, window / count), window, count)
 
+    @property
+    def interval(self) -> float:
+        """Returns the seconds for which each frame of a window stands."""
+        return self.window / self.count
+
+
+class Span(NamedTuple):
+    """Where a window lies. It is shorter than the others while its shot is."""
+
+    start: float
+    end: float
+    shot_start: float
+
 
 @dataclasses.dataclass(frozen=True)
 class Window:
@@ -51,7 +63,7 @@ class Window:
 
     part: int  # of the stream: each break starts another
     time: float  # at its end
-    job: Job | None  # None for what is left before a break or the end
+    job: Job[Span] | None  # None for what is left before a break or the end
     frames: int
     stills: list[Still]
 
@@ -64,11 +76,18 @@ class Window:
 Windows = Generator[Window, None, None]
 
 
+class _Sample(NamedTuple):
+    moment: float  # on the grid
+    number: int  # of the frame that was on screen then
+    time: float  # of that frame
+    picture: Square
+
+
 def cut(stream: Stream, run: Run, layout: Layout, with_stills: bool) -> Windows:
     """Yields each window as soon as its last frame is there. None reaches across a break."""
     camera, count = Camera(), 0
 
-    def seen(frames: Iterator[Frame | None]) -> Iterator[Frame]:
+    def until_a_break(frames: Iterator[Frame | None]) -> Iterator[Frame]:
         nonlocal count
         for frame in frames:
             if frame is None or stream.stopped.is_set():
@@ -81,11 +100,9 @@ def cut(stream: Stream, run: Run, layout: Layout, with_stills: bool) -> Windows:
     with contextlib.closing(stream.frames()) as frames:
         for part, first in enumerate(filter(None, frames)):
             time = first.start
-            grid = sliding.every(layout.step, layout.window, layout.count)
-            moments = map(functools.partial(np.add, first.start), grid)
-            unbroken = seen(itertools.chain([first], frames))
-            for job in sliding.jobs(unbroken, moments, run.sampler, run.spec.input_size):
-                time = float(job.tag[-1]) + layout.window / layout.count / 2
+            unbroken = until_a_break(itertools.chain([first], frames))
+            for job in _jobs(_samples(unbroken, first.start, run, layout), first.start, layout):
+                time = job.tag.end
                 if stream.pace.lateness(time) > _READER_IS_LATE:
                     stream.catch_up()
                 yield Window(part, time, job, count, camera.take())
@@ -96,79 +113,51 @@ def cut(stream: Stream, run: Run, layout: Layout, with_stills: bool) -> Windows:
             count = 0
 
 
-class Backlog:
-    """Reads windows on a thread. Those of a live stream are dropped when they are late.
+def _samples(frames: Iterable[Frame], start: float, run: Run, layout: Layout) -> Iterator[_Sample]:
+    """Yields the frames on one even grid, from which all windows take theirs."""
 
-    Any other stream is made to wait, and loses nothing.
-    """
+    def noted() -> Iterator[Frame]:
+        nonlocal time
+        for frame in frames:
+            time = frame.start
+            yield frame
 
-    def __init__(self, stream: Stream):
-        self.dropped = 0  # frames
-        self._stream = stream
-        self._waiting: collections.deque[Window] = collections.deque()
-        self._changed = threading.Condition()
-        self._has_ended = False
-        self._error: BaseException | None = None
+    time = start
+    grid = sliding.every(layout.interval or layout.step, layout.interval, 1)
+    moments = (start + own for own in grid)
+    for one in sliding.jobs(noted(), moments, run.sampler, run.spec.input_size):
+        (number,) = one.frame_numbers or ()
+        yield _Sample(float(one.tag[0]), number, time, one.frames[0])
 
-    def of(self, windows: Windows) -> Windows:
-        # It is a daemon, since nothing can interrupt the read of a silent pipe.
-        reader = threading.Thread(target=self._read, args=[windows], daemon=True)
-        reader.start()
-        try:
-            while (window := self._take()) is not None:
-                yield window
-        finally:
-            self._stream.stop()
-            with self._changed:
-                self._waiting.clear()
-                self._changed.notify_all()
-            reader.join(_PARTING_SECONDS)
-        if self._error is not None:
-            raise self._error
 
-    def _read(self, windows: Windows) -> None:
-        try:
-            with contextlib.closing(windows):
-                for window in windows:
-                    self._put(window)
-        except BaseException as error:
-            self._error = error
-        with self._changed:
-            self._has_ended = True
-            self._changed.notify_all()
+def _jobs(samples: Iterable[_Sample], start: float, layout: Layout) -> Iterator[Job[Span]]:
+    """Yields a window at each step of a shot, and one for what is left at the cut that ends it."""
+    step, half = layout.step, layout.interval / 2
+    fewest = min(layout.count, windows.FEWEST_FRAMES)
+    # Between frames that are far apart, any motion would pass for a cut.
+    cuts = Cuts() if 0 < layout.interval * windows.FEWEST_FRAMES <= step + _ROUNDING else None
+    recent: collections.deque[_Sample] = collections.deque(maxlen=layout.count)
+    shot_start = labelled_until = start
+    due = start + min(step, layout.window)
 
-    def _put(self, window: Window) -> None:
-        with self._changed:
-            self._waiting.append(window)
-            self._changed.notify_all()
-            while self._is_full() and not self._stream.stopped.is_set():
-                if self._stream.pace.is_live:
-                    self.dropped += self._waiting.popleft().frames
-                else:
-                    self._changed.wait()
-                    self._stream.pace.interrupt()
+    def job(end: float) -> Job[Span]:
+        _, numbers, times, pictures = zip(*recent, strict=True)
+        span = Span(recent[0].moment - half, end, shot_start)
+        return Job(span, np.stack(pictures), np.subtract(times, times[0]), frame_numbers=numbers)
 
-    def _is_full(self) -> bool:
-        if len(self._waiting) < 2:
-            return False
-        seconds = self._waiting[-1].time - self._waiting[0].time
-        return seconds > _MOST_SECONDS or sum(one.size for one in self._waiting) > _MOST_BYTES
-
-    def _take(self) -> Window | None:
-        with self._changed:
-            while not self._waiting and not self._has_ended:
-                self._changed.wait(0.25)  # On Windows, Ctrl-C does not end a wait.
-            if not self._waiting:
-                return None
-            window = self._waiting.popleft()
-            while self._gives_way(window):
-                self.dropped += window.frames
-                later = self._waiting.popleft()
-                window = dataclasses.replace(later, stills=window.stills + later.stills)
-            self._changed.notify_all()
-            return window
-
-    def _gives_way(self, window: Window) -> bool:
-        if window.job is None or self._stream.pace.lateness(window.time) < _LATE:
-            return False
-        return any(later.job is not None for later in self._waiting)
+    for sample in samples:
+        is_new = not recent or sample.number != recent[-1].number
+        if cuts is not None and is_new and cuts.starts_a_shot(sample.picture):
+            last_seen = recent[-1].moment  # The cut lies somewhere after it.
+            if last_seen - labelled_until >= _WORTH_A_LABEL * step:
+                yield job(last_seen)
+            recent.clear()
+            shot_start = labelled_until = sample.moment - half
+            due = shot_start + min(step, layout.window)
+        recent.append(sample)
+        end = sample.moment + half
+        if end >= due - half - _ROUNDING and len(recent) >= fewest:
+            yield job(end)
+            labelled_until = end
+            # A first window that was long in coming must not hurry those after it.
+            due = (due if end <= due + half + _ROUNDING else end) + step

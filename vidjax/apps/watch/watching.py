@@ -13,6 +13,7 @@ import numpy as np
 from vidjax.apps import arguments, cues
 from vidjax.apps.arguments import PathLike
 from vidjax.apps.watch import feed, journal
+from vidjax.apps.watch.backlog import Backlog
 from vidjax.apps.watch.events import Event, Labeller
 from vidjax.base import signals
 from vidjax.base.errors import UserError, check_type
@@ -138,7 +139,7 @@ class _Watcher:
         self._run, self._task = ensemble.runs[0], tracks.task_of(ensemble)
         self._stream, self._layout, self._labeller = stream, layout, labeller
         self._categories, self._spacing = categories, spacing
-        self._backlog = feed.Backlog(stream)
+        self._backlog = Backlog(stream)
         self._known: dict[Any, Any] = {}  # the features of the latest window's frames
         self._cut_short: list[Event] = []  # by a break, and not yet reported
         self._latest_cue = -math.inf
@@ -166,13 +167,13 @@ class _Watcher:
                     has_labelled = True
                     yield line
         if not has_labelled:
-            log.warning("The video ended within the first window, of %.3g s.", self._layout.window)
+            log.warning("The video ended before it was long enough for a label.")
 
     def _compile(self) -> None:
         """Runs the model once before the stream is opened, so that the first label is not late."""
         size, layout = self._run.spec.input_size, self._layout
         frames = np.zeros((layout.count, size, size, 3), np.uint8)
-        times = np.arange(layout.count) * layout.window / layout.count
+        times = np.arange(layout.count) * layout.interval
         self._run.predict_job(Job(None, frames, times), {})
 
     def _line(self, window: feed.Window, written: journal.Journal | None) -> Line | None:
@@ -188,7 +189,7 @@ class _Watcher:
             return None
 
         predictions = self._run.predict_job(window.job, self._known)
-        labels, ended = labeller.add(window.time, predictions)
+        labels, ended = labeller.add(window.job.tag, predictions)
         line = {"time": round(window.time, 3), **novelty.described(self._run.task, predictions, 0)}
         line["label"] = "; ".join(sorted(labels))
         if self._task == "tags":
