@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,8 +68,13 @@ class FeatureStore:
                 absent[example.content] = Request(example, views)
         return list(absent.values())
 
-    def fill(self, examples: Sequence[Example], train_views: int = 0) -> None:
-        """Computes and stores what is missing."""
+    def fill(
+        self,
+        examples: Sequence[Example],
+        train_views: int = 0,
+        on_estimate: Callable[[float], None] | None = None,
+    ) -> None:
+        """Computes and stores what is missing. `on_estimate` is as for `progress.bar`."""
         if not self.missing(examples, train_views):
             return
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -81,7 +86,8 @@ class FeatureStore:
             self._check_room(requests)
             total = sum(len(request.views) for request in requests)
             results = self.extractor.stream(self._jobs(requests))
-            for path, features in progress.bar(results, "Preparing clips", "clip", total=total):
+            results = progress.bar(results, "Preparing clips", "clip", on_estimate, total=total)
+            for path, features in results:
                 content = {"values": features.values, "times": features.times}
                 tensors.write(path, content)
 

@@ -20,7 +20,7 @@ Summaries = Float[np.ndarray, "clips width"]
 
 FAMILIAR = 0.97  # the share of clips from new groups that count as like the training data
 _OPPOSITE = 2.0  # the largest distance between unit vectors
-_MOST_CLIPS = 1000  # of each domain, that a run remembers
+MOST_CLIPS = 1000  # of each domain, that a run remembers
 
 
 def calibrate(
@@ -50,7 +50,7 @@ def scored(predictions: Predictions, outputs: Outputs, calibration: Calibration)
     if "familiar" not in calibration:
         return predictions
     directions = _unit(outputs.summary - calibration["origin"])
-    parts = np.array_split(directions, math.ceil(len(directions) / _MOST_CLIPS))
+    parts = np.array_split(directions, math.ceil(len(directions) / MOST_CLIPS))
     nearest = np.hstack([_distances(part, calibration["familiar"]).min(axis=1) for part in parts])
     return {"novelty": nearest / calibration["novelty_limit"]} | predictions
 
@@ -65,7 +65,7 @@ def described(task: Task, predictions: Predictions, row: int) -> dict[str, Any]:
 
 
 def _some(examples: Sequence[Example]) -> Sequence[Example]:
-    return examples[:: math.ceil(len(examples) / _MOST_CLIPS) or 1]
+    return examples[:: math.ceil(len(examples) / MOST_CLIPS) or 1]
 
 
 def _unit(summaries: Any) -> Summaries:

@@ -54,7 +54,7 @@ def train(
     hosts.announce_devices()
     setup = Setup.of(plan, workdir)
     claims.check_early(workdir, setup)
-    has_announced = estimate.announce_before_generating(setup)
+    estimate.warn_before_generating(setup)
     inputs = Inputs.read(setup)
     name = name or loading.short_name(setup.config.recipe or "run")
     with contextlib.ExitStack() as locks:
@@ -65,10 +65,12 @@ def train(
             return load_run(folder.path)
         setup = setup.resuming(folder)
         dataset = _split(setup, inputs, folder, split_like)
-        setup = setup.for_split(dataset)
+        setup = setup.for_training_on(dataset.split("train"))
         _begin(setup, inputs, dataset, folder)
         sampler = Sampler.of(folder.read_manifest()["preprocessing"])
-        store = _cache_features(setup, dataset, sampler, announce=not has_announced)
+        # A run that has trained before has only its progress bar, which knows what is left.
+        is_fresh = not (folder.tensorboard.exists() or setup.config.train.continue_from)
+        store = _cache_features(setup, dataset, sampler, announce=is_fresh)
         _prepare_adaptation(setup, dataset, folder, examples)
         fitted = fitting.fit(setup, dataset, store, folder)
         if fitted is not None:
@@ -128,9 +130,11 @@ def _cache_features(
     # A fine-tuned backbone meets the test videos only once it is trained.
     needed = [e for e in dataset.examples if e.split != "test" or not config.model.finetune_from]
     needed += dataset.target
-    if announce:
-        estimate.announce(setup, store, needed)
-    store.fill(hosts.share(needed), config.augment.views)
+    to_prepare = sum(len(request.views) for request in store.missing(needed, config.augment.views))
+    on_estimate = estimate.Estimate.of(setup, dataset, to_prepare).announce if announce else None
+    store.fill(hosts.share(needed), config.augment.views, on_estimate)
+    if on_estimate:
+        on_estimate(0)  # The clips may have taken too little time to show their pace.
     hosts.wait("features")
     store.fill(needed, config.augment.views)  # Finds work only where hosts share no cache.
     return store

@@ -82,7 +82,7 @@ class Feed:
             return _take(self._held, self.layout.split_rows(padded))
 
         if self._held is not None:
-            return (list(map(take, cut(batch))) for batch in batches)
+            return (list(map(take, slices)) for slices in pipeline.prefetched(cut, batches, 1))
         return map(self.layout.split_rows, pipeline.prefetched(load, batches, _READING_THREADS))
 
     @functools.cached_property

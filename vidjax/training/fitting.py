@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
@@ -20,7 +20,7 @@ from vidjax.models import arrays, convolution, precision
 from vidjax.models.video_model import VideoModel
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.head_fitting import TrainingSet, fit_head, initialize_head, scaled_clips
-from vidjax.training import adaptation, estimate, history, loop, optimizers, sharding
+from vidjax.training import adaptation, history, loop, optimizers, sharding, workload
 from vidjax.training.feed import Feed, PairedFeed
 from vidjax.training.progress import Progress
 from vidjax.training.setup import Setup
@@ -37,7 +37,7 @@ def fit(
     """Trains from the folder's last checkpoint on. The leading host gets the best epoch's model."""
     config, task = setup.config, setup.task
     frames = store.most_frames(dataset.examples + dataset.target)
-    layout = estimate.layout_for(setup, frames)
+    layout = workload.layout_for(setup, frames)
     if len(layout.devices) < jax.device_count():
         counts = len(layout.devices), jax.device_count()
         log.info("The head trains on %d of the %d devices, since it is too small for all.", *counts)
@@ -134,12 +134,8 @@ def _feeds(
     train, validation = training.examples, dataset.split("validation")
     # The source's few examples alone could choose an epoch that has not yet learnt the target.
     validation = validation + [example for example in train if example.split == "target"]
-    has_mmd = setup.plan.adaptation == adaptation.MMD
-    clip_spec = setup.spec.feature_spec(frames)
-    moments = len(clip_spec.mask)
+    moments = len(setup.spec.feature_spec(frames).mask)
     no_target = np.zeros_like(task.encode(train[0]))
-    # A backbone's step is heavy enough for two CPU cores to share, however small its input.
-    min_slices = 2 if model.trained_stages and jax.default_backend() == "cpu" else 1
 
     def feed(
         examples: Sequence[Example],
@@ -154,28 +150,37 @@ def _feeds(
             features = store.load(examples[number], view, spans[span])
             return Batch(features, targets[number], weights[number])
 
-        length = spans[0].stop
-        features = jax.tree.map(lambda x: x.update(shape=(length, *x.shape[1:])), clip_spec)
-        return Feed(
-            len(examples) * len(spans),
-            load,
-            Batch(features, *spec_of((no_target, np.float32(0)))),
-            config.train.batch_size,
-            views,
-            min_slices=max(config.train.accumulation, min_slices),
-            min_rows=adaptation.LEAST_ROWS if has_mmd else 1,
-            layout=layout,
-        )
+        row = row_spec(setup, train[0], frames, spans[0].stop)
+        return feed_of(setup, len(examples) * len(spans), load, row, layout, views)
 
     spans = model.training_spans(moments)
     targets = pipeline.lazily(task.encode_for_training, train)
     labelled = feed(train, targets, training.weights, spans, config.augment.views)
     targets = pipeline.lazily(task.encode, validation)
     held_out = feed(validation, targets, np.ones(len(validation)), [slice(0, moments)])
-    if not has_mmd:
+    if setup.plan.adaptation != adaptation.MMD:
         return labelled, held_out.after(labelled)
     count = len(dataset.target)
     unlabelled = feed(dataset.target, [no_target] * count, np.zeros(count), spans).after(labelled)
     return PairedFeed(labelled, unlabelled, config.adapt.weight), held_out.after(
         labelled, unlabelled
     )
+
+
+def row_spec(setup: Setup, example: Example, frames: int, moments: int) -> Batch:
+    """Returns the shapes and types of a batch's row, with so many of a clip's moments."""
+    clip = setup.spec.feature_spec(frames)
+    features = jax.tree.map(lambda x: x.update(shape=(moments, *x.shape[1:])), clip)
+    return Batch(features, *spec_of((np.asarray(setup.task.encode(example)), np.float32(0))))
+
+
+def feed_of(
+    setup: Setup, count: int, load: Callable[[Draw], Batch], row: Batch, layout: Layout, views: int
+) -> Feed:
+    """Returns a feed of so many rows, in the batches and slices that the run trains with."""
+    train = setup.config.train
+    # A backbone's step is heavy enough for two CPU cores to share, however small its input.
+    is_heavy = setup.spec.architecture.trained_stages and jax.default_backend() == "cpu"
+    min_slices = max(train.accumulation, 2 if is_heavy else 1)
+    min_rows = adaptation.LEAST_ROWS if setup.plan.adaptation == adaptation.MMD else 1
+    return Feed(count, load, row, train.batch_size, views, min_slices, min_rows, layout)

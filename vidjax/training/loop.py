@@ -46,7 +46,8 @@ def train(
         return
     batches = feed.shuffled(schedule.seed, schedule.epochs, progress.step)
     total = schedule.epochs * feed.steps
-    bar = bars.bar(None, "Training", "step", total=total, initial=progress.step)
+    title = "Training, unless it stops early" if schedule.patience else "Training"
+    bar = bars.bar(None, title, "step", total=total, initial=progress.step)
     saved_at = time.monotonic()
     under_way: list[Metrics] = []
     spans_hosts = not progress.state.step.is_fully_addressable

@@ -14,11 +14,10 @@ import jax.numpy as jnp
 from jax.extend import core
 from jaxtyping import Array
 
-# This pass would remove the barriers before the fusion that they are there to stop.
-_KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+from vidjax.base import compiling
 
 
-def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compiles a function with its products rearranged. Those within loops stay as they are."""
 
     def rearranged(*args: Any) -> Any:
@@ -26,7 +25,8 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         results = _evaluate(program.jaxpr, program.consts, jax.tree.leaves(args))
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
-    return jax.jit(rearranged, compiler_options=_KEEP_BARRIERS)
+    compiler_options = compiling.QUICKLY | compiling.KEEPING_BARRIERS
+    return jax.jit(rearranged, compiler_options=compiler_options, **options)
 
 
 def _evaluate(jaxpr: core.Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> list[Array]:

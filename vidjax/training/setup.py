@@ -1,7 +1,7 @@
 """What an experiment is made of. Putting it together fails quickly, before any slow work."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from vidjax.base.errors import UserError, bullets
 from vidjax.data import target
 from vidjax.data.augment import Augmentation
-from vidjax.data.examples import Dataset, Example
+from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
 from vidjax.models import arrays, precision
 from vidjax.models import weights as weights_lib
@@ -82,9 +82,9 @@ class Setup:
             return self
         return dataclasses.replace(self, spec=dataclasses.replace(self.spec, precision=dtype))
 
-    def for_split(self, dataset: Dataset) -> "Setup":
+    def for_training_on(self, examples: Sequence[Example]) -> "Setup":
         """Returns this setup with what its task takes from the training split."""
-        facts = {**self.plan.task_spec.data, **self.task.facts_of(dataset.split("train"))}
+        facts = {**self.plan.task_spec.data, **self.task.facts_of(examples)}
         task_spec = dataclasses.replace(self.plan.task_spec, data=facts)
         plan = dataclasses.replace(self.plan, task_spec=task_spec)
         return dataclasses.replace(self, plan=plan, task=plan.task)

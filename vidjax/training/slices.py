@@ -7,8 +7,9 @@ An accelerator takes them in turn, to save memory.
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import numpy as np
@@ -39,17 +40,19 @@ class CompiledStep:
 
         # Several devices take slices in turn, since two collectives under way can deadlock.
         self._is_one_cpu = jax.default_backend() == "cpu" and state.step.sharding.num_devices == 1
+        jit: Callable[..., Any] = products.jit if self._is_one_cpu else jax.jit
         shardings = jax.tree.map(lambda array: array.sharding, state)
-        donating = functools.partial(jax.jit, donate_argnums=0, out_shardings=(shardings, None))
+        donating = functools.partial(jit, donate_argnums=0, out_shardings=(shardings, None))
         self._whole = donating(functools.partial(step.train_step, task=task, optimizer=optimizer))
-        self._gradient = (products.jit if self._is_one_cpu else jax.jit)(gradient_of_slice)
-        self._join = jax.jit(joined)
+        self._gradient = jit(gradient_of_slice)
+        self._join = jit(joined)
         self._apply = donating(apply_joined)
-        self._evaluate = jax.jit(functools.partial(step.eval_step, task=task))
+        self._evaluate = jit(functools.partial(step.eval_step, task=task))
         self._threads = parallel.cores() if self._is_one_cpu else 1
         self._pool = ThreadPoolExecutor(self._threads)
 
     def __call__(self, state: TrainState, slices: Slices) -> tuple[TrainState, Metrics]:
+        # On a CPU, the step is not compiled a second time for a short last batch.
         if len(slices) == 1 and not self._is_one_cpu:
             return self._whole(state, slices[0])
 

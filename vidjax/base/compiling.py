@@ -1,0 +1,13 @@
+"""Options for XLA's compiler on a CPU."""
+
+from typing import Any
+
+import jax
+
+# These halve the time that compiling takes, and the code runs as fast.
+QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 1}
+if jax.__version_info__ < (0, 11):  # Later versions have only the slower generator of code.
+    QUICKLY["xla_cpu_use_fusion_emitters"] = False
+
+# Otherwise XLA removes each `optimization_barrier` before the fusion that it is there to stop.
+KEEPING_BARRIERS: dict[str, Any] = {"xla_disable_hlo_passes": "cse_barrier_expander"}
