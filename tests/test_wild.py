@@ -152,6 +152,8 @@ def test_match_writes_the_material_the_video_and_the_mesh(wild, cli, few_candida
     row = min(table(wild / "validation.csv"), key=lambda row: float(row["novelty"]))
     status, found, _ = cli("match", wild, row["path"], "--out", tmp_path / "out")
     assert (status, found["doubt"]) == (0, None)
+    assert "not that of fabric" in found["note"]
+    assert "not that of fabric" in cli("match", wild, row["path"], "--size=0.3", "--out=o")[2]
     assert found["interval"][0] < found["stiffness"] < found["interval"][1]
     assert found["stiffness"] == pytest.approx(float(row["estimate"]), rel=1e-4)
     material = document(tmp_path / "out/material.json")["simulated"]

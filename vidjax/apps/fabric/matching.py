@@ -27,14 +27,15 @@ _MARGIN = 1.25  # of the pictures, over the model's crop
 def match(
     run: FabricRun, videos: Sequence[Path], size: float, weight: float | None
 ) -> tuple[dict[str, Any], Restaged | None]:
-    """Returns the estimate from all the videos, and a simulation of one if there is an answer."""
+    """Returns the estimate from all the videos, and with an answer, the clearest one restaged."""
     predictions, drops = [], []
     for video, reading in zip(videos, run.readings(videos, None, size), strict=True):
         if isinstance(reading, UnreadableFileError):
             raise reading
         predictions.append(prediction_of(video, reading, weight))
         if reading.drop is not None:
-            drops.append((reading.novelty, video, reading.drop))
+            low, high = reading.estimate["interval"]
+            drops.append((high / low, video, reading.drop))
     found = run.combine(predictions, weight)
     if found["estimate"]["value"] is None:
         return found, None

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from vidjax.apps.fabric import estimates
+import numpy as np
+
+from vidjax.apps.fabric import estimates, resemblance
 from vidjax.apps.fabric.estimates import Estimate
 from vidjax.apps.fabric.filmed import Drop, Filmed
 from vidjax.apps.fabric.refusals import Refusal
@@ -12,18 +14,22 @@ from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.cloth.fabric import clips, materials
 from vidjax.runs.run import Prediction, Run, Source, listed, path_of
 
-MOST_NOVELTY = 1.5
 _PIXELS = 256  # a side, of the surroundings from which a clip is cut
 # Near the end of the model's range, a fabric cannot be told from one beyond it.
 _RANGE_MARGIN = 1.15
 
 
 class Reading(NamedTuple):
-    """What a video says of its fabric. Without an answer, it may have no drop."""
+    """What a video says of its fabric. Without an answer, it has no drop."""
 
     estimate: Estimate
     drop: Drop | None = None
-    novelty: float | None = None
+
+
+class _Candidate(NamedTuple):
+    drop: Drop
+    clip: clips.Clip
+    log_odds: float
 
 
 class FabricRun(Run):
@@ -84,10 +90,11 @@ class FabricRun(Run):
     def readings(
         self, sources: Iterable[Source], fps: float | None, size: float
     ) -> Iterator[Reading | UnreadableFileError]:
-        def cut(source: Source) -> list[tuple[Drop, clips.Clip]] | Refusal | UnreadableFileError:
+        """Yields what each source says in order, or why it cannot be read."""
+
+        def cut(source: Source) -> list[_Candidate] | Refusal | UnreadableFileError:
             try:
-                filmed = Filmed(source, fps, size)
-                return [(drop, clip_of(filmed, drop, size)) for drop in filmed.drops()]
+                return _candidates(Filmed(source, fps, size), size)
             except (Refusal, UnreadableFileError) as error:
                 return error
 
@@ -97,17 +104,26 @@ class FabricRun(Run):
             elif isinstance(found, Refusal):
                 yield Reading(estimates.refused(found))
             else:
-                yield self._most_familiar(found, size)
+                yield self._likeliest(found, size)
 
-    def _most_familiar(self, drops: Sequence[tuple[Drop, clips.Clip]], size: float) -> Reading:
-        """An arm that is lowered also falls and settles, but the model has never seen one do so."""
-        answers = super().predict([clip for _, clip in drops], fps=1)
-        judged = [(one["estimate"], drop) for one, (drop, _) in zip(answers, drops, strict=True)]
-        in_sides, drop = min(judged, key=lambda pair: pair[0]["novelty"])
+    def _likeliest(self, candidates: Sequence[_Candidate], size: float) -> Reading:
+        """An arm that is lowered also falls and settles, so the model has its say on each."""
+        answers = [one["estimate"] for one in super().predict([c.clip for c in candidates], fps=1)]
+        evidence = [
+            resemblance.evidence(candidate.log_odds, in_sides)
+            for candidate, in_sides in zip(candidates, answers, strict=True)
+        ]
+        best = int(np.argmax(evidence))
         try:
-            return Reading(_in_centimetres(in_sides, size), drop, in_sides["novelty"])
+            resemblance.check(evidence[best])
+            return Reading(_in_centimetres(answers[best], size), candidates[best].drop)
         except Refusal as refusal:
-            return Reading(estimates.refused(refusal), None, in_sides["novelty"])
+            return Reading(estimates.refused(refusal))
+
+
+def _candidates(filmed: Filmed, size: float) -> list[_Candidate]:
+    cut = [(drop, clip_of(filmed, drop, size)) for drop in filmed.drops()]
+    return [_Candidate(drop, clip, resemblance.log_odds(clip)) for drop, clip in cut]
 
 
 def clip_of(filmed: Filmed, drop: Drop, size: float) -> clips.Clip:
@@ -117,17 +133,11 @@ def clip_of(filmed: Filmed, drop: Drop, size: float) -> clips.Clip:
 def prediction_of(source: Source, reading: Reading, weight: float | None) -> Prediction:
     release = None if reading.drop is None else round(float(reading.drop.release), 3)
     described = estimates.described(reading.estimate, weight)
-    return {"path": path_of(source), **described, "release": release, "novelty": reading.novelty}
+    return {"path": path_of(source), **described, "release": release}
 
 
 def _in_centimetres(in_sides: dict[str, Any], size: float) -> Estimate:
     """Returns the model's estimate for a swatch of that size, or raises a Refusal."""
-    if in_sides["novelty"] > MOST_NOVELTY:
-        raise Refusal(
-            "unfamiliar",
-            "What moves in it is unlike a square swatch that is dropped on a ball, or let go as a "
-            "curtain, at its real speed.",
-        )
     side = 100 * size
     softest, stiffest = materials.SOFTEST * _RANGE_MARGIN, materials.STIFFEST / _RANGE_MARGIN
     if in_sides["value"] < softest:
