@@ -30,6 +30,7 @@ T = TypeVar("T")
 VERSION = 3
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 16 * 224 * 224, 128 * 224 * 224  # in pixels
+_MOST_CPU_BATCHES = 16  # at once, since each takes up to 300 MB. XLA uses any further cores itself.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +109,9 @@ class Extractor:
     @property
     def _streams(self) -> int:
         # XLA spreads one small batch poorly over CPU cores; a batch for each core keeps all busy.
-        return parallel.cores() if self._on_cpu else 4 * jax.local_device_count()
+        if self._on_cpu:
+            return min(parallel.cores(), _MOST_CPU_BATCHES)
+        return 4 * jax.local_device_count()
 
     def _cut(
         self, job: Job[T], known: dict[tuple[int, ...], _Piece]
