@@ -93,7 +93,7 @@ def note_frames(folder: Path, case: Case) -> None:
         np.savez(case.expected(folder), numbers=numbers, second=clip.frames[:2][-1])
 
 
-def tasks(names: str, folder: Path) -> worker.Setup:
+def decoding(names: str, folder: Path) -> worker.Setup:
     """Returns vidjax's side."""
 
     def task(case: Case) -> worker.Task:

@@ -132,7 +132,7 @@ def measure(name: str, command: Command, out: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--clips", type=int, default=200, help="in the smaller data")
+    parser.add_argument("--clips", type=int, default=150, help="in the smaller data")
     parser.add_argument("--seconds", type=int, default=60, help="of the shorter recording")
     parser.add_argument("--only", nargs="+", metavar="COMMAND", help="and train, which all need")
     args = parser.parse_args()

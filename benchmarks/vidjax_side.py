@@ -15,6 +15,7 @@ from flax import nnx
 
 import vidjax
 from benchmarks import worker
+from benchmarks.decoding import decoding as decoding
 from vidjax.base import memory
 from vidjax.cloth.paper import film, grid, scenes
 from vidjax.data.batches import Batch, Features, spec_of
