@@ -14,14 +14,14 @@ from vidjax.apps.fabric.run import FabricRun, clip_of, prediction_of
 from vidjax.apps.restage import FRAME_RATE, PICTURE_SIZE, Picture, Restaged, Video
 from vidjax.base.errors import UnreadableFileError
 from vidjax.cloth import mesh
-from vidjax.cloth.fabric import clips, materials, setups, studio, takes
+from vidjax.cloth.fabric import clips, setups, studio, takes
 from vidjax.cloth.fabric.takes import Take
 from vidjax.cloth.simulator import Motion
 
 _HIGHEST = 50  # degrees of a camera's elevation
 _DISTANCE = 1.3  # from which the whole motion is in view, also after the camera has moved
 _SMALL, _LARGE = 96, 512  # pixels a side, before the crop to what moves
-_MARGIN = 1.25  # of the pictures, over the model's crop
+_MARGIN = 0.35  # The pictures show so much more than the model's crop, above it and to its sides.
 
 
 def match(
@@ -54,10 +54,11 @@ def best_take(bending_length: float, clip: clips.Clip) -> tuple[Take, Motion]:
 
 
 def _takes(bending_length: float) -> Iterator[Take]:
-    material = materials.Material(bending_length)
+    """Yields swatches of that bending length, which differ in all that is not estimated."""
     for scene in setups.SETUPS:
-        for number in range(restage.POSES):
+        for number in range(2 * restage.POSES):
             drawn = takes.draw(0, f"match-{scene}", number, scene)
+            material = drawn.material._replace(bending_length=bending_length, warp_over_weft=1)
             yield dataclasses.replace(
                 drawn, material=material, distance=_DISTANCE, look=takes.STUDIO
             )
@@ -72,16 +73,15 @@ def _restaged(video: Path, drop: Drop, size: float, centimetres: float) -> Resta
 
     def close_up(frames: Video) -> Iterator[Picture]:
         left, top, side = clips.moving_box(frames[moments])
-        zoom = PICTURE_SIZE / (_MARGIN * side)
-        shift = PICTURE_SIZE / 2 - zoom * (np.array([left, top]) + side / 2)
-        transform, shape = np.column_stack([zoom * np.eye(2), shift]), (PICTURE_SIZE, PICTURE_SIZE)
-        for frame in frames:
-            yield cv2.warpAffine(frame, transform, shape, borderMode=cv2.BORDER_REPLICATE)
+        corner = np.array([left - _MARGIN * side / 2, top - _MARGIN * side])
+        transform = np.column_stack([np.eye(2), -corner]) * PICTURE_SIZE / ((1 + _MARGIN) * side)
+        return (cv2.warpAffine(frame, transform, (PICTURE_SIZE, PICTURE_SIZE)) for frame in frames)
 
     settings = restage.with_units({"bending_length": (centimetres / 100, "m"), "side": (size, "m")})
     settings |= {
         "video": str(video),
         "scene": take.scene,
+        "material_in_sides": take.material._asdict(),
         "setup_in_sides": dataclasses.asdict(take.setup),
         "camera": restage.camera_of(take),
         "particles_a_side": large.mesh,
