@@ -30,6 +30,9 @@ def read(folder: Path) -> list[Measured]:
     rows = sheets.read(table, _COLUMNS, optional=("scene", "release_s"))
     if not rows:
         raise UserError(f"{table} lists no video.")
+    for line, row in rows:
+        if not (folder / row["path"]).is_file():
+            raise UserError(f"{table}, line {line}: {folder / row['path']} is not a file.")
 
     def column(name: str, least: float, most: float) -> list[float]:
         cells = [(row.get(name) or "0", f"{table}, line {line}") for line, row in rows]

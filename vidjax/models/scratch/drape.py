@@ -10,7 +10,7 @@ from flax import nnx
 from vidjax.config.settings import AT_LEAST_0, setting
 from vidjax.data.batches import Clips, Features
 from vidjax.models.backbones.base import ClipBackbone, Stage, Volumes
-from vidjax.models.heads.base import Mask, Vectors, mean_over_time
+from vidjax.models.heads.base import Mask, Outputs, Sequences, Vectors, mean_over_time
 from vidjax.models.heads.volumes import Activation, Conv3D
 from vidjax.models.scratch import maps, motion
 
@@ -18,6 +18,8 @@ from vidjax.models.scratch import maps, motion
 PATCH_FRAMES, PATCH_SIDE, PHASES = 4, 4, 3
 # Each later layer's stride, and its width as a multiple of the first's.
 LAYERS = ((2, 2.5), (1, 2.5), (2, 4), (1, 4))
+# The bell's deviation, where the bins span 4, and the gain that keeps its first steps small.
+_NARROWEST, _WIDEST, _GAIN = 0.1, 1.3, 0.25
 
 
 class DrapeBackbone(ClipBackbone):
@@ -76,4 +78,23 @@ class DrapeBackbone(ClipBackbone):
 
 
 class DrapeHead(motion.MotionHead):
+    """Scores its outputs, as bins in order, by a bell whose mean and width it learns.
+
+    Every example then teaches every bin, which a free score for each would not.
+    """
+
     frames_a_moment = PATCH_FRAMES * PHASES
+
+    def __init__(self, settings: motion.MotionHead.Settings, rngs: nnx.Rngs):
+        super().__init__(dataclasses.replace(settings, classes=2), rngs)
+        self.bins = settings.classes
+
+    def outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Outputs:
+        outputs = super().outputs(x, mask, rngs)
+        mean, doubt = jnp.split(_GAIN * outputs.logits, 2, axis=1)
+        if self.bins == 1:  # A plain number has no bins.
+            return outputs._replace(logits=mean)
+        # Without bounds, training escapes its first errors by making the bell flat for good.
+        deviation = _NARROWEST + (_WIDEST - _NARROWEST) * nnx.sigmoid(doubt + 1)
+        distances = (jnp.linspace(-2, 2, self.bins) - mean) / deviation
+        return outputs._replace(logits=-0.5 * distances**2)
