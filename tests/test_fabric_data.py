@@ -52,6 +52,7 @@ def test_a_run_is_calibrated_on_other_videos_which_never_train(tmp_path):
     for take, motion in zip(filmed, studio.simulate(filmed), strict=True):
         studio.film(take, motion, tmp_path / f"{take.name}.mp4", side=0.4)
         rows.append(f"{take.name}.mp4,{take.scene},0.4,{40 * take.material.bending_length}\n")
+    rows[-1] = f"{filmed[-1].name}.mp4,ball,0.4,50\n"
     (tmp_path / "truth.csv").write_text(HEADER + "".join(rows))
     config = vidjax.load_config("fabric:small")
     config.data.update(TINY, calibration_path=str(tmp_path))
@@ -62,11 +63,10 @@ def test_a_run_is_calibrated_on_other_videos_which_never_train(tmp_path):
     assert len(run.folder.read_dataset().examples) == 48
     others = load_builder("fabric").calibration_examples(config.data)
     found = [one["estimate"] for one in Run.predict(run, others)]
-    # With four videos, each limit lies at the worst of them.
-    assert max(one["novelty"] for one in found) == pytest.approx(1, abs=0.01)
-    truths = [take.material.bending_length for take in filmed]
-    gaps = [np.log(np.divide(one["interval"], c)) for one, c in zip(found, truths, strict=True)]
-    assert np.abs(gaps).min() < 1e-3
+    # With so few videos, each limit lies at the worst. The last has a far too high truth.
+    assert max(one["novelty"] for one in found) <= 1.001
+    assert found[-1]["interval"][1] == pytest.approx(materials.STIFFEST)
+    assert run.calibration["conformal_quantile"] > 4
 
 
 def test_intervals_hold_for_each_large_group():

@@ -50,7 +50,7 @@ class VideoBuilder(abc.ABC):
 
     @classmethod
     def calibration_examples(cls, data: ConfigDict) -> list[Example]:
-        """Returns examples, with their digests, to calibrate on in place of the validation split.
+        """Returns examples, with their digests, to calibrate on beside the validation split.
 
         They are of another source, so that a run's doubts hold beyond its own data. Each group is
         a kind of example for which the intervals must hold.

@@ -167,12 +167,9 @@ class Dataset:
         return [example for example in self.examples if example.split == name]
 
     def validated_on(self, others: Sequence[Example]) -> "Dataset":
-        """Returns the data set with these as its validation split, if there are any."""
-        if not others:
-            return self
-        kept = [example for example in self.examples if example.split != "validation"]
+        """Returns the data set with these added to its validation split."""
         added = [dataclasses.replace(example, split="validation") for example in others]
-        return dataclasses.replace(self, examples=kept + added)
+        return dataclasses.replace(self, examples=[*self.examples, *added])
 
 
 def most_frames(examples: Iterable[Example], num_frames: int) -> int:

@@ -88,9 +88,9 @@ class Bands(Classification):
         variances, axes = np.linalg.eigh(gaussian.covariance_)
         whitening = axes / np.sqrt(variances + 1e-12)
         distances = np.linalg.norm((held_out.summary - gaussian.location_) @ whitening, axis=1)
-        limit = conformal_quantile(distances, FAMILIAR) + 1e-6
+        limit = _quantile_for_each_kind(distances, validation, FAMILIAR) + 1e-6
         return {
-            "conformal_quantile": np.array(_quantile_for_each_kind(errors, validation)),
+            "conformal_quantile": np.array(_quantile_for_each_kind(errors, validation, COVERAGE)),
             "centre": gaussian.location_,
             "whitening": np.ascontiguousarray(whitening / limit),
         }
@@ -153,12 +153,12 @@ class Bands(Classification):
         return self.low * (self.high / self.low) ** positions
 
 
-def _quantile_for_each_kind(errors: Numbers, examples: Sequence[Example]) -> float:
-    """Returns the conformal quantile that holds for all the clips, and for each large group."""
+def _quantile_for_each_kind(scores: Numbers, examples: Sequence[Example], share: float) -> float:
+    """Returns the conformal quantile that holds for each large group, and for the other clips."""
     groups = np.array([example.group for example in examples])
     names, counts = np.unique(groups, return_counts=True)
-    kinds = [errors[groups == name] for name in names[counts >= _LEAST_OF_A_KIND]]
-    return max(conformal_quantile(some, COVERAGE) for some in [errors, *kinds])
+    kinds = np.where(np.isin(groups, names[counts >= _LEAST_OF_A_KIND]), groups, "")
+    return max(conformal_quantile(scores[kinds == kind], share) for kind in np.unique(kinds))
 
 
 def _moments(bins: Float[np.ndarray, "clips bins"]) -> tuple[Numbers, Numbers]:
