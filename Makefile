@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+WHEEL_PYTHON ?= $(PYTHON)
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 # cuda12, cuda13 or nothing: what suits this machine's cards and driver. `make CUDA=cuda12` chooses.
@@ -30,7 +31,7 @@ lint: install
 	$(BIN)/lint-imports
 
 check-wheel:
-	PYTHON=$(PYTHON) bash tests/check_wheel.sh
+	PYTHON=$(WHEEL_PYTHON) bash tests/check_wheel.sh
 
 peers: $(PEERS)/.installed
 

@@ -1,7 +1,8 @@
-"""The examples of docs/python.md run, and every link in the docs leads somewhere."""
+"""The examples of docs/python.md run, and every link and command in the docs is right."""
 
 import logging
 import re
+import shlex
 from pathlib import Path
 
 import media
@@ -9,6 +10,9 @@ import numpy as np
 import pytest
 
 import vidjax
+from vidjax.base import plugins
+from vidjax.cli import flags
+from vidjax.config import loading
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,6 +38,30 @@ def resolves(page, link):
 def test_every_relative_link_resolves(page):
     links = re.findall(r"\]\((?!\w+:)([^)]+)\)", prose(page))
     assert [link for link in links if not resolves(page, link)] == []
+
+
+def commands(page):
+    """Yields the words of each vidjax command in a page's shell examples."""
+    for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
+        for line in block.replace("\\\n", " ").splitlines():
+            line = line.replace("python launch.py", "vidjax train")
+            if found := re.search(r"(?:^|\| |^srun .* )vidjax (\w.*?)(?: [|>] |$)", line):
+                yield shlex.split(found[1], comments=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_has_flags_and_keys_that_exist(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for words in commands(page):
+        args = flags.parse(words)
+        name = Path(getattr(args, "config", None) or "").stem.partition(":")[0]
+        if name not in plugins.bundled("configs"):
+            continue
+        if args.command in ("garments", "zeroshot"):
+            kind = {"garments": "garment", "zeroshot": "words"}[args.command]
+            loading.load(args.config, args.overrides, kind=kind)
+        else:
+            vidjax.load_config(args.config, args.overrides)
 
 
 @pytest.fixture
