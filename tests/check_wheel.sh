@@ -19,6 +19,8 @@ use() {
   vidjax train --config cloth_densenet121_tf:small --workdir "$1" "${shrink[@]}"
   test -s "$1/report.html"
   vidjax predict "$1" cache/cloth/*/PBD_Freefall_stf0.1_c0000.mp4
+  vidjax export "$1" --out "$1.onnx" > predict.py
+  python predict.py cache/cloth/*/PBD_Freefall_stf0.1_c0000.mp4
 }
 
 pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
@@ -26,7 +28,7 @@ tops="$(python -m zipfile -l dist/*.whl | awk -F/ 'NR > 1 && !/dist-info/ {print
 [ "$tops" = vidjax ] || { echo "The wheel installs more than vidjax: $tops" >&2; exit 1; }
 # uv installs the dependencies in a tenth of pip's time.
 pip install --quiet --constraint "$checkout/requirements.txt" uv
-uv pip install --quiet --python venv/bin/python --constraints "$checkout/requirements.txt" "$(echo dist/*.whl)"
+uv pip install --quiet --python venv/bin/python --constraints "$checkout/requirements.txt" "$(echo dist/*.whl)[export]"
 use from-wheel
 
 if ! commit="$(git -C "$checkout" rev-parse HEAD)"; then

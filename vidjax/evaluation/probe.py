@@ -84,7 +84,10 @@ def _fit_estimator(kind: str, features: Vectors, targets: Targets, penalty: floa
             options = {"solver": "lbfgs", "max_iter": _ITERATIONS, "random_state": 0}
             return MLPClassifier((), alpha=penalty, **options).fit(features, targets.squeeze())
         classes = targets.argmax(axis=1)
-        return LogisticRegression(C=1 / penalty, max_iter=_ITERATIONS).fit(features, classes)
+        model = LogisticRegression(max_iter=_ITERATIONS)
+        # scikit-learn 1.10, which Python 3.11 cannot have, replaces C with its inverse.
+        strength = {"alpha": penalty} if "alpha" in model.get_params() else {"C": 1 / penalty}
+        return model.set_params(**strength).fit(features, classes)
 
 
 def choose_penalty(

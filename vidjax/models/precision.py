@@ -25,7 +25,7 @@ def supports_bfloat16() -> bool:
 @functools.cache
 def cpu_has_bfloat16() -> bool:
     """Says whether the CPU multiplies bfloat16 itself, as far as Linux tells."""
-    return _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text()
+    return _CPU_INFO.exists() and b"avx512_bf16" in _CPU_INFO.read_bytes()
 
 
 def fastest(trains: bool = True) -> str:
