@@ -8,16 +8,15 @@ from typing import Any
 import cv2
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image
 
 Picture = UInt8[np.ndarray, "height width 3"]
 Square = UInt8[np.ndarray, "size size 3"]
 
 # Pillow's filters, which the makers of pretrained backbones use.
-_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+_FILTERS = ("bilinear", "bicubic")
 INTERPOLATIONS = ("area", *_FILTERS)
 
-_MOST_VALUES = 1 << 25  # of a picture that is turned into floats, which take four times the memory
+_VALUES_AT_ONCE = 120_000  # as floats, so that they stay in a core's cache
 _HALVES_UP = 1e-4  # OpenCV rounds a half to the even number, and Pillow rounds it up.
 
 
@@ -49,7 +48,7 @@ def square(picture: Picture, size: int, framing: Framing = CENTRE) -> Square:
 
 def scaled(picture: Picture, size: int, interpolation: str) -> Square:
     if picture.shape[:2] == (size, size):
-        return picture
+        return picture.copy()
     if interpolation in _FILTERS:
         # Down to twice the size, halving changes little of what the slower filter then gives.
         halved = _halved(picture, 2 * size)
@@ -77,13 +76,16 @@ def _halved(picture: Picture, least: int) -> Picture:
 
 def _scaled_rows(picture: Picture, rows: int, interpolation: str) -> Picture:
     """Returns a picture of so many rows. It is Pillow's but for rounding, and faster."""
-    if picture.size > _MOST_VALUES:
-        image = Image.fromarray(picture)
-        return np.asarray(image.resize((image.width, rows), _FILTERS[interpolation]))
-    values = picture.reshape(len(picture), -1).astype(np.float32)
-    sums = _weights(len(picture), rows, interpolation) @ values
-    cv2.threshold(sums, 0, 0, cv2.THRESH_TOZERO, sums)
-    return np.reshape(cv2.convertScaleAbs(sums, beta=_HALVES_UP), (rows, -1, 3))
+    weights = _weights(len(picture), rows, interpolation)
+    values = picture.reshape(len(picture), -1)
+    result = np.empty((rows, values.shape[1]), np.uint8)
+    columns = math.ceil(values.shape[1] / math.ceil(values.size / _VALUES_AT_ONCE))
+    for first in range(0, values.shape[1], columns):
+        strip = slice(first, first + columns)
+        sums = weights @ values[:, strip].astype(np.float32)
+        cv2.threshold(sums, 0, 0, cv2.THRESH_TOZERO, sums)
+        result[:, strip] = cv2.convertScaleAbs(sums, beta=_HALVES_UP)
+    return result.reshape(rows, -1, 3)
 
 
 @functools.lru_cache(maxsize=1024)
