@@ -62,8 +62,8 @@ def predict(args: Namespace, run: "Run", files: Sequence[str], failures: list[ob
 def simulate(args: Namespace, path: Path) -> Result:
     from vidjax.cloth.fabric import materials, studio, takes
 
-    ends = (round(_SIMULATED_SIDE * end, 6) for end in (materials.SOFTEST, materials.STIFFEST))
-    check_number("With --fabric, --stiffness is a bending length in cm, and", args.stiffness, *ends)
+    least, most = (round(_SIMULATED_SIDE * x, 6) for x in (materials.SOFTEST, materials.STIFFEST))
+    check_number("--stiffness, a bending length in cm,", args.stiffness, least, most)
     drawn = takes.draw(getattr(args, "seed", 0), "test", 0, args.scene)
     material = drawn.material._replace(bending_length=args.stiffness / _SIMULATED_SIDE)
     take, side = dataclasses.replace(drawn, material=material), _SIMULATED_SIDE / 100

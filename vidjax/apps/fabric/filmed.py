@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,20 +45,17 @@ class Filmed:
     def __init__(self, video: Source, fps: float | None, size: float):
         self._unit = clips.time_unit(size)
         self._video: Path | Frames
-        self._start, self._end = 0.0, math.inf
         if isinstance(video, np.ndarray):
             if fps is None:
                 raise UserError("A fall is read in time, so give the frames' rate as fps=.")
             self._video, self._rate = video, fps
-            self._end = Sampler(1).take(video, fps, 1).duration
+            self._start, self._end = 0.0, Sampler(1).take(video, fps, 1).duration
         else:
-            if isinstance(video, Example):
-                self._start, self._end = video.start, video.end or math.inf
-            self._video = Path(getattr(video, "path", video))  # type: ignore[arg-type]
-            if sequences.is_still(source.checked(self._video)):
-                raise Refusal("still", "It is a still picture, and stiffness is read from a fall.")
-            footage = Footage(self._video)
-            self._rate, self._end = 1 / footage.period, min(self._end, footage.duration)
+            stretch = video if isinstance(video, Example) else Example(path=os.fspath(video))
+            footage = _timed_footage(Path(stretch.path))
+            self._video, self._rate = footage.path, 1 / footage.period
+            self._end = min(stretch.end or math.inf, footage.duration)
+            self._start = min(stretch.start, self._end)
         self._check_clock()
         self._survey = self._read(self._start, self._end, _SURVEY_RATE, release.SIZE)
         self._shape = np.array(self._survey.source_size)
@@ -124,3 +122,12 @@ class Filmed:
         sampler = Sampler(stop - first, stride, whole=True, direct_scaling=True)
         clip = sampler.take(self._video[first:stop], self._rate, size)
         return dataclasses.replace(clip, times=clip.times + first / self._rate)
+
+
+def _timed_footage(path: Path) -> Footage:
+    if sequences.is_still(source.checked(path)):
+        raise Refusal("still", "It is a still picture, and stiffness is read from a fall.")
+    footage = Footage(path)
+    if footage.pictures is not None and not footage.pictures.has_clock:
+        raise Refusal("frame_rate", "Nothing states its frame rate, and a fall is read in time.")
+    return footage

@@ -19,13 +19,13 @@ Frames = UInt8[np.ndarray, "frames height width 3"]
 Series = Float[np.ndarray, " steps"]
 
 SIZE = 128  # pixels a side, at which motion is measured
-MOST_FALLS = 4
+MOST_FALLS = 8
 
 _NOISE, _CLEAR = 4, 24  # levels of change that do not count, and that count in full
 _LEAST_ACTIVITY = 1e-3
 _STRAY = 0.04  # the share of a fall's motion, on each side, that its extent leaves out
 _ONSET = 0.1  # the share of a rise in activity at which it is seen to begin
-_UNSEEN = 0.2  # a fall from rest goes on for so long before it shows
+_UNSEEN = 0.3  # A fall from rest goes on for up to so long before it shows.
 _EARLY = 0.45  # The model bears a lead-in of this length, so a video may as well start there.
 
 _FALL = 2.0  # for so long a swatch moves fastest
