@@ -5,12 +5,11 @@ from collections.abc import Collection
 from typing import Any, TypeVar
 
 import jax
-import numpy as np
 from flax import nnx
 
 from vidjax.features import kernels
 from vidjax.features.layers import FrozenAttention, FrozenConv, FrozenLinear, FrozenNorm, Target
-from vidjax.models import arrays
+from vidjax.models import arrays, convolution
 from vidjax.models.attention import Attention, FeedForward
 from vidjax.models.backbones.base import ConvNorm, Stage, traced_once
 from vidjax.models.video_model import VideoModel
@@ -50,7 +49,7 @@ def freeze(network: Network, target: Target, trainable: Collection[str] = ()) ->
             return node
         if isinstance(node, nnx.BatchNorm):
             return FrozenNorm(node)
-        return FrozenConv(node, None, target) if _is_plain_conv(node) else node
+        return FrozenConv(node, None, target) if convolution.is_plain(node) else node
 
     return nnx.recursive_map(fix, nnx.recursive_map(fold, network))
 
@@ -82,15 +81,3 @@ def in_chunks(stage: Stage) -> Stage:
         return jax.tree.map(lambda y: y.reshape(images, *y.shape[2:]), outputs)
 
     return chunked
-
-
-def _is_plain_conv(node: object) -> bool:
-    """Says whether `node` is a convolution as `backbones.base.conv` makes them."""
-    if not isinstance(node, nnx.Conv) or len(node.kernel_size) != 2:
-        return False
-    return (
-        (node.feature_group_count, node.kernel_dilation, node.input_dilation) == (1, 1, 1)
-        and node.mask is None
-        and isinstance(node.strides, int)
-        and np.shape(node.padding) == (2, 2)
-    )

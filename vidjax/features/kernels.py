@@ -13,9 +13,9 @@ from jax.lax import bitcast_convert_type as bitcast
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, UInt16
 
-from vidjax.models import precision, winograd
+from vidjax.models import convolution, precision, winograd
 from vidjax.models.attention import Heads, Mask
-from vidjax.models.backbones.base import Maps, windows
+from vidjax.models.backbones.base import Maps
 
 Padding = tuple[tuple[int, int], ...]  # before and after, down and across
 
@@ -53,10 +53,7 @@ def convolve_by_patches(
     height, width, _, outputs = kernel.shape
     if kernel.dtype == jnp.bfloat16:
         x = _upper_half(x)  # XLA would widen bfloat16 again to move it.
-    x = jnp.pad(x, ((0, 0), *padding, (0, 0)))
-    # One side at a time, since XLA fuses no concatenation of many parts.
-    x = jnp.concatenate(windows(x, (1, width), (1, stride)), axis=-1)
-    x = jnp.concatenate(windows(x, (height, 1), (stride, 1)), axis=-1)
+    x = convolution.patches(x, (height, width), (stride, stride), padding)
     patches = bitcast(x.reshape(-1, x.shape[-1]), kernel.dtype)
     return product("pi,io->po", patches, kernel.reshape(-1, outputs)).reshape(*x.shape[:3], -1)
 

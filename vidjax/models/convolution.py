@@ -12,7 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from vidjax.models import winograd
-from vidjax.models.backbones.base import Maps
+from vidjax.models.backbones.base import Maps, windows
 
 Kernel = Float[Array, "rows columns inputs outputs"]
 Padding = Sequence[tuple[int, int]]  # before and after, down and then across
@@ -26,10 +26,15 @@ def convolve(x: Maps, kernel: Kernel, strides: Sequence[int], padding: Padding) 
     if _winograd_pays(x, kernel, strides, padding):
         products = winograd.to_tiles(x) @ winograd.transform_kernel(kernel)
         return winograd.from_tiles(products, *x.shape[1:3])
-    patches = jnp.pad(x, [(0, 0), *padding, (0, 0)])
-    for axis in (2, 1):
-        patches = _windows(patches, size[axis - 1], strides[axis - 1], axis)
-    return patches @ kernel.reshape(-1, outputs)
+    return patches(x, size, strides, padding) @ kernel.reshape(-1, outputs)
+
+
+def patches(x: Maps, size: Sequence[int], strides: Sequence[int], padding: Padding) -> Maps:
+    """Returns, for each place of a kernel, all that it covers as channels."""
+    x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
+    # One side at a time, since XLA fuses no concatenation of many parts.
+    x = jnp.concatenate(windows(x, (1, size[1]), (1, strides[1])), axis=-1)
+    return jnp.concatenate(windows(x, (size[0], 1), (strides[0], 1)), axis=-1)
 
 
 def use_in(network: nnx.Module) -> None:
@@ -54,13 +59,6 @@ def is_plain(node: object) -> bool:
 def _for_flax(x: Maps, kernel: Kernel, strides: Sequence[int], padding: Padding, **_: Any) -> Maps:
     # Tiles and patches take several times the maps' room, so the backward pass makes them again.
     return jax.checkpoint(functools.partial(convolve, strides=strides, padding=padding))(x, kernel)
-
-
-def _windows(x: Maps, size: int, stride: int, axis: int) -> Maps:
-    """Returns the channels of each window along one axis, side by side."""
-    starts = x.shape[axis] - size + 1
-    shifted = [jax.lax.slice_in_dim(x, at, at + starts, stride, axis) for at in range(size)]
-    return jnp.concatenate(shifted, axis=-1)
 
 
 def _winograd_pays(x: Maps, kernel: Kernel, strides: Sequence[int], padding: Padding) -> bool:

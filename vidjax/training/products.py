@@ -17,7 +17,7 @@ from jaxtyping import Array
 from vidjax.base import compiling
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def jit(function: Callable[..., Any], quickly: bool = False, **options: Any) -> Callable[..., Any]:
     """Compiles a function with its products rearranged. Those within loops stay as they are."""
 
     def rearranged(*args: Any) -> Any:
@@ -25,7 +25,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         results = _evaluate(program.jaxpr, program.consts, jax.tree.leaves(args))
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
-    compiler_options = compiling.QUICKLY | compiling.KEEPING_BARRIERS
+    compiler_options = compiling.KEEPING_BARRIERS | (compiling.QUICKLY if quickly else {})
     return jax.jit(rearranged, compiler_options=compiler_options, **options)
 
 

@@ -40,7 +40,10 @@ class CompiledStep:
 
         # Several devices take slices in turn, since two collectives under way can deadlock.
         self._is_one_cpu = jax.default_backend() == "cpu" and state.step.sharding.num_devices == 1
-        jit: Callable[..., Any] = products.jit if self._is_one_cpu else jax.jit
+        jit: Callable[..., Any] = jax.jit
+        if self._is_one_cpu:
+            is_head_alone = not state.model(state.params).trained_stages
+            jit = functools.partial(products.jit, quickly=is_head_alone)
         shardings = jax.tree.map(lambda array: array.sharding, state)
         donating = functools.partial(jit, donate_argnums=0, out_shardings=(shardings, None))
         self._whole = donating(functools.partial(step.train_step, task=task, optimizer=optimizer))

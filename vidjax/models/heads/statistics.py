@@ -72,9 +72,10 @@ class Statistics(EmbeddingHead):
         targets = np.array([train.targets[row] for row in rows], np.float32)
         widths = foreground.widths(values.shape[1] // len(STATISTICS)) * len(STATISTICS)
         centre = values.mean(axis=0)
-        centred = np.split(values - centre, np.cumsum(widths)[:-1], axis=1)
-        scales = list(map(_scale, centred))
-        blocks = [block * scale for block, scale in zip(centred, scales, strict=True)]
+        values -= centre  # In place, as it may take hundreds of megabytes.
+        blocks = np.split(values, np.cumsum(widths)[:-1], axis=1)  # which are views of it
+        scales = list(map(_scale, blocks))
+        values *= np.concatenate(scales)
 
         groups = [train.groups[row] for row in rows]
         flat_targets = targets.reshape(len(rows), -1)
