@@ -37,7 +37,7 @@ SAMPLERS = {
 def scene(count: int, height: int, width: int) -> Iterator[UInt8[np.ndarray, "height width 3"]]:
     """Yields a slow zoom on a texture that has detail at every scale, as photographs do."""
     random = np.random.default_rng(0)
-    texture = np.full((2, 3, 3), 128, np.float32)
+    texture: np.ndarray = np.full((2, 3, 3), 128, np.float32)
     for shrink in (64, 16, 4, 2):
         shape = (height // shrink, width // shrink)
         texture = cv2.resize(texture, shape[::-1], interpolation=cv2.INTER_CUBIC)
@@ -63,7 +63,7 @@ def repeat(piece: Path, path: Path, times: int) -> None:
         packets = list(container.packets(read, stream))
         for turn, packet in itertools.product(range(times), packets):
             again = av.Packet(bytes(packet))
-            again.pts, again.dts = (t + turn * stream.duration for t in (packet.pts, packet.dts))  # type: ignore[operator]
+            again.pts, again.dts = (t + turn * stream.duration for t in (packet.pts, packet.dts))
             again.time_base, again.duration = packet.time_base, packet.duration
             again.stream, again.is_keyframe = copy, packet.is_keyframe
             written.mux(again)

@@ -56,6 +56,7 @@ class _Reader:
 
     def __init__(self, source: Source, index: Index, opened: contextlib.ExitStack) -> None:
         self._source, self._index, self._opened = source, index, opened
+        self._place: int  # the number of the next packet
         self._video: tuple[InputContainer, VideoStream] | None = None  # in which to seek
         if scanned := container.take_scanned(index):
             opened.enter_context(container.naming_errors(source))

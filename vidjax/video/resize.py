@@ -69,7 +69,7 @@ def shrinkage(width: int, height: int, least: int) -> int:
 
 def _halved(picture: Picture, least: int) -> Picture:
     """Averaging over areas is several times as fast by a factor of exactly two."""
-    while shrinkage(*picture.shape[:2], least) > 1:
+    while shrinkage(picture.shape[1], picture.shape[0], least) > 1:
         picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return picture
 
