@@ -27,7 +27,7 @@ class Builder(drawn.DrawnBuilder):
         "mesh": 25,
         "size": 128,
         "cameras": 4,
-        "train_videos": 24_000,
+        "train_videos": 19_200,
         "validation_videos": 640,
         "test_videos": 640,
         "calibration_path": "",
