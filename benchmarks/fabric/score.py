@@ -1,6 +1,5 @@
 """Scoring `vidjax predict` on a set of videos, as a user would run it."""
 
-import csv
 import json
 import subprocess
 import sys
@@ -10,15 +9,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from benchmarks.fabric.sets import TABLE
+from benchmarks.fabric.sets import read_table
 
 Row = dict[str, Any]
 
 
 def predict(folder: Path, run: str) -> list[Row]:
     """Returns the rows of a set's table, each with its `estimate`."""
-    with (folder / TABLE).open(newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = read_table(folder)
     for size in sorted({row["size"] for row in rows}):
         videos = {(folder / row["path"]).resolve(): row for row in rows if row["size"] == size}
         command = [sys.executable, "-m", "vidjax", "predict", run, *map(str, videos)]

@@ -15,6 +15,7 @@ from PIL import Image
 from benchmarks.fabric import measure, takes
 from benchmarks.fabric.launch import Runner
 from benchmarks.fabric.measure import Motion
+from vidjax.base import storage
 from vidjax.cloth import blender
 from vidjax.video import write_video
 
@@ -31,7 +32,8 @@ PHONE_FRAMES = 66
 
 def make(run: Runner, folder: Path, split: str, simulations: int, cameras: dict[str, int]) -> None:
     """Makes the first simulations of a split, whose name seeds it, and films each."""
-    rows = []
+    known = read_table(folder) if (folder / TABLE).exists() else []
+    rows = {row["path"]: row for row in known}
     for index in range(simulations):
         scene = SCENES[index % len(SCENES)]
         number = sum(SCENES[earlier % len(SCENES)] == scene for earlier in range(index))
@@ -48,17 +50,15 @@ def make(run: Runner, folder: Path, split: str, simulations: int, cameras: dict[
             lead_in = int(random.integers(20, 50)) if split == "phone" else 0
             if not (folder / path).exists():
                 film(run, folder / path, motion, record["setup"], look, lead_in, random)
-            rows.append(
-                {
-                    "path": path.as_posix(),
-                    "scene": scene,
-                    "size": size,
-                    "bending_length_cm": round(100 * record["bending_length"], 3),
-                    "simulation": name,
-                    "release_s": round(lead_in / FPS, 3),
-                }
-            )
-        write_table(folder / TABLE, rows)
+            rows[path.as_posix()] = {
+                "path": path.as_posix(),
+                "scene": scene,
+                "size": size,
+                "bending_length_cm": round(100 * record["bending_length"], 3),
+                "simulation": name,
+                "release_s": round(lead_in / FPS, 3),
+            }
+        write_table(folder, list(rows.values()))
         print(f"{name}: {100 * record['bending_length']:.2f} cm", file=sys.stderr)
 
 
@@ -143,8 +143,13 @@ def shake(random: np.random.Generator, frames: int, size: float) -> Float[np.nda
     return 0.004 * size * waves.sum(axis=-1)
 
 
-def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
-    with path.open("w", newline="") as file:
+def read_table(folder: Path) -> list[dict[str, Any]]:
+    with (folder / TABLE).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_table(folder: Path, rows: list[dict[str, Any]]) -> None:
+    with storage.atomic(folder / TABLE) as scratch, scratch.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
