@@ -17,10 +17,10 @@ from benchmarks.fabric.launch import start_blender
 
 # The simulations of each split, and the cameras that film each.
 SPLITS = {
-    "validation": (16, {"ball": 2, "curtain": 2}),
-    "calibration": (30, {"ball": 2, "curtain": 2}),
-    "test": (45, {"ball": 1, "curtain": 1}),
-    "phone": (4, {"ball": 1, "curtain": 1}),
+    "validation": (30, {"ball": 2, "curtain": 2}),
+    "calibration": (48, {"ball": 2, "curtain": 2}),
+    "test": (60, {"ball": 1, "curtain": 1}),
+    "phone": (3, {"ball": 1, "curtain": 1}),
 }
 
 

@@ -25,7 +25,7 @@ SIZE, FPS, FRAMES = 0.3, 30, 48
 SCENES = ("ball", "curtain", "ball")
 
 # The split `phone` is untrimmed, upright and shaky, and has swatches of several sizes.
-PHONE_SIZES = (0.4, 0.3, 0.3, 0.22)
+PHONE_SIZES = (0.4, 0.3, 0.3)
 PHONE_PIXELS = [216, 384]
 PHONE_FRAMES = 66
 
