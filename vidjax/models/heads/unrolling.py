@@ -51,7 +51,7 @@ def _forward(
 ) -> tuple[Outputs, tuple[Array, _Frame]]:
     kernel, bias = weights
 
-    def step(state: State, inputs: tuple[Gates, Array]) -> tuple[State, tuple[State, Gates]]:
+    def step(state: State, inputs: tuple[Gates, Array]) -> tuple[State, Any]:
         from_input, real = inputs
         from_state = state[0] @ kernel + bias
         return _advance(update, _Frame(state, from_input, from_state, real)), (state, from_state)
