@@ -44,7 +44,7 @@ for module, names in [
 warnings.filterwarnings("error", category=EncodingWarning, module="vidjax")
 
 def refuse_open_files(event, arguments):
-    if event in ("os.rename", "os.remove") and os.path.isdir("/proc/self/fd"):
+    if event in ("os.rename", "os.remove") and sys.platform != "win32":
         opened = {file.path for file in psutil.Process().open_files()}
         for path in arguments[: 2 if event == "os.rename" else 1]:
             if os.path.realpath(path) in opened:
