@@ -123,6 +123,7 @@ def followed(run: Path, video: Path, flags: Sequence[str]) -> list[Line]:
     started: list[float] = []
     lines = []
     with serving(video, started) as address:
+        # The end of the stream is a break like any other, which the command reports as it ends.
         words = ["watch", str(run), address, "--json", "--give-up=0", *flags]
         environment = os.environ | {"no_proxy": "127.0.0.1"}
         command = [sys.executable, "-m", "vidjax", *words]

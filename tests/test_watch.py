@@ -241,24 +241,33 @@ def test_a_live_pipe_drops_what_a_slow_model_cannot_take(run, tmp_path, monkeypa
 
 
 def test_live_frames_are_dropped_while_nobody_takes_the_labels(run, monkeypatch):
-    monkeypatch.setattr(backlog, "_MOST_SECONDS", 3)
+    monkeypatch.setattr(backlog, "_MOST_SECONDS", 0.3)
     has_begun, has_ended = threading.Event(), threading.Event()
 
     def camera():
-        yield from live.frames(("red", 1))
+        yield from live.frames(("red", 0.2))
         has_begun.wait(30)
-        yield from live.frames(("blue", 20))
+        yield from live.frames(("red", 2))
         has_ended.set()
         raise OSError("unplugged")
 
-    lines = watch(run, camera(), fps=RATE, live=True)
+    lines = watch(run, camera(), fps=RATE, live=True, step=0.2, window=0.2)
     assert next(lines)["dropped"] == 0
     has_begun.set()
     assert has_ended.wait(30)
     line = next(lines)
-    assert line["time"] >= 18 and line["dropped"] == pytest.approx((line["time"] - 2) * RATE)
+    assert line["time"] >= 1.8 and line["dropped"] == pytest.approx((line["time"] - 0.4) * RATE)
     with pytest.raises(OSError, match="unplugged"):
         list(lines)
+
+
+def test_an_endless_http_stream_is_live_even_if_its_reader_never_has_to_wait(run, monkeypatch):
+    slowed(monkeypatch, 1)
+    with live.http_server(({}, [live.encoded(("red", 2))])) as address:
+        lines = watch(run, address, step=0.2, window=0.2)
+        last = next(line for line in lines if line["time"] == 2)
+        lines.close()
+    assert last["dropped"] >= 25
 
 
 def test_the_command_prints_lines_and_keeps_secrets_out_of_everything(trained, tmp_path, capfd):

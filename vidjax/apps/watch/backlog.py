@@ -60,10 +60,10 @@ class Backlog:
             self._waiting.append(window)
             self._changed.notify_all()
             while self._is_full() and not self._stream.stopped.is_set():
-                if self._stream.pace.is_live:
+                if self._is_late(self._waiting[0]):
                     self.dropped += self._waiting.popleft().frames
                 else:
-                    self._changed.wait()
+                    self._changed.wait(_LATE)
                     self._stream.pace.interrupt()
 
     def _is_full(self) -> bool:
@@ -86,7 +86,10 @@ class Backlog:
             self._changed.notify_all()
             return window
 
+    def _is_late(self, window: Window) -> bool:
+        return self._stream.pace.lateness(window.time) > _LATE
+
     def _gives_way(self, window: Window) -> bool:
-        if window.job is None or self._stream.pace.lateness(window.time) < _LATE:
+        if window.job is None or not self._is_late(window):
             return False
         return any(later.job is not None for later in self._waiting)

@@ -115,6 +115,7 @@ def cut(stream: Stream, run: Run, layout: Layout, with_stills: bool) -> Windows:
 
 def _samples(frames: Iterable[Frame], start: float, run: Run, layout: Layout) -> Iterator[_Sample]:
     """Yields the frames on one even grid, from which all windows take theirs."""
+    time = start
 
     def noted() -> Iterator[Frame]:
         nonlocal time
@@ -122,7 +123,6 @@ def _samples(frames: Iterable[Frame], start: float, run: Run, layout: Layout) ->
             time = frame.start
             yield frame
 
-    time = start
     grid = sliding.every(layout.interval or layout.step, layout.interval, 1)
     moments = (start + own for own in grid)
     for one in sliding.jobs(noted(), moments, run.sampler, run.spec.input_size):

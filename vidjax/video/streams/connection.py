@@ -17,6 +17,7 @@ from vidjax.video.container import FALLBACK_RATE
 from vidjax.video.filters import InContext
 from vidjax.video.streams.addresses import Address
 from vidjax.video.streams.stream import Arrival, Arriving
+from vidjax.video.streams.timing import Pace
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class Connection(Arriving):
     """`give_up` is the seconds for which it tries to connect again."""
 
     def __init__(self, address: Address, give_up: float = math.inf):
-        super().__init__(address.name, True if address.kind in ("camera", "rtsp") else None)
+        super().__init__(address.name, None if address.kind == "pipe" else True)
         self._address, self._give_up = address, give_up
         self._is_finite: bool | None = None  # whether the source has an end; None until it opens
         self._is_catching_up = False
@@ -62,7 +63,8 @@ class Connection(Arriving):
             except av.error.ExitError:
                 cause = f"it sent nothing for {SILENCE:g} s"
             except av.FFmpegError as error:
-                cause = error.strerror
+                is_untrusted = any("certificate" in text.lower() for _, _, text in messages)
+                cause = "its certificate is not trusted" if is_untrusted else error.strerror
             except _NoVideoError as error:
                 cause = str(error)
 
@@ -107,6 +109,8 @@ class Connection(Arriving):
             self._is_finite = bool(container.duration)
         else:
             self._is_finite = bool(container.size) and container.format.name != "mpjpeg"
+        if self._address.kind != "pipe":
+            self.pace = Pace(is_live=not self._is_finite)
         return was_endless and self._is_finite
 
     def _failure_to_start(self, cause: str | None) -> str:
@@ -139,10 +143,8 @@ class Connection(Arriving):
             for frame in frames:
                 if frame.is_corrupt:
                     continue
-                if not has_stamps:
-                    stamp = time.monotonic()
-                else:
-                    stamp = None if frame.pts is None else float(frame.pts * (video.time_base or 1))
+                own = None if frame.pts is None else float(frame.pts * (video.time_base or 1))
+                stamp = own if has_stamps else time.monotonic()
                 waited, self._waited = self._waited, 0.0
                 yield Arrival(stamp, waited, convert(frame))
 
