@@ -5,6 +5,7 @@ import optax
 from flax import nnx
 
 from vidjax.data.batches import Clips
+from vidjax.models import arrays
 from vidjax.models.spec import Architecture, ModelSpec
 from vidjax.tasks import Classification
 from vidjax.training.step import TrainState
@@ -16,6 +17,17 @@ def spec(num_frames=4, num_outputs=3, precision="auto", remat=False, augmentatio
     architecture = Architecture.of({"backbone": "tiny", "head": "mean"} | keys)
     weights = architecture.read_weights("random")
     return ModelSpec(architecture, weights, num_frames, num_outputs, precision, remat, augmentation)
+
+
+def with_random_head(spec):
+    """Returns the model with noise for all that a checkpoint holds. Nothing is compiled for it."""
+    model, random = spec.build_abstract(), np.random.default_rng(0)
+    noise = {
+        name: np.float32(random.normal(0, np.prod(x.shape[:-1]) ** -0.5, x.shape))
+        for name, x in spec.checkpointed(model).items()
+        if name not in ("centre", "spread")
+    }
+    return arrays.replaced(model, noise)
 
 
 def state_of(model, optimizer=None):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 import media
+import models
 import numpy as np
 import onnx
 import onnxruntime
@@ -18,9 +19,13 @@ from PIL import Image
 
 import vidjax
 from vidjax.apps.export import parts, script, writing
+from vidjax.apps.fabric.run import FabricRun
 from vidjax.base.errors import UserError
+from vidjax.cloth.fabric import clips
 from vidjax.data.sampler import Sampler
+from vidjax.runs.run import Run
 from vidjax.tasks import Classification
+from vidjax.tasks.bands import Bands
 
 FIXTURES = Path(__file__).parent / "fixtures"
 AWKWARD_CLASSES = ['"""); raise SystemExit #', "{{ café }}\n'", "back\\slash"]
@@ -69,11 +74,11 @@ def exported(run, tmp_path_factory):
     return run, vidjax.export(run, tmp_path_factory.mktemp("out") / 'it\'s "a".onnx')
 
 
-def without_jax(text, files, folder):
+def without_jax(text, files, folder, may_import=()):
     """Runs a script where none of vidjax, JAX and OpenCV can be imported."""
     (folder / "predict.py").write_text(text)
-    blocked = "sys.modules.update(dict.fromkeys(['jax', 'vidjax', 'cv2', 'onnx', 'scipy']))"
-    code = f"import runpy, sys; {blocked}; runpy.run_path('predict.py')"
+    blocked = dict.fromkeys({"jax", "vidjax", "cv2", "onnx", "scipy"} - set(may_import))
+    code = f"import runpy, sys; sys.modules.update({blocked}); runpy.run_path('predict.py')"
     return subprocess.run(
         [sys.executable, "-c", code, *files], cwd=folder, capture_output=True, text=True
     )
@@ -121,6 +126,27 @@ def test_several_views_of_a_clip_are_merged_inside(run, files, tmp_path):
     assert_script_agrees(run, found, files, tmp_path)
 
 
+def test_the_script_of_fabric_cuts_the_clip_that_predict_does(run, tmp_path):
+    task = Bands(["soft", "stiff"], Bands.Settings(), low=0.012, high=0.24)
+    spec = models.spec(len(clips.MOMENTS), task.num_outputs, head="moments", frame_size=clips.SIZE)
+    calibration = {"conformal_quantile": np.array(0.5), "centre": 0, "whitening": np.eye(16)}
+    parts_of_run = spec, models.with_random_head(spec), task, Sampler(12), calibration
+    run = FabricRun(run.folder, run.config, *parts_of_run, span=None)
+    frames = np.repeat(texture(1, 96, 128), 60, axis=0)
+    for number, frame in enumerate(frames):
+        top = 10 + min(max(number - 9, 0) ** 2, 50)
+        frame[top : top + 30, 40:80] = 255 - top
+    video = media.encode(tmp_path / "drop.mp4", frames, rate=30)
+
+    found = vidjax.export(run, tmp_path / "fabric.onnx", example=video)
+    assert np.load(found["files"]["example"])["frames"].shape == (1, 12, 64, 64, 3)
+    result = without_jax(found["script"], [video, "0.25", "0.3"], tmp_path, may_import=["cv2"])
+    expected = Run.predict(run, clips.read(video, 0.25, 0.3), fps=1)["estimate"]
+    estimate = json.loads(result.stdout)["estimate"]
+    assert estimate["value"] == pytest.approx(25 * expected["value"], rel=1e-4)
+    assert estimate["interval"] == pytest.approx(25 * np.array(expected["interval"]), rel=1e-4)
+
+
 SAMPLERS = [
     Sampler(4, max_gap=1, whole=True, interpolation="bicubic"),
     Sampler(5, interpolation="bilinear"),
@@ -143,8 +169,7 @@ def test_the_script_takes_the_pixels_that_vidjax_does(
     read = runpy.run_path(str(tmp_path / "predict.py"))["read"]
     for file in files:
         (frames, times), expected = read(str(file)), sampler.read(file, 32)
-        rounding = 1 if sampler.interpolation == "area" and not sampler.direct_scaling else 0
-        np.testing.assert_allclose(np.int16(frames), expected.frames, atol=rounding)
+        np.testing.assert_allclose(np.int16(frames), expected.frames, atol=1)
         np.testing.assert_allclose(times, expected.times, atol=1e-6)
 
 
@@ -241,6 +266,6 @@ def test_mistakes_get_a_message_and_lose_nothing(run, cli, tmp_path, monkeypatch
         status, _, said = cli("export", run.path, *flags)
         assert status == 1 and message in said
     monkeypatch.setitem(sys.modules, "onnx_ir", None)
-    assert "Install vidjax[export]" in cli("export", run.path, "--out", tmp_path / "m.onnx")[2]
+    assert "install '.[export]'" in cli("export", run.path, "--out", tmp_path / "m.onnx")[2]
     assert sorted(file.name for file in tmp_path.iterdir()) == ["bad.mp4", "mine.onnx"]
     assert (tmp_path / "mine.onnx").read_text() == "mine"

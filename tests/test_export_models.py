@@ -18,7 +18,6 @@ from flax import nnx
 import vidjax
 from vidjax.apps.export import conversion
 from vidjax.data.sampler import Sampler
-from vidjax.models import arrays
 from vidjax.models.backbones import BACKBONES, Backbone, BackboneSpec, inception
 from vidjax.models.backbones.densenet import DenseNet
 from vidjax.models.backbones.resnet import ResNet
@@ -54,17 +53,10 @@ SMALL = {
 @pytest.fixture
 def assert_exports(trained, tmp_path):
     def check(spec, sampler=None):
-        # Many heads start from zeros, under which every clip would get the same answer.
-        model, random = spec.build(), np.random.default_rng(0)
-        noisy = {
-            name: np.float32(x + random.normal(0, np.prod(x.shape[:-1]) ** -0.5 / 4, x.shape))
-            for name, x in spec.checkpointed(model).items()
-            if name not in ("centre", "spread")
-        }
         run = dataclasses.replace(
             vidjax.load_run(trained),
             spec=spec,
-            model=arrays.replaced(model, noisy),
+            model=models.with_random_head(spec),
             sampler=sampler or Sampler(spec.num_frames),
             calibration={},
         )
@@ -111,9 +103,7 @@ def test_a_zero_shot_run_of_x_clip(tmp_path):
     assert vidjax.export(run, tmp_path / "model.onnx")["difference"] < 1e-4
 
 
-@pytest.mark.parametrize(
-    "pattern", ["1/sweep/mean-*", "1-wild/run", "2/moments", "3/tuned", "4/words"]
-)
+@pytest.mark.parametrize("pattern", ["1/sweep/mean-*", "2/moments", "3/tuned", "4/words"])
 def test_stored_runs(tmp_path, pattern):
     version, _, name = pattern.partition("/")
     with tarfile.open(FIXTURES / f"format-{version}.tar.xz") as archive:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from vidjax.apps.export import parts
+from vidjax.apps.export import fabric, parts
+from vidjax.apps.fabric.run import FabricRun
 from vidjax.base import parallel
 from vidjax.base.errors import UserError
 from vidjax.runs.run import Frames, Run
@@ -44,6 +45,12 @@ class Case:
             each.append(parts.answers(run.task.predict(outputs, run.calibration)))
         expected = {key: np.concatenate([answers[key] for answers in each]) for key in each[0]}
         return cls(name, inputs, expected)
+
+
+def example_case(run: Run, video: Path) -> Case:
+    if isinstance(run, FabricRun):
+        return Case.of(run, str(video), [fabric.example(run, video)], fps=1)
+    return Case.of(run, str(video), [video])
 
 
 def made_up_cases(run: Run) -> Iterator[Case]:

@@ -25,7 +25,8 @@ OPSET = 20
 
 def converted(function: Callable[..., Any], *inputs: Any) -> tuple[ir.Graph, Any]:
     """Returns the graph of a function of arrays, and the shapes and types of what it returns."""
-    traced, outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
+    with jax.disable_jit():  # This unrolls the loops.
+        traced, outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
     basic = jax.make_jaxpr(functools.partial(rewrites.evaluate, rewrites.BASIC, traced))(*inputs)
     shielded = functools.partial(rewrites.evaluate, rewrites.SHIELDS, basic)
     with _quietly():

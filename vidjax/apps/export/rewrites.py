@@ -35,22 +35,6 @@ def _call(*arguments: Array, **params: Any) -> list[Array]:
     return evaluate(BASIC, params.get("jaxpr") or params["call_jaxpr"], *arguments)
 
 
-def _scan(
-    *arguments: Array, jaxpr: Any, num_consts: int, num_carry: int, length: int, **params: Any
-) -> list[Array]:
-    """Unrolls the loop."""
-    constants, rest = arguments[:num_consts], arguments[num_consts:]
-    carry: Sequence[Array] = rest[:num_carry]
-    order = slice(None, None, -1 if params["reverse"] else 1)
-    steps = []
-    for step in range(length)[order]:
-        inputs = [lax.index_in_dim(x, step, keepdims=False) for x in rest[num_carry:]]
-        results = evaluate(BASIC, jaxpr, *constants, *carry, *inputs)
-        carry = results[:num_carry]
-        steps.append(results[num_carry:])
-    return [*carry, *(_stack(*parts, axis=0) for parts in zip(*steps[order], strict=True))]
-
-
 def _concatenate(*parts: Array, dimension: int) -> Array:
     """Leaves out empty parts, since to ONNX's Reshape a size of 0 means "as it was"."""
     return lax.concatenate([part for part in parts if part.size] or parts, dimension)
@@ -106,7 +90,6 @@ def _pool(combine: Callable[..., Array], neutral: float, x: Array, **params: Any
 BASIC: Rules = {
     **dict.fromkeys(["jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2"], _call),
     "optimization_barrier": lambda *arguments: arguments,
-    "scan": _scan,
     "concatenate": _concatenate,
     "stack": _stack,
     "unstack": _unstack,

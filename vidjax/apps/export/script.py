@@ -6,7 +6,9 @@ from typing import Any
 
 import jinja2
 
+from vidjax.apps.export import fabric
 from vidjax.apps.export.parts import max_frames
+from vidjax.apps.fabric.run import FabricRun
 from vidjax.runs.run import Run
 
 _TEMPLATES = jinja2.Environment(
@@ -18,6 +20,8 @@ _TEMPLATES = jinja2.Environment(
 
 
 def preprocessing(run: Run) -> dict[str, Any]:
+    if isinstance(run, FabricRun):
+        return fabric.preprocessing()
     views = [{"offset": view.offset, "crop": view.crop} for view in run.views]
     sizes = {"size": run.spec.input_size, "max_frames": max_frames(run)}
     return run.sampler.settings | sizes | {"views": views}
@@ -28,8 +32,12 @@ def of(run: Run, model: Path, outputs: Collection[str | None]) -> str:
 
     It reads the classes from the model, so the only text of a user's in it is the model's path.
     """
-    return _TEMPLATES.get_template("predict.py.jinja").render(
-        preprocessing(run),
+    if isinstance(run, FabricRun):
+        template, facts = "fabric.py.jinja", fabric.script_parts() | {"direct_scaling": False}
+    else:
+        template, facts = "predict.py.jinja", preprocessing(run)
+    return _TEMPLATES.get_template(template).render(
+        facts,
         model=ascii(str(model)),
         outputs=outputs,
         reads_times=run.model.backbone.uses_times,

@@ -47,14 +47,15 @@ def export(
 
         from vidjax.apps.export import checking, graph, parts, script
     except ModuleNotFoundError as error:
-        raise UserError(f"Exporting needs {error.name}. Install vidjax[export].") from error
+        remedy = "In vidjax's checkout, run `pip install '.[export]'`."
+        raise UserError(f"Exporting needs {error.name}. {remedy}") from error
 
     out, run = Path(out).expanduser(), _in_float32(load_run(run))
     videos = [] if example is None else [Path(example).expanduser()]
     example_name, weights_name = f"{out.stem}.example.npz", f"{out.name}.data"
     siblings = [example_name] if videos else []
     with outputs.claim_file(out, [".onnx"], siblings, inputs=videos, overwrite=overwrite) as writer:
-        cases = [checking.Case.of(run, str(video), [video]) for video in videos]
+        cases = [checking.example_case(run, video) for video in videos]
         log.info("Converting to ONNX.")
         model = graph.model_of(
             parts.converted(run), parts.max_frames(run), run.model.backbone.uses_times
@@ -91,6 +92,7 @@ def export(
 def _in_float32(run: Run) -> Run:
     if run.spec.dtype == "float32":
         return run
+    log.info("The run computes in %s, and its export in float32.", run.spec.dtype)
     model = nnx.clone(run.model)
     model.dtype = "float32"
     spec = dataclasses.replace(run.spec, precision="float32")

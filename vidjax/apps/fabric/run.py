@@ -17,6 +17,7 @@ from vidjax.runs.run import Prediction, Run, Source, listed, path_of
 _PIXELS = 256  # a side, of the surroundings from which a clip is cut
 # Near the end of the model's range, a fabric cannot be told from one beyond it.
 _RANGE_MARGIN = 1.15
+ANSWERED = materials.SOFTEST * _RANGE_MARGIN, materials.STIFFEST / _RANGE_MARGIN  # in sides
 
 
 class Reading(NamedTuple):
@@ -139,7 +140,7 @@ def prediction_of(source: Source, reading: Reading, weight: float | None) -> Pre
 def _in_centimetres(in_sides: dict[str, Any], size: float) -> Estimate:
     """Returns the model's estimate for a swatch of that size, or raises a Refusal."""
     side = 100 * size
-    softest, stiffest = materials.SOFTEST * _RANGE_MARGIN, materials.STIFFEST / _RANGE_MARGIN
+    softest, stiffest = ANSWERED
     if in_sides["value"] < softest:
         raise Refusal(
             "too_soft",
