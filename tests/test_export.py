@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import re
 import runpy
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -210,6 +212,16 @@ def test_the_command_saves_an_examples_inputs(run, files, cli, tmp_path):
     ((probabilities,),) = session.run(["probabilities"], dict(np.load(tmp_path / "m.example.npz")))
     expected = list(run.predict(files[0])["probabilities"].values())
     assert probabilities == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_example_in_the_docs_runs(run, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(run.path, "runs/mine")
+    media.colour_video(tmp_path / "new.mp4", "red", seed=999)
+    page = (Path(__file__).parents[1] / "docs/export.md").read_text(encoding="utf-8")
+    (block,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(block, {})
+    assert capsys.readouterr().out == "red\n"
 
 
 def test_large_weights_go_in_a_file_beside_it(run, files, tmp_path, monkeypatch):
