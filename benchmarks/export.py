@@ -1,8 +1,7 @@
-"""An exported run beside `predict`: python -m benchmarks.export DATA WORKDIR --python PYTHON
+"""An exported run beside `predict`: python -m benchmarks.export RUN WORKDIR --python PYTHON
 
-A run is trained on DATA and exported. The printed script and `vidjax predict` then label its test
-videos, each in a process of its own. PYTHON needs onnxruntime, av, numpy and pillow, and must not
-have JAX.
+The printed script and `vidjax predict` label the run's test videos, each in a process of its own.
+PYTHON needs onnxruntime, av, numpy and pillow, and must not have JAX.
 """
 
 import argparse
@@ -16,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-import vidjax
 from benchmarks.run import spread
+from vidjax.runs.folder import RunFolder
 
 VIDJAX = [sys.executable, "-m", "vidjax"]
 
@@ -33,19 +32,17 @@ def timed(command: Sequence[object]) -> tuple[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("workdir", type=Path, help="a run that it already holds is used again")
+    parser.add_argument("run")
+    parser.add_argument("workdir", type=Path, help="for the model and its script")
     parser.add_argument("--python", required=True, help="one without JAX")
-    parser.add_argument("--config", default="folder:small")
     parser.add_argument("--videos", type=int, default=32)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     if not subprocess.run([args.python, "-c", "import jax"], capture_output=True).returncode:
         sys.exit(f"{args.python} has JAX.")
 
-    config = vidjax.load_config(args.config, {"data.path": args.data})
-    run = vidjax.train(config, args.workdir / "run")
-    tested = run.folder.read_dataset().split("test")
+    run = RunFolder(args.run)
+    tested = run.read_dataset().split("test")
     places = np.linspace(0, len(tested) - 1, min(args.videos, len(tested))).astype(int)
     videos = [tested[place].path for place in places]
     model, script = args.workdir / "model.onnx", args.workdir / "predict.py"
@@ -72,7 +69,7 @@ def main() -> None:
     largest = max(
         abs(one["probabilities"][name] - other["probabilities"][name])
         for one, other in pairs
-        for name in run.classes
+        for name in other["probabilities"]
     )
     print(f"\nThe labels agree on {same} of {len(pairs)} videos.")
     print(f"The probabilities differ by at most {largest:.1g}.")

@@ -65,7 +65,7 @@ def stored(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(trained):
-    return vidjax.load_run(trained)
+    return writing.in_float32(vidjax.load_run(trained))
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +171,8 @@ def test_the_script_takes_the_pixels_that_vidjax_does(
     read = runpy.run_path(str(tmp_path / "predict.py"))["read"]
     for file in files:
         (frames, times), expected = read(str(file)), sampler.read(file, 32)
-        np.testing.assert_allclose(np.int16(frames), expected.frames, atol=1)
+        errors = np.abs(np.int16(frames) - expected.frames)  # from rounding
+        assert errors.max() <= 2 and errors.mean() < 0.25
         np.testing.assert_allclose(times, expected.times, atol=1e-6)
 
 

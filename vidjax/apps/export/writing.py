@@ -50,7 +50,7 @@ def export(
         remedy = "In vidjax's checkout, run `pip install '.[export]'`."
         raise UserError(f"Exporting needs {error.name}. {remedy}") from error
 
-    out, run = Path(out).expanduser(), _in_float32(load_run(run))
+    out, run = Path(out).expanduser(), in_float32(load_run(run))
     videos = [] if example is None else [Path(example).expanduser()]
     example_name, weights_name = f"{out.stem}.example.npz", f"{out.name}.data"
     siblings = [example_name] if videos else []
@@ -89,7 +89,8 @@ def export(
     }
 
 
-def _in_float32(run: Run) -> Run:
+def in_float32(run: Run) -> Run:
+    """Returns the run as it is exported. ONNX Runtime has no bfloat16 on a CPU."""
     if run.spec.dtype == "float32":
         return run
     log.info("The run computes in %s, and its export in float32.", run.spec.dtype)
