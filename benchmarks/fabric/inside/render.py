@@ -86,8 +86,8 @@ def add_props(setup: dict, look: dict, folder: Path) -> None:
             bpy.ops.mesh.primitive_cylinder_add(radius=radius / 5, depth=length, location=middle)
             paint(bpy.context.object, folder / "prop.png")
     elif look["rod"]:
-        turn = (0, math.pi / 2, 0)
-        bpy.ops.mesh.primitive_cylinder_add(radius=size / 80, depth=1.4 * size, rotation=turn)
+        level = (0, math.pi / 2, 0)
+        bpy.ops.mesh.primitive_cylinder_add(radius=size / 80, depth=1.4 * size, rotation=level)
         paint(bpy.context.object, folder / "prop.png")
 
     if floor is not None:
