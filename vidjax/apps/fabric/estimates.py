@@ -110,7 +110,8 @@ def combine(each: Sequence[Mapping[str, Any]]) -> Estimate:
     covariance = correlation * np.outer(deviations, deviations)
     weights = _weights_of_least_variance(covariance)
     mean, half_width = weights @ values, _DEVIATIONS * math.sqrt(weights @ covariance @ weights)
-    return bending_length(math.exp(mean), np.exp([mean - half_width, mean + half_width]).tolist())
+    ends = np.clip([mean - half_width, mean + half_width], lows.min(), highs.max())
+    return bending_length(math.exp(mean), np.exp(ends).tolist())
 
 
 def _check_agreement(

@@ -37,6 +37,7 @@ class Drop(NamedTuple):
     release: float  # seconds since the video's first frame
     centre: Float[np.ndarray, " 2"]  # across and down
     side: float
+    unrest: float  # the activity before it, over its own
 
 
 class Filmed:
@@ -65,8 +66,10 @@ class Filmed:
         first = float(self._survey.times[0])
         falls = release.find(self._survey.frames, (self._survey.times - first) / self._unit)
         drops = [
-            Drop(first + start * self._unit, self._shape * middle, max(self._shape * extent))
-            for start, middle, extent in falls
+            Drop(
+                first + start * self._unit, self._shape * middle, max(self._shape * extent), unrest
+            )
+            for start, middle, extent, unrest in falls
         ]
         needed = SHORTEST * self._unit
         whole = [drop for drop in drops if drop.release + needed <= self._end]

@@ -55,6 +55,7 @@ class Fall(NamedTuple):
     start: float
     middle: Float[np.ndarray, " 2"]
     extent: Float[np.ndarray, " 2"]
+    unrest: float  # the activity before it, over its own
 
 
 def find(frames: Frames, times: Float[np.ndarray, " frames"]) -> list[Fall]:
@@ -62,14 +63,14 @@ def find(frames: Frames, times: Float[np.ndarray, " frames"]) -> list[Fall]:
     moving = activity(frames)
     if moving.max(initial=0) < _LEAST_ACTIVITY:
         raise Refusal("still", "Nothing moves in it, and stiffness is read from a fall.")
-    starts = [burst.start for burst in bursts(moving, times[:-1]) if burst.is_drop]
-    if not starts:
+    drops = {burst.start: burst for burst in bursts(moving, times[:-1]) if burst.is_drop}
+    if not drops:
         raise Refusal(
             "no_drop",
             "Nothing in it falls from rest and then settles, as a swatch does that is let go "
             "before a still camera.",
         )
-    return [_located(frames, times, start) for start in list(dict.fromkeys(starts))[:MOST_FALLS]]
+    return [_located(frames, times, burst) for burst in list(drops.values())[:MOST_FALLS]]
 
 
 def activity(frames: Frames) -> Series:
@@ -93,8 +94,8 @@ def _changes(frames: Frames) -> Iterator[Float[np.ndarray, "height width"]]:
         yield (levels - _NOISE) / np.float32(_CLEAR - _NOISE)
 
 
-def _located(frames: Frames, times: Float[np.ndarray, " frames"], start: float) -> Fall:
-    falling = frames[(start <= times) & (times <= start + 1.5 * _FALL)]
+def _located(frames: Frames, times: Float[np.ndarray, " frames"], burst: Burst) -> Fall:
+    falling = frames[(burst.start <= times) & (times <= burst.start + 1.5 * _FALL)]
     changed = sum(_changes(falling), np.full(frames.shape[1:3], 1e-9))
 
     def span(weights: Float[np.ndarray, " places"]) -> Float[np.ndarray, " 2"]:
@@ -102,7 +103,7 @@ def _located(frames: Frames, times: Float[np.ndarray, " frames"], start: float) 
         return np.quantile(places, [_STRAY, 1 - _STRAY], weights=weights, method="inverted_cdf")
 
     low, high = np.transpose([span(changed.sum(axis=0)), span(changed.sum(axis=1))])
-    return Fall(start, (low + high) / 2, high - low)
+    return Fall(burst.start, (low + high) / 2, high - low, burst.before)
 
 
 def bursts(moving: Series, times: Series) -> list[Burst]:

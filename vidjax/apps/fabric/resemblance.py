@@ -6,7 +6,6 @@ too. So it is weighed with four measures of the motion that do not depend on the
 
 import itertools
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import cv2
@@ -30,18 +29,19 @@ class Measures(NamedTuple):
 
 # A logistic regression of simulated swatches against people's movements in UCF101.
 _WEIGHTS, _BIAS = Measures(speed=2.3, solidity=3.8, descent=2.7, overflow=-4.7), -4.3
-_NOVELTY_WEIGHT = 10
-_LEAST_EVIDENCE = 1.5
+# These lie midway between Blender's validation swatches and real videos of other things.
+_UNREST_WEIGHT, _NOVELTY_WEIGHT, _LEAST_EVIDENCE = -20, -20, -1.0
+_USUAL_NOVELTY = 0.65  # of a swatch
 
 
-def log_odds(clip: clips.Clip) -> float:
-    """Returns about 6 for a swatch, and about -2 for a person who moves and then keeps still."""
-    return float(np.dot(_WEIGHTS, measures(clip)) + _BIAS)
+def log_odds(clip: clips.Clip, unrest: float) -> float:
+    """Returns about 6 for a swatch that starts at rest, and under 0 for most of what people do."""
+    return float(np.dot(_WEIGHTS, measures(clip)) + _BIAS + _UNREST_WEIGHT * unrest)
 
 
-def evidence(log_odds: float, estimate: Mapping[str, Any]) -> float:
-    """Returns the log odds of a swatch, in view of the model's estimate too."""
-    return log_odds - _NOVELTY_WEIGHT * (estimate["novelty"] - 1)
+def evidence(log_odds: float, novelty: float) -> float:
+    """Returns the log odds of a swatch, in view of what the model makes of the clip."""
+    return log_odds + _NOVELTY_WEIGHT * (novelty - _USUAL_NOVELTY)
 
 
 def check(evidence: float) -> None:

@@ -111,7 +111,7 @@ class FabricRun(Run):
         """An arm that is lowered also falls and settles, so the model has its say on each."""
         answers = [one["estimate"] for one in super().predict([c.clip for c in candidates], fps=1)]
         evidence = [
-            resemblance.evidence(candidate.log_odds, in_sides)
+            resemblance.evidence(candidate.log_odds, in_sides["novelty"])
             for candidate, in_sides in zip(candidates, answers, strict=True)
         ]
         best = int(np.argmax(evidence))
@@ -124,7 +124,7 @@ class FabricRun(Run):
 
 def _candidates(filmed: Filmed, size: float) -> list[_Candidate]:
     cut = [(drop, clip_of(filmed, drop, size)) for drop in filmed.drops()]
-    return [_Candidate(drop, clip, resemblance.log_odds(clip)) for drop, clip in cut]
+    return [_Candidate(drop, clip, resemblance.log_odds(clip, drop.unrest)) for drop, clip in cut]
 
 
 def clip_of(filmed: Filmed, drop: Drop, size: float) -> clips.Clip:
