@@ -41,7 +41,9 @@ def scene(count: int, height: int, width: int) -> Iterator[UInt8[np.ndarray, "he
     for shrink in (64, 16, 4, 2):
         shape = (height // shrink, width // shrink)
         texture = cv2.resize(texture, shape[::-1], interpolation=cv2.INTER_CUBIC)
-        texture += 5 * shrink**0.5 * random.standard_normal((*shape, 3 if shrink > 4 else 1))
+        texture = texture + 5 * shrink**0.5 * random.standard_normal(
+            (*shape, 3 if shrink > 4 else 1)
+        )
     pixels = texture.clip(0, 255).astype(np.uint8)
     for number in range(count):
         move = cv2.getRotationMatrix2D((0, 0), number / 20, 2 + number / 250)

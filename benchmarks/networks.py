@@ -21,7 +21,7 @@ class Network(torch.nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, pieces: torch.Tensor) -> torch.Tensor:
-        return self.of_pixel_values((pieces.movedim(-1, -3) / 255 - self.mean) / self.std)
+        return self.of_pixel_values((pieces.permute(0, 1, 4, 2, 3) / 255 - self.mean) / self.std)
 
     def of_pixel_values(self, x: torch.Tensor) -> torch.Tensor:
         if self.backbone.startswith("vjepa2"):

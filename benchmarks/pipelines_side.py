@@ -27,7 +27,7 @@ def pipeline(argument: str, folder: Path) -> worker.Setup:
         for way, read in ways.items()
     }
     decoder = worker.fastest(
-        {name: lambda read=read: len(read(jobs[0])) for name, read in readers.items()}  # type: ignore[misc]
+        {name: lambda read=read: len(read(jobs[0])) for name, read in readers.items()}
     )
 
     def tuned(batch: int, run: runtimes_side.Runner) -> int:

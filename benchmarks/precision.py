@@ -6,8 +6,6 @@ Each set is trained on in both precisions, and scored on a validation split of n
 import argparse
 from pathlib import Path
 
-import numpy as np
-
 import vidjax
 
 SPLIT = {"data.test_fraction": 0.08, "data.validation_fraction": 0.5}
@@ -33,7 +31,7 @@ def main() -> None:
             examples = run.folder.read_dataset().split("validation")
             labels.append(run.cached_outputs(examples).logits.argmax(axis=1))
             accuracies.append(f"{run.metrics['validation']['accuracy']:.1%}")
-        cells = name, len(examples), *accuracies, np.not_equal(*labels).sum()
+        cells = name, len(examples), *accuracies, (labels[0] != labels[1]).sum()
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 

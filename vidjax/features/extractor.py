@@ -121,7 +121,8 @@ class Extractor:
         if job.frame_numbers is None:
             known = {}  # Its frames are not those of any other job.
         numbers = job.frame_numbers or range(len(job.frames))
-        pieces, new = [], []
+        pieces: list[_Piece] = []
+        new: list[_Piece] = []
         by_numbers: dict[tuple[int, ...], _Piece] = {}
         for start in range(0, len(job.frames), length):
             span = slice(start, start + length)

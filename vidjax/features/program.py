@@ -107,5 +107,5 @@ def _maker() -> str:
     """Returns a name that changes with the code that makes programs, and with the kind of CPU."""
     sources = [sorted((_PACKAGE / part).rglob("*.py")) for part in ("features", "models")]
     digests = [cache.key(path.read_text("utf-8")) for paths in sources for path in paths]
-    settings = precision.cpu_has_bfloat16(), jax.config.jax_enable_x64
+    settings = precision.cpu_has_bfloat16(), jax.config.values["jax_enable_x64"]
     return cache.key(digests, jax.__version__, flax.__version__, settings)

@@ -90,7 +90,7 @@ class Task(abc.ABC):
         """Returns the code that training with this task runs, by name."""
         return {}
 
-    def merge_views(self, logits: Float[np.ndarray, "views clips outputs"]) -> np.ndarray:
+    def merge_views(self, logits: Float[Any, "views clips outputs"]) -> Float[Any, "clips outputs"]:
         """Returns the logits of clips that were each looked at in several ways."""
         return logits.mean(axis=0)
 

@@ -73,7 +73,7 @@ class Classification(Task):
     def log_probabilities(self, logits: Logits) -> Float[Array, "clips classes"]:
         return logits
 
-    def merge_views(self, logits: Float[np.ndarray, "views clips outputs"]) -> np.ndarray:
+    def merge_views(self, logits: Float[Any, "views clips outputs"]) -> Float[Any, "clips outputs"]:
         """Averages the views' probabilities."""
         mean = softmax(logits).mean(axis=0)
         xp = namespace(mean)

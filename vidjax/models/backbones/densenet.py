@@ -1,5 +1,7 @@
 """DenseNet-BC (Huang et al., 2017)."""
 
+import functools
+
 import jax.numpy as jnp
 from flax import nnx
 
@@ -36,7 +38,7 @@ class DenseBlock(nnx.Module):
         if self.transition is None:
             return x
         # Averaging and a 1x1 convolution commute, and in this order there is a quarter of the work.
-        return self.transition(sum(windows(x, (2, 2), (2, 2))) / 4)
+        return self.transition(functools.reduce(jnp.add, windows(x, (2, 2), (2, 2))) / 4)
 
 
 class DenseNet(Backbone):

@@ -56,7 +56,7 @@ def abstract(spec: BackboneSpec) -> Any:
     """Returns a network with shapes in place of values."""
 
     def create() -> Any:
-        rngs = nnx.Rngs()
+        rngs: Any = nnx.Rngs()
         rngs.default = _OneKey(0, tag="default")
         return spec.create(rngs)
 
