@@ -19,7 +19,7 @@ Estimate = dict[str, Any]
 
 WEIGHTS = (10, 2000)  # g/m²
 # The share of the squared error that videos of one fabric have in common.
-SHARED_ERROR = 0.5
+SHARED_ERROR = 0.75
 OUT_OF_RANGE = ("too_soft", "too_stiff")
 _DEVIATIONS = float(special.ndtri((1 + COVERAGE) / 2))  # in half an interval
 _CHANCE_OF_FALSE_ALARM = 0.001  # that videos of one fabric are said to disagree

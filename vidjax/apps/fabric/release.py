@@ -24,7 +24,7 @@ MOST_FALLS = 8
 _NOISE, _CLEAR = 4, 24  # levels of change that do not count, and that count in full
 _LEAST_ACTIVITY = 1e-3
 _STRAY = 0.04  # the share of a fall's motion, on each side, that its extent leaves out
-_ONSET = 0.1  # the share of a rise in activity at which it is seen to begin
+_ONSET = 0.07  # the share of a rise in activity at which it is seen to begin
 _UNSEEN = 0.3  # A fall from rest goes on for up to so long before it shows.
 _EARLY = 0.45  # The model bears a lead-in of this length, so a video may as well start there.
 
@@ -32,7 +32,7 @@ _FALL = 2.0  # for so long a swatch moves fastest
 _PAUSE = (1.0, 3.6)  # when it lands on the ball, or when a curtain has swung out
 _SETTLING = (5.0, 8.0)
 # The most activity before the release, in the pause and while settling, over that of the fall.
-_MOST_BEFORE, _MOST_IN_PAUSE, _MOST_SETTLING = 0.4, 0.35, 0.6
+_MOST_BEFORE, _MOST_IN_PAUSE, _MOST_SETTLING = 0.4, 0.6, 0.65
 
 
 class Burst(NamedTuple):
