@@ -103,7 +103,7 @@ def test_a_zero_shot_run_of_x_clip(tmp_path):
     assert vidjax.export(run, tmp_path / "model.onnx")["difference"] < 1e-4
 
 
-@pytest.mark.parametrize("pattern", ["1/sweep/mean-*", "2/moments", "3/tuned", "4/words"])
+@pytest.mark.parametrize("pattern", ["1-wild/run", "2/moments", "3/tuned", "4/words"])
 def test_stored_runs(tmp_path, pattern):
     version, _, name = pattern.partition("/")
     with tarfile.open(FIXTURES / f"format-{version}.tar.xz") as archive:
