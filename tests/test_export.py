@@ -130,7 +130,7 @@ def test_several_views_of_a_clip_are_merged_inside(run, files, tmp_path):
 
 def test_the_script_of_fabric_cuts_the_clip_that_predict_does(run, tmp_path):
     task = Bands(["soft", "stiff"], Bands.Settings(), low=0.012, high=0.24)
-    spec = models.spec(len(clips.MOMENTS), task.num_outputs, head="moments", frame_size=clips.SIZE)
+    spec = models.spec(len(clips.MOMENTS), task.num_outputs, head="moments", frame_size=48)
     calibration = {"conformal_quantile": np.array(0.5), "centre": 0, "whitening": np.eye(16)}
     parts_of_run = spec, models.with_random_head(spec), task, Sampler(12), calibration
     run = FabricRun(run.folder, run.config, *parts_of_run, span=None)
@@ -141,7 +141,7 @@ def test_the_script_of_fabric_cuts_the_clip_that_predict_does(run, tmp_path):
     video = media.encode(tmp_path / "drop.mp4", frames, rate=30)
 
     found = vidjax.export(run, tmp_path / "fabric.onnx", example=video)
-    assert np.load(found["files"]["example"])["frames"].shape == (1, 12, 64, 64, 3)
+    assert np.load(found["files"]["example"])["frames"].shape == (1, 12, 48, 48, 3)
     result = without_jax(found["script"], [video, "0.25", "0.3"], tmp_path, may_import=["cv2"])
     expected = Run.predict(run, clips.read(video, 0.25, 0.3), fps=1)["estimate"]
     estimate = json.loads(result.stdout)["estimate"]

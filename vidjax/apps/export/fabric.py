@@ -25,9 +25,13 @@ def example(run: FabricRun, video: Path) -> clips.Clip:
     return clip_of(filmed.Filmed(video, None, EXAMPLE_SIDE), reading.drop, EXAMPLE_SIDE)
 
 
-def preprocessing() -> dict[str, Any]:
+def preprocessing(run: FabricRun) -> dict[str, Any]:
+    """A clip is cut at one size, and then scaled to the model's."""
     return {
-        "size": clips.SIZE,
+        "cut_size": clips.SIZE,
+        "size": run.spec.input_size,
+        "interpolation": run.sampler.interpolation,
+        "direct_scaling": run.sampler.direct_scaling,
         "num_frames": len(clips.MOMENTS),
         "moments": clips.MOMENTS.tolist(),
         "time_unit": "sqrt(side / g), since the release",

@@ -21,7 +21,7 @@ _TEMPLATES = jinja2.Environment(
 
 def preprocessing(run: Run) -> dict[str, Any]:
     if isinstance(run, FabricRun):
-        return fabric.preprocessing()
+        return fabric.preprocessing(run)
     views = [{"offset": view.offset, "crop": view.crop} for view in run.views]
     sizes = {"size": run.spec.input_size, "max_frames": max_frames(run)}
     return run.sampler.settings | sizes | {"views": views}
@@ -32,10 +32,9 @@ def of(run: Run, model: Path, outputs: Collection[str | None]) -> str:
 
     It reads the classes from the model, so the only text of a user's in it is the model's path.
     """
+    template, facts = "predict.py.jinja", preprocessing(run)
     if isinstance(run, FabricRun):
-        template, facts = "fabric.py.jinja", fabric.script_parts() | {"direct_scaling": False}
-    else:
-        template, facts = "predict.py.jinja", preprocessing(run)
+        template, facts = "fabric.py.jinja", facts | fabric.script_parts()
     return _TEMPLATES.get_template(template).render(
         facts,
         model=ascii(str(model)),
