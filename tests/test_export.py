@@ -181,6 +181,10 @@ def test_the_script_refuses_what_it_would_read_otherwise_than_vidjax(exported, t
     result = without_jax(exported[1]["script"], ["clear.png"], tmp_path)
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith("clear.png: is 16-bit or transparent")
+    first, second = map(Image.fromarray, texture(2, 40, 40))
+    first.save(tmp_path / "pages.tif", save_all=True, append_images=[second])
+    result = without_jax(exported[1]["script"], ["pages.tif"], tmp_path)
+    assert result.stderr.startswith("pages.tif: has several pictures")
 
 
 def test_the_file_says_what_it_takes_and_gives(exported):

@@ -91,7 +91,7 @@ class _Builder:
 
     def looped(self, body: ir.Graph, inputs: Sequence[ir.Value]) -> Sequence[ir.Value]:
         """Applies a graph to each row of the inputs, and stacks its outputs."""
-        attributes = {"body": body, "num_scan_inputs": len(inputs)}
+        attributes: dict[str, Any] = {"body": body, "num_scan_inputs": len(inputs)}
         return self.tape.op_multi_out("Scan", inputs, attributes, num_outputs=len(body.outputs))
 
     def _value(self, given: Any) -> ir.Value | None:

@@ -102,7 +102,7 @@ def in_float32(run: Run) -> Run:
 
 def _metadata(run: Run) -> dict[str, Any]:
     """Returns what the outputs mean."""
-    number = getattr(run.task, "number", run.task)
+    number: Any = getattr(run.task, "number", run.task)
     if not hasattr(number, "unit"):
         return {"classes": run.classes}
     return {"classes": run.classes, "estimate": {"name": number.name, "unit": number.unit}}
