@@ -28,6 +28,7 @@ from vidjax.cloth.solvers import woven
 from vidjax.runs import bundled
 from vidjax.runs.folder import RunFolder
 from vidjax.runs.run import Run
+from vidjax.tasks.number import values_of
 
 _BACKBONE_CLIPS, _BACKBONE_PIXELS = 3000, 96
 _NEAREST = 10
@@ -39,7 +40,7 @@ def approaches(run_folder: Path, videos: Path) -> None:
     """Scores the run's network, and two other estimators that learn from the same simulations."""
     run = vidjax.load_run(run_folder)
     examples = run.folder.read_dataset().split("train")
-    known = np.log([example.value for example in examples])
+    known = np.log(values_of(examples))
     swatches = measured.read(videos)
     queries = [clips.read(swatch.path, swatch.size, swatch.release) for swatch in swatches]
 
@@ -146,7 +147,7 @@ def main() -> None:
     parser.add_argument("command", choices=commands)
     parser.add_argument("folders", nargs="*", type=Path)
     args = parser.parse_args()
-    commands[args.command](*args.folders)  # type: ignore[operator]
+    commands[args.command](*args.folders)
 
 
 if __name__ == "__main__":

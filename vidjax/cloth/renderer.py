@@ -121,7 +121,7 @@ def render(
     pixels = jnp.where(nearness > behind.nearness, cloth, behind.colour)
     if behind.look.sun is not None:
         seen = positions, jnp.maximum(nearness, behind.nearness)
-        lit = jax.lax.map(lambda frame: _sunlit(mesh, *frame, behind), seen, batch_size=at_once)
+        lit = jax.lax.map(lambda x: _sunlit(mesh, x[0], x[1], behind), seen, batch_size=at_once)
         pixels = _pack((pixels >> 8 * byte & 255) / 255 * lit for byte in range(3))
     return jax.lax.bitcast_convert_type(pixels, jnp.uint8)
 

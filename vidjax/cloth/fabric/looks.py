@@ -2,6 +2,7 @@
 
 import functools
 import random
+from typing import Any
 
 import cv2
 import jax
@@ -151,7 +152,7 @@ def _painted(size: int, dice: random.Random) -> Picture:
     return first + dice.uniform(0.1, 1) * (second - first) * tones
 
 
-def _to_plane(start: float, ray: np.ndarray, level: float) -> np.ndarray:
+def _to_plane(start: Any, ray: np.ndarray, level: float) -> np.ndarray:
     """Returns how far rays go, down one axis, until they reach that level."""
     return np.where((ray < 0) & (start > level), (level - start) / np.minimum(ray, -1e-9), np.inf)
 

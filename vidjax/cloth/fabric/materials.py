@@ -28,7 +28,7 @@ def draw(bending_length: float, dice: random.Random) -> Material:
         drag=log_uniform(dice, 0.02, 0.5),
     )
     if dice.random() < 0.5:
-        # A simulator of springs and hinged squares has like threads, soft shear, next to no
+        # A simulator of springs and hinged squares has like threads, soft shear, little
         # rigidity in twist, and air that slows all motion alike.
         return material._replace(
             twist=0.5 * dice.random() ** 3,

@@ -6,18 +6,30 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 from flax import nnx
+from jaxtyping import Array
 
-from vidjax.config.settings import AT_LEAST_0, setting
+from vidjax.config.settings import AT_LEAST_0, AT_LEAST_1, setting
 from vidjax.data.batches import Clips, Features
 from vidjax.models.backbones.base import ClipBackbone, Stage, Volumes
-from vidjax.models.heads.base import Mask, Outputs, Sequences, Vectors, mean_over_time
+from vidjax.models.heads.base import (
+    EmbeddingHead,
+    Head,
+    Mask,
+    Outputs,
+    Sequences,
+    Vectors,
+    dense,
+    mean_over_time,
+)
 from vidjax.models.heads.volumes import Activation, Conv3D
-from vidjax.models.scratch import maps, motion
+from vidjax.models.scratch import maps
 
 # The first layers are shared by the phases of the fall, and the later ones read all side by side.
 PATCH_FRAMES, PATCH_SIDE, PHASES = 4, 4, 3
 # Each later layer's stride, and its width as a multiple of the first's.
 LAYERS = ((2, 2.5), (1, 2.5), (2, 4), (1, 4))
+# Shifts in pixels. A prediction is the mean over them and their mirror images, which is steadier.
+VIEWS = ((0, 0), (2, 1), (-3, 2), (1, -3), (-2, -2), (3, 3))
 # The bell's deviation, where the bins span 4, and the gain that keeps its first steps small.
 _NARROWEST, _WIDEST, _GAIN = 0.1, 1.3, 0.25
 
@@ -43,10 +55,15 @@ class DrapeBackbone(ClipBackbone):
         self.activations = nnx.List([Activation(width) for width in widths])
 
     def prepare(self, clips: Clips, rngs: nnx.Rngs | None) -> maps.Maps:
+        """Returns the maps of one random view in training, and else of all the VIEWS in a row."""
         planes = jnp.moveaxis(jnp.asarray(clips.frames), -1, 0)
         if rngs is not None:
             planes = maps.mirror_and_shift(rngs.dropout(), planes, signed=False)
-        return maps.change_maps(planes, clips.mask)
+        changes = _whole_moments(maps.change_maps(planes, clips.mask), axis=2)
+        if rngs is not None:
+            return changes
+        views = [jnp.roll(changes, shift, axis=(3, 4)) for shift in VIEWS]
+        return jnp.concatenate([*views, *(view[..., ::-1] for view in views)], axis=2)
 
     def stages(self) -> dict[str, Stage]:
         layers = {
@@ -65,29 +82,37 @@ class DrapeBackbone(ClipBackbone):
         kernel = kernel.reshape(maps.COUNT, PATCH_FRAMES, PATCH_SIDE, PATCH_SIDE, -1)
         # On a CPU, this is quicker than laying each patch out as a vector first.
         x = jnp.einsum("mbtfrycx,mfyxo->btrco", blocks, kernel)
-        mask = mask[:, ::PATCH_FRAMES]
+        mask = _whole_moments(mask, axis=1)[:, ::PATCH_FRAMES]
+        mask = jnp.tile(mask, (1, x.shape[1] // mask.shape[1]))
         return self.activations[0](x, mask), mask
 
     def _layer(self, number: int, x: Volumes, mask: Mask) -> tuple[Volumes, Mask]:
         if number == 1:
-            x = jnp.pad(x, [(0, 0), (0, -x.shape[1] % PHASES), (0, 0), (0, 0), (0, 0)])
             x = jnp.concatenate([x[:, phase::PHASES] for phase in range(PHASES)], axis=-1)
             mask = mask[:, ::PHASES]
         y = self.activations[number + 1](self.convs[number](x), mask)
         return (x + y if x.shape == y.shape else y), mask
 
 
-class DrapeHead(motion.MotionHead):
+class DrapeHead(EmbeddingHead):
     """Scores its outputs, as bins in order, by a bell whose mean and width it learns.
 
     Every example then teaches every bin, which a free score for each would not.
     """
 
-    frames_a_moment = PATCH_FRAMES * PHASES
+    @dataclasses.dataclass(frozen=True)
+    class Settings(Head.Settings):
+        hidden: int = setting(128, AT_LEAST_1)
 
-    def __init__(self, settings: motion.MotionHead.Settings, rngs: nnx.Rngs):
-        super().__init__(dataclasses.replace(settings, classes=2), rngs)
-        self.bins = settings.classes
+    def __init__(self, settings: Settings, rngs: nnx.Rngs):
+        self.hidden = dense(settings.features, settings.hidden, rngs)
+        self.classify = nnx.Linear(
+            settings.hidden, 2, kernel_init=nnx.initializers.zeros, rngs=rngs
+        )
+        self.rate, self.bins = settings.dropout, settings.classes
+
+    def embed(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Vectors:
+        return mean_over_time(nnx.relu(self.hidden(x)), mask)
 
     def outputs(self, x: Sequences, mask: Mask, rngs: nnx.Rngs | None) -> Outputs:
         outputs = super().outputs(x, mask, rngs)
@@ -98,3 +123,9 @@ class DrapeHead(motion.MotionHead):
         deviation = _NARROWEST + (_WIDEST - _NARROWEST) * nnx.sigmoid(doubt + 1)
         distances = (jnp.linspace(-2, 2, self.bins) - mean) / deviation
         return outputs._replace(logits=-0.5 * distances**2)
+
+
+def _whole_moments(x: Array, axis: int) -> Array:
+    """Pads the frames to a multiple of those that the last layer merges."""
+    gap = -x.shape[axis] % (PATCH_FRAMES * PHASES)
+    return jnp.pad(x, [(0, gap * (n == axis)) for n in range(x.ndim)])
