@@ -132,7 +132,11 @@ def bundle(run_folder: Path) -> None:
     config["data"]["calibration_path"] = "calibration"
 
     shutil.rmtree(target.path, ignore_errors=True)
-    shutil.copytree(source.checkpoint_folder / "best", target.checkpoint_folder / "best")
+    shutil.copytree(
+        source.checkpoint_folder / "best",
+        target.checkpoint_folder / "best",
+        ignore=shutil.ignore_patterns("commit_success.txt"),  # It names the folder that it was in.
+    )
     shutil.copyfile(source.calibration, target.calibration)
     shutil.copyfile(source.metrics, target.metrics)
     storage.write_json(target.config, config)
