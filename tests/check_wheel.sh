@@ -19,8 +19,10 @@ use() {
   vidjax train --config cloth_densenet121_tf:small --workdir "$1" "${shrink[@]}"
   test -s "$1/report.html"
   vidjax predict "$1" cache/cloth/*/PBD_Freefall_stf0.1_c0000.mp4
-  vidjax export "$1" --out "$1.onnx" > predict.py
-  python predict.py cache/cloth/*/PBD_Freefall_stf0.1_c0000.mp4
+  [ -e drop.mp4 ] || vidjax simulate --fabric --scene ball --stiffness 2 --seed 7 --size 128 --out drop.mp4
+  vidjax predict fabric drop.mp4 --size 0.3 --json | grep '"value": [0-9]'
+  vidjax export fabric --out "$1.onnx" > predict.py
+  python predict.py drop.mp4 0.3 0
 }
 
 pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
