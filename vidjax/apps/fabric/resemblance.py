@@ -29,9 +29,9 @@ class Measures(NamedTuple):
 
 # A logistic regression of simulated swatches against people's movements in UCF101.
 _WEIGHTS, _BIAS = Measures(speed=2.3, solidity=3.8, descent=2.7, overflow=-4.7), -4.3
-# These lie midway between Blender's validation swatches and real videos of other things.
-_UNREST_WEIGHT, _NOVELTY_WEIGHT, _LEAST_EVIDENCE = -20, -20, -1.0
-_USUAL_NOVELTY = 0.65  # of a swatch
+# These part Blender's validation drops on a ball from real videos of other things.
+_UNREST_WEIGHT, _NOVELTY_WEIGHT, _LEAST_EVIDENCE = -20, -20, 0.25
+_USUAL_NOVELTY = 0.55  # of a swatch, to the bundled run
 
 
 def log_odds(clip: clips.Clip, unrest: float) -> float:
