@@ -74,7 +74,12 @@ def described(estimate: Estimate, weight: float | None) -> dict[str, Any]:
     found = {"label": "unknown" if value is None else f"{value:.2f} cm", "estimate": estimate}
     if weight is None:
         return found
-    stiffness = {"name": "bending stiffness", "unit": "N·m", "value": None, "interval": None}
+    stiffness: dict[str, Any] = {
+        "name": "bending stiffness",
+        "unit": "N·m",
+        "value": None,
+        "interval": None,
+    }
     if value is not None:
         stiffness["value"] = bending_stiffness(value, weight)
         stiffness["interval"] = [bending_stiffness(end, weight) for end in estimate["interval"]]

@@ -66,8 +66,10 @@ class FabricRun(Run):
         """Yields each source's prediction in order, or why it cannot be read."""
         estimates.check_swatch(size, weight)
         for source, reading in zip(sources, self.readings(sources, fps, size), strict=True):
-            is_unreadable = isinstance(reading, UnreadableFileError)
-            yield reading if is_unreadable else prediction_of(source, reading, weight)
+            if isinstance(reading, UnreadableFileError):
+                yield reading
+            else:
+                yield prediction_of(source, reading, weight)
 
     def combine(
         self, predictions: Sequence[Prediction], weight: float | None = None

@@ -34,7 +34,7 @@ def steadied(frames: Frames, background: Bool[np.ndarray, "height width"]) -> Fr
     soft = [cv2.GaussianBlur(grey, (5, 5), 1) for grey in greys]
 
     def change(pictures: Any) -> float:
-        return np.mean([cv2.mean(cv2.absdiff(soft[0], one), mask)[0] for one in pictures])
+        return float(np.mean([cv2.mean(cv2.absdiff(soft[0], one), mask)[0] for one in pictures]))
 
     if change(map(_undone, soft, motions)) >= (1 - _LEAST_GAIN) * change(soft):
         return frames
