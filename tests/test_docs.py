@@ -13,7 +13,6 @@ import vidjax
 from vidjax.base import plugins
 from vidjax.cli import flags
 from vidjax.config import loading
-from vidjax.models import precision
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -82,7 +81,6 @@ def test_the_python_page_runs_in_order(tiny_models, tmp_path, monkeypatch, caplo
     caplog.set_level(logging.NOTSET, "vidjax")  # This undoes the page's own level afterwards.
     media.colour_videos(tmp_path / "clips")
     media.colour_video(tmp_path / "new.mp4", "red", seed=999, frames=75)
-    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: False)  # so that `auto` is exact
     page = ROOT / "docs/python.md"
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):

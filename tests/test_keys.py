@@ -9,7 +9,6 @@ import pytest
 import vidjax
 from vidjax.base import plugins
 from vidjax.config import loading, ranges
-from vidjax.models import precision
 from vidjax.training import checking
 
 IDLE = [
@@ -98,7 +97,7 @@ def test_what_a_bundled_config_sets_for_another_part_is_no_mistake(name):
     [
         dict(augment__rotation=30.0),
         dict(augment__flip=True),
-        dict(train__precision="float32" if precision.cpu_has_bfloat16() else "bfloat16"),
+        dict(train__precision="bfloat16"),
         dict(train__label_smoothing=0.3),
     ],
     ids=str,

@@ -102,7 +102,7 @@ def test_windows_over_endless_frames_hold_few_and_embed_each_once(ordered, fades
     assert probabilities(first[0]) == pytest.approx(
         probabilities(ordered.predict(rising)), abs=1e-4
     )
-    assert set(embedded[1:1000]) == {2}
+    assert set(embedded[1:1000]) == {1, 2}  # 1 where the fade turns, and a frame repeats
     assert sum(frames() is not None for frames in resized) < 200
 
 

@@ -104,6 +104,7 @@ def test_auto_rounds_a_frozen_backbone_on_a_cpu_that_has_the_instructions(
     monkeypatch, has_it, dtype
 ):
     monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: has_it)
-    assert models.spec().dtype == dtype
-    tuned = models.spec(finetune_from="only")
+    assert models.spec(backbone="resnet18").dtype == dtype
+    assert models.spec().dtype == "float32"  # a plugin
+    tuned = models.spec(backbone="resnet18", finetune_from="layer4")
     assert tuned.dtype == tuned.with_finetuning("").dtype == "float32"

@@ -28,10 +28,10 @@ def cpu_has_bfloat16() -> bool:
     return _CPU_INFO.exists() and b"avx512_bf16" in _CPU_INFO.read_bytes()
 
 
-def fastest(trains: bool = True) -> str:
-    """Returns what `auto` means for a pretrained backbone, which either trains or is frozen."""
+def fastest(suits_cpu: bool = False) -> str:
+    """Returns what `auto` means for a pretrained backbone."""
     if jax.default_backend() == "cpu":
-        return "bfloat16" if cpu_has_bfloat16() and not trains else "float32"
+        return "bfloat16" if cpu_has_bfloat16() and suits_cpu else "float32"
     return "bfloat16" if supports_bfloat16() else "float32"
 
 

@@ -202,7 +202,9 @@ class ModelSpec:
             return self.precision
         if not self.architecture.has_weights:
             return "float32"
-        return precision_lib.fastest(trains=bool(self.architecture.trained_stages))
+        # A CPU gains only in frozen layers, and accuracy is measured only for vidjax's backbones.
+        is_plugin = bool(sources.digest(self.architecture.backbone.build))
+        return precision_lib.fastest(suits_cpu=not (self.architecture.trained_stages or is_plugin))
 
     @property
     def grid(self) -> int:
