@@ -114,11 +114,10 @@ def test_a_full_disk_stops_the_tensorboard_log_with_an_error(tmp_path, monkeypat
 
 
 def test_a_full_disk_is_one_message_and_leaves_no_half_entry(colours, cli, own_cache, monkeypatch):
-    def full(path, _):
-        path.write_text("half")
+    def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(Path, "write_bytes", full)
+    monkeypatch.setattr(os, "fsync", full)
     status, _, message = cli(*train_command(colours))
     assert status == 1 and "No space left" in message
     assert not list(own_cache.rglob("*.safetensors"))
