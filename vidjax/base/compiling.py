@@ -6,10 +6,8 @@ import jax
 
 # These halve the time that compiling takes, and slow a backbone's code by up to a tenth.
 QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 1}
-if jax.__version_info__ < (
-    0,
-    11,
-):  # Later versions have only the generator of code that takes longer.
+# Later versions have only the generator of code that takes longer.
+if jax.__version_info__ < (0, 11):
     QUICKLY["xla_cpu_use_fusion_emitters"] = False
 
 # Otherwise XLA removes each `optimization_barrier` before the fusion that it is there to stop.

@@ -16,8 +16,7 @@ from jaxtyping import Array, Float, Int, UInt16
 from vidjax.models import convolution, precision, winograd
 from vidjax.models.attention import Heads, Mask
 from vidjax.models.backbones.base import Maps
-
-Padding = tuple[tuple[int, int], ...]  # before and after, down and across
+from vidjax.models.convolution import Padding
 
 _TILES_AT_ONCE = 400  # of Winograd's convolution, which then stay in a core's cache
 _SCORES_AT_ONCE = 400_000  # of attention, likewise
