@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,7 +29,10 @@ def start_blender(display: bool = False) -> Iterator[Runner]:
     command += ["--python-exit-code", "1", "--python", str(MAIN)]
     if display:
         command = ["xvfb-run", "--auto-servernum", *command]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "LP_NUM_THREADS": "0"}
+    # Debian's Blender has no NumPy. It takes the packages of the first Python of its own version
+    # on the PATH.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "OMP_NUM_THREADS": "1", "LP_NUM_THREADS": "0"}
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryDirectory() as folder,
