@@ -233,7 +233,7 @@ def test_unfamiliar_footage_is_unknown_however_sure_the_run_is(trained, tmp_path
     def with_novelty(run, footage, moments):
         times = np.array([window.mean() for window in moments])
         strange = (abs(times - 5.5) < 1.5) | (abs(times - 2.05) < 0.1)  # and a flicker
-        return predict(run, footage, moments) | {"novelty": np.where(strange, 1.2, 0.9)}
+        return predict(run, footage, moments) | {"novelty": np.where(strange, 1.2, 1.03)}
 
     monkeypatch.setattr(windows, "predict", with_novelty)
     found = annotate(trained, media.joined(tmp_path / "a.mp4", PARTS), window=2, step=0.25)

@@ -11,6 +11,7 @@ from vidjax.data.batches import Clips, Features
 from vidjax.data.sampler import Sampler
 from vidjax.models import foreground, look, ridge
 from vidjax.models.heads.statistics import slope_over_time
+from vidjax.runs.novelty import limit_for_a_new_group
 from vidjax.video import sample
 
 
@@ -60,6 +61,15 @@ def test_unfamiliar_footage_is_flagged(directions, cli, tmp_path):
     assert known["novelty"] < 1 < strange["novelty"]
     _, (document,), _ = cli("predict", directions.path, media.encode(tmp_path / "a.mp4", stripes))
     assert document["unfamiliar"]
+
+
+@pytest.mark.parametrize("groups", [4, 6, 100])
+def test_few_clips_of_a_new_group_are_flagged_however_few_groups_are_known(groups):
+    random = np.random.default_rng(0)
+    of_groups = random.normal(1, 0.1, (2000, groups + 1, 1))
+    distances = of_groups + random.normal(0, 0.05, (2000, groups + 1, 4))
+    flagged = [new > limit_for_a_new_group(np.ravel(known), groups) for *known, new in distances]
+    assert 0.01 < np.mean(flagged) < 0.08
 
 
 def test_explain_points_at_a_frame_of_the_whole_picture(directions, cli, tmp_path):

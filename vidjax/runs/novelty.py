@@ -41,8 +41,21 @@ def calibrate(
     groups = np.array(splits.join_groups(examples))
     distances = _distances(familiar, familiar)
     nearest = distances.min(axis=1, where=groups[:, None] != groups, initial=_OPPOSITE)
-    limit = np.quantile(nearest, FAMILIAR, method="higher")
+    limit = limit_for_a_new_group(nearest, len(set(groups)))
     return {"origin": origin, "familiar": familiar, "novelty_limit": np.array(max(limit, 1e-2))}
+
+
+def limit_for_a_new_group(distances: Float[np.ndarray, " clips"], groups: int) -> float:
+    """Returns the distance within which the share FAMILIAR of a new group's clips should lie.
+
+    The next group is often stranger than any of a few. So the quantile moves away from the median,
+    by as much as Student's prediction interval for that many groups is wider than the normal one.
+    """
+    from scipy import special  # Late, since prediction needs none.
+
+    median, quantile = np.quantile(distances, [0.5, FAMILIAR], method="higher")
+    student = special.stdtrit(max(groups - 1, 1), FAMILIAR) * math.sqrt(1 + 1 / groups)
+    return float(median + (quantile - median) * student / special.ndtri(FAMILIAR))
 
 
 def scored(predictions: Predictions, outputs: Outputs, calibration: Calibration) -> Predictions:

@@ -101,7 +101,7 @@ def smoothed(
     classes, task, edges = ensemble.classes, task_of(ensemble), steps.edges
     shortest = tuning.shortest_event(window)
     novelty = predictions.get("novelty", np.zeros(len(edges) - 1))
-    unfamiliar = steps.lasting(novelty > 1, shortest)
+    unfamiliar = steps.lasting(novelty > tuning.most_novelty(window), shortest)
     # A window that straddles two familiar events is unlike either, so novelty must outlast one.
     unfamiliar = steps.outlasting(unfamiliar, window + step / 2)
 

@@ -16,6 +16,8 @@ WINDOW_IN_SPANS = 3 / 8
 # An event as clear as a typical validation example is kept if it lasts this long.
 SHORTEST_IN_WINDOWS = 0.4
 SHORTEST_FOR_STILLS = 1.5  # seconds, so that one stray frame at the default step is no event
+# A window's mean features vary more than those of the whole clips that set the scale of novelty.
+MOST_NOVELTY_OF_A_WINDOW = 1.05
 
 _STEPS = (1.0, 0.5, 0.25, 0.1)  # seconds
 _STEPS_IN_A_WINDOW = 3
@@ -59,6 +61,11 @@ def default_threshold(clarity: Clarity, num_classes: int) -> float:
 
 def shortest_event(window: float) -> float:
     return SHORTEST_IN_WINDOWS * window if window else SHORTEST_FOR_STILLS
+
+
+def most_novelty(window: float) -> float:
+    """Returns the novelty up to which a window counts as familiar."""
+    return MOST_NOVELTY_OF_A_WINDOW if window else 1
 
 
 def change_cost(clarity: Clarity, window: float) -> float:
