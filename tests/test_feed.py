@@ -38,6 +38,19 @@ def test_held_and_streamed_clips_give_the_same_batches(monkeypatch, slice_values
     assert sorted(epoch) == list(range(11))
 
 
+def test_a_long_clip_pads_only_its_own_slice(monkeypatch):
+    monkeypatch.setattr(feed, "_HOST_BYTES", 0)
+    lengths = [3, 4, 40, 2, 9, 4, 1, 1]
+
+    def load(draw):
+        return row(*draw, frames=lengths[draw.index])
+
+    source = feed.Feed(8, load, spec_of(row(0, 0, 40)), 4, min_slices=2, usual_moments=4)
+    masks = [part.features.mask for step in source.in_order() for part in step]
+    assert [mask.shape[1] for mask in masks] == [4, 40, 16, 4]
+    assert np.concatenate([mask.sum(axis=1) for mask in masks]).tolist() == lengths
+
+
 def test_a_card_is_filled_in_parts_and_feeds_share_its_room(monkeypatch):
     whole, _ = batches(monkeypatch, 10_000, 1000)
     sizes, collate = [], feed.collate

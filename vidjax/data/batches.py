@@ -62,5 +62,10 @@ def spec_of(tree: Tree) -> Tree:
     return jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), tree)
 
 
+def with_length(clip_spec: Tree, length: int) -> Tree:
+    """Returns the shapes and types of one clip's arrays, with so many frames or moments."""
+    return jax.tree.map(lambda part: part.update(shape=(length, *part.shape[1:])), clip_spec)
+
+
 def count_bytes(tree: Any) -> int:
     return sum(array.size * array.dtype.itemsize for array in jax.tree.leaves(tree))

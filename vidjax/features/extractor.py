@@ -19,7 +19,7 @@ from jaxtyping import Array, Bool, Float, UInt8, UInt32
 from vidjax.base import parallel
 from vidjax.base.errors import UserError
 from vidjax.data.augment import Augmentation
-from vidjax.data.batches import Clips, Features, collate, spec_of
+from vidjax.data.batches import Clips, Features, collate, spec_of, with_length
 from vidjax.features import program
 from vidjax.models import arrays
 from vidjax.models.spec import ModelSpec
@@ -148,9 +148,7 @@ class Extractor:
         self, length: int, pieces: Iterator[_Piece]
     ) -> Iterator[tuple[list[_Piece], Clips]]:
         for number, first in enumerate(pieces):
-            row_spec = jax.tree.map(
-                lambda part: part.update(shape=(length, *part.shape[1:])), spec_of(first.clip)
-            )
+            row_spec = with_length(spec_of(first.clip), length)
             rows = self.batch_size(row_spec.frames.size)
             batch = [first, *itertools.islice(pieces, rows - 1)]
             if number == 0:  # If these are all, they need not cost as much as a full batch.

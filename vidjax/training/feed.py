@@ -14,7 +14,7 @@ from jaxtyping import Array, Int
 
 from vidjax.base import memory, parallel
 from vidjax.data import pipeline
-from vidjax.data.batches import Batch, UnlabelledDomain, collate, count_bytes
+from vidjax.data.batches import Batch, UnlabelledDomain, collate, count_bytes, with_length
 from vidjax.data.pipeline import Draw
 from vidjax.training.sharding import Layout
 from vidjax.training.slices import Slices
@@ -36,6 +36,7 @@ class Feed:
     min_slices: int = 1
     min_rows: int = 1  # in a slice
     layout: Layout = dataclasses.field(default_factory=Layout)
+    usual_moments: int = 0  # of a clip, if `row_spec` is longer for the sake of a few
     taken_bytes: int = 0  # of the devices' room, by the feeds that come before this one
 
     @property
@@ -74,7 +75,8 @@ class Feed:
             return [draws[rows.start : rows.stop] for draws in slices]
 
         def load(batch: Sequence[Draw]) -> Slices:
-            return [collate(map(self.load, d), len(rows), self.row_spec) for d in cut(batch)]
+            loaded = (list(map(self.load, draws)) for draws in cut(batch))
+            return [collate(clips, len(rows), self._spec_for(clips)) for clips in loaded]
 
         def take(draws: Sequence[Draw]) -> Batch:
             places = [index * (1 + self.views) + view for index, view in draws]
@@ -84,6 +86,18 @@ class Feed:
         if self._held is not None:
             return (list(map(take, slices)) for slices in pipeline.prefetched(cut, batches, 1))
         return map(self.layout.split_rows, pipeline.prefetched(load, batches, _READING_THREADS))
+
+    def _spec_for(self, rows: Sequence[Batch]) -> Batch:
+        """Returns a row with room for these, so that one long clip does not pad all the others.
+
+        Lengths double, since each is compiled. Hosts cannot see each other's rows to agree on one.
+        """
+        if not self.usual_moments or self.layout.spans_hosts:
+            return self.row_spec
+        longest = max([self.usual_moments, *(len(row.features.mask) for row in rows)])
+        doublings = math.ceil(math.log2(longest / self.usual_moments))
+        moments = min(self.usual_moments * 2**doublings, len(self.row_spec.features.mask))
+        return self.row_spec._replace(features=with_length(self.row_spec.features, moments))
 
     @functools.cached_property
     def _slice_size(self) -> int:

@@ -10,7 +10,7 @@ from flax import nnx
 
 from vidjax.base import hosts
 from vidjax.data import pipeline
-from vidjax.data.batches import Batch, spec_of
+from vidjax.data.batches import Batch, spec_of, with_length
 from vidjax.data.examples import Dataset, Example
 from vidjax.data.pipeline import Draw
 from vidjax.features import frozen
@@ -169,8 +169,7 @@ def _feeds(
 
 def row_spec(setup: Setup, example: Example, frames: int, moments: int) -> Batch:
     """Returns the shapes and types of a batch's row, with so many of a clip's moments."""
-    clip = setup.spec.feature_spec(frames)
-    features = jax.tree.map(lambda x: x.update(shape=(moments, *x.shape[1:])), clip)
+    features = with_length(setup.spec.feature_spec(frames), moments)
     return Batch(features, *spec_of((np.asarray(setup.task.encode(example)), np.float32(0))))
 
 
@@ -183,4 +182,5 @@ def feed_of(
     is_heavy = setup.spec.architecture.trained_stages and jax.default_backend() == "cpu"
     min_slices = max(train.accumulation, 2 if is_heavy else 1)
     min_rows = adaptation.LEAST_ROWS if setup.plan.adaptation == adaptation.MMD else 1
-    return Feed(count, load, row, train.batch_size, views, min_slices, min_rows, layout)
+    usual = len(setup.spec.feature_spec(setup.sampler.num_frames).mask)
+    return Feed(count, load, row, train.batch_size, views, min_slices, min_rows, layout, usual)
