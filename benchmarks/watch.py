@@ -33,7 +33,7 @@ import vidjax
 from benchmarks import training
 from benchmarks.joined import RATE
 from vidjax.base import storage
-from vidjax.video import container, encode
+from vidjax.video import container, encode, indexing
 
 SPLITS = {"validation": ("ira", "lena"), "test": ("lyova", "moshe", "shahar")}
 WIDTH, HEIGHT = 1280, 720
@@ -95,7 +95,7 @@ def write_stream(clips: Sequence[Path], seconds: int, video: Path) -> None:
 @contextlib.contextmanager
 def serving(video: Path, started: list[float]) -> Iterator[str]:
     """Yields the address of a camera that starts when it is asked, and notes when that was."""
-    edges = [0, *container.scan(video).positions[1:].tolist(), video.stat().st_size]
+    edges = [0, *indexing.scan(video).positions[1:].tolist(), video.stat().st_size]
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self) -> None:

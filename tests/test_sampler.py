@@ -16,7 +16,7 @@ from vidjax.base import cache
 from vidjax.base.errors import UnreadableFileError, UserError
 from vidjax.data.examples import Example
 from vidjax.data.sampler import Sampler
-from vidjax.video import Encoded, container, resize
+from vidjax.video import Encoded, container, indexing, resize
 from vidjax.video.footage import Footage
 
 
@@ -154,8 +154,8 @@ def test_converting_only_the_square_changes_no_pixel(
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.h264"])
 def test_a_late_stretch_is_found_without_reading_up_to_it(tmp_path, monkeypatch, name):
     video = encode(tmp_path / name, numbered(1500), options={"g": "50", "preset": "veryfast"})
-    index, demuxed, real = container.scan(video), [], container.packets
-    monkeypatch.setattr(container, "scan", lambda _: index)
+    index, demuxed, real = indexing.scan(video), [], container.packets
+    monkeypatch.setattr(indexing, "scan", lambda _: index)
     monkeypatch.setattr(container, "packets", lambda *a: (demuxed.append(1) or p for p in real(*a)))
     clip = read_video(video, 5, start=50, end=51)
     assert numbers(clip.frames) == [1252, 1257, 1262, 1267, 1272]

@@ -14,7 +14,15 @@ from PIL import Image
 from vidjax import read_video
 from vidjax.base import parallel
 from vidjax.base.errors import UnreadableFileError, UserError
-from vidjax.video import container, decode, find_media, packets, picture, sample, write_video
+from vidjax.video import (
+    decode,
+    find_media,
+    indexing,
+    packets,
+    picture,
+    sample,
+    write_video,
+)
 
 
 def assert_upright(frame, expected=QUADRANTS, tolerance=8):
@@ -299,7 +307,7 @@ def test_only_what_the_sampled_frames_refer_to_is_decoded(
 def test_real_files_give_the_same_frames_however_few_are_decoded(real_data):
     for path in sorted((real_data / "video-forms").glob("*.[mM][pokO]*")):
         with contextlib.suppress(UnreadableFileError):
-            index = container.scan(path)
+            index = indexing.scan(path)
             if index.is_regular and len(index.times) * index.pixels < 100_000_000:
                 some, every = (read_video(path, 5, 32, thorough=t) for t in (False, True))
                 np.testing.assert_array_equal(some.frames, every.frames, path.name)

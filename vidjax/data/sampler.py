@@ -15,7 +15,7 @@ from vidjax.base import workers
 from vidjax.base.errors import UnreadableFileError, UserError, check_number
 from vidjax.data.examples import Example
 from vidjax.data.recordings import recording
-from vidjax.video import Clip, Encoded, container, decode, picture, read_video, sample
+from vidjax.video import Clip, Encoded, decode, indexing, picture, read_video, sample
 from vidjax.video.footage import Frame
 from vidjax.video.resize import Framing, Picture, Square
 
@@ -150,7 +150,7 @@ class Sampler:
         if example.is_still:
             return 0
         source = recording(example)
-        times = container.scan(source).shown_times
+        times = indexing.scan(source).shown_times
         stretch = decode.stretch_of(source, times - times[0], example.start, example.end)
         chosen = sample.choose(
             stretch.times,

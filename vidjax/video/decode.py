@@ -11,7 +11,7 @@ from jaxtyping import Float, Int, UInt8
 from vidjax.base import parallel
 from vidjax.base.errors import UserError, check_number
 from vidjax.base.registry import look_up
-from vidjax.video import container, packets, passes, picture, sample, stills
+from vidjax.video import indexing, packets, passes, picture, sample, stills
 from vidjax.video.resize import INTERPOLATIONS, Framing
 from vidjax.video.sequences import is_still
 from vidjax.video.source import Encoded, Source, checked, unreadable
@@ -109,7 +109,7 @@ def read_video(
         )
         return stretch.first + chosen, float(stretch.times[0])
 
-    index = container.scan(source)
+    index = indexing.scan(source)
     times = index.shown_times - index.shown_times[0]
     wanted, begins = choose(times)
     taken = None
@@ -190,7 +190,7 @@ class _Taken:
 
 
 def _take_on_idle_cores(
-    source: Source, index: container.Index, wanted: Int[np.ndarray, " wanted"], look: _Look
+    source: Source, index: indexing.Index, wanted: Int[np.ndarray, " wanted"], look: _Look
 ) -> _Taken | None:
     """Lets a decoder on each core that no other read is using take a part of the frames."""
     take = functools.partial(_take, source, index, look=look, skip=True)
@@ -215,7 +215,7 @@ def _take_on_idle_cores(
 
 def _take(
     source: Source,
-    index: container.Index,
+    index: indexing.Index,
     wanted: Int[np.ndarray, " wanted"],
     look: _Look,
     skip: bool = False,

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from vidjax.base.errors import UnreadableFileError
-from vidjax.video import container, packets, sample, sequences, source
+from vidjax.video import container, indexing, packets, sample, sequences, source
 from vidjax.video.filters import InContext
 from vidjax.video.resize import CENTRE, Framing, Picture
 
@@ -35,7 +35,7 @@ class Footage:
     def __init__(self, path: Path):
         if sequences.is_still(source.checked(path)):
             raise UnreadableFileError(path, "is a still, not a video")
-        self.path, self._index = path, container.scan(path)
+        self.path, self._index = path, indexing.scan(path)
         self.pictures = self._index.pictures  # None for a video file
         times = self._index.shown_times
         self.count = len(times)  # of packets, of which a few may hold no frame

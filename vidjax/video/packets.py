@@ -13,9 +13,9 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 from jaxtyping import Bool, Int
 
-from vidjax.video import container, filters, levels, picture, sample
-from vidjax.video.container import Index
+from vidjax.video import container, filters, indexing, levels, picture, sample
 from vidjax.video.filters import InContext
+from vidjax.video.indexing import Index
 from vidjax.video.source import Source, unreadable
 
 Needed = Bool[np.ndarray, " packets"]
@@ -58,7 +58,7 @@ class _Reader:
         self._source, self._index, self._opened = source, index, opened
         self._place: int  # the number of the next packet
         self._video: tuple[InputContainer, VideoStream] | None = None  # in which to seek
-        if scanned := container.take_scanned(index):
+        if scanned := indexing.take_scanned(index):
             opened.enter_context(container.naming_errors(source))
             self._start(scanned.codec, iter(scanned.packets))
         else:
@@ -127,13 +127,13 @@ def _decode_run(
         except av.FFmpegError:
             if number != final or final == 0:
                 raise
-            container.note_torn_end(str(source))
+            indexing.note_torn_end(str(source))
             continue
         for frame in frames:
             if not frame.is_corrupt:
                 yield number if frame.pts is None else frame.pts, frame
             elif frame.pts == final > 0:
-                container.note_torn_end(str(source))
+                indexing.note_torn_end(str(source))
             else:
                 raise unreadable(source, f"is damaged at frame {frame.pts}")
     codec.flush_buffers()

@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Int
 
 from vidjax.video import packets, sample
-from vidjax.video.container import Index
 from vidjax.video.filters import InContext
+from vidjax.video.indexing import Index
 from vidjax.video.source import Source
 
 Span = tuple[float, float | None]
