@@ -186,6 +186,11 @@ def half_width(found):
     return math.log(high / low) / 2
 
 
+def test_the_bundled_run_says_why_it_cannot_be_evaluated(cli):
+    status, _, message = cli("evaluate", "fabric")
+    assert status == 1 and "keeps no list of its videos" in message
+
+
 def test_combining_narrows_only_the_error_that_videos_do_not_share(run):
     one, shared = math.log(1.3), estimates.SHARED_ERROR
     two = run.combine([answer(2), answer(2.2), refusal("still")], weight=100)

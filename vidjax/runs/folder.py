@@ -12,7 +12,7 @@ from vidjax.base import storage, tensors
 from vidjax.base.errors import UserError, check_type
 from vidjax.data.examples import Dataset, Example, LeftOut
 from vidjax.models import weights as weights_lib
-from vidjax.runs import migrate, provenance
+from vidjax.runs import bundled, migrate, provenance
 from vidjax.runs.checkpoints import Checkpoints
 from vidjax.tasks.base import Calibration
 
@@ -113,6 +113,11 @@ class RunFolder:
         return self.read_manifest().get("words", {})
 
     def read_dataset(self) -> Dataset:
+        if self.path in bundled.FOLDERS.values():
+            raise UserError(
+                "The bundled run keeps no list of its videos. Use `vidjax predict` or "
+                "`vidjax match` with it, or train your own with --config fabric."
+            )
         fields = migrate.dataset(self.read(self.data))
         for name in ("examples", "target"):
             fields[name] = [Example(**example) for example in fields.get(name, [])]
