@@ -1,6 +1,7 @@
 """Checks on the making of the `fabric` run, and the step that bundles it.
 
 python -m benchmarks.fabric_model approaches RUN SET   # other estimators, on a set of videos
+python -m benchmarks.fabric_model refusal RUN SET DIR  # fits what tells swatches from DIR's clips
 python -m benchmarks.fabric_model solver               # self-collision, the mesh and the strain
 python -m benchmarks.fabric_model bundle RUN           # copies what predicts into the package
 """
@@ -8,6 +9,7 @@ python -m benchmarks.fabric_model bundle RUN           # copies what predicts in
 import argparse
 import dataclasses
 import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,14 +17,18 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 from scipy import stats
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import vidjax
-from vidjax.base import storage
+from vidjax.apps.fabric import resemblance
+from vidjax.apps.fabric.filmed import Filmed
+from vidjax.apps.fabric.refusals import Refusal
+from vidjax.apps.fabric.run import Candidate, candidates_in
+from vidjax.base import parallel, storage
 from vidjax.cloth.fabric import clips, materials, measured, takes
-from vidjax.cloth.fabric.studio import TIMES
+from vidjax.cloth.fabric.studio import TIMES, Studio
 from vidjax.cloth.mesh import square
 from vidjax.cloth.solvers import woven
 from vidjax.runs import bundled
@@ -32,6 +38,8 @@ from vidjax.tasks.number import values_of
 
 _BACKBONE_CLIPS, _BACKBONE_PIXELS = 3000, 96
 _NEAREST = 10
+_SIDE = 0.3  # metres
+_REFUSAL_VIDEOS, _MARGIN = 160, 0.5  # The margin is in log odds.
 
 Rows = Float[np.ndarray, "clips width"]
 
@@ -81,6 +89,48 @@ def _silhouettes(clip: clips.Clip) -> Float[np.ndarray, " width"]:
     outline = np.minimum(change, np.quantile(change, 0.85)).ravel()
     outline -= outline.mean()
     return outline / (np.linalg.norm(outline) + 1e-9)
+
+
+def refusal(run_folder: Path, swatches: Path, others: Path) -> None:
+    """Prints the weights of `apps.fabric.resemblance`, which belong to one trained run.
+
+    They part a set of swatches and simulated ones from every video below `others`. The limit lies
+    beyond the one of those videos that is most like a swatch.
+    """
+    run = vidjax.load_run(run_folder)
+
+    def moments_of_release(video: Path) -> list[Candidate]:
+        try:
+            return candidates_in(Filmed(video, None, _SIDE), _SIDE)
+        except Refusal:
+            return []
+
+    def measures(candidate: Candidate) -> list[float]:
+        return [*candidate.motion, Run.predict(run, candidate.clip, fps=1)["novelty"]]
+
+    with tempfile.TemporaryDirectory() as folder:
+        videos = [*(swatch.path for swatch in measured.read(swatches)), *_filmed(Path(folder))]
+        likeliest = [found[0] for found in parallel.thread_map(moments_of_release, videos) if found]
+    in_others = parallel.thread_map(moments_of_release, run.clips_in(others))
+    drops = list(map(measures, likeliest))
+    strangers = [measures(candidate) for found in in_others for candidate in found]
+
+    rows = drops + strangers
+    scaler, regression = StandardScaler(), LogisticRegression(C=10)
+    regression.fit(scaler.fit_transform(rows), np.arange(len(rows)) < len(drops))
+    weights = (regression.coef_[0] / scaler.scale_).round(1)
+    bias = -(np.max(strangers @ weights) + _MARGIN)
+    print(dict(zip([*resemblance.Motion._fields, "novelty"], weights.tolist(), strict=True)))
+    print(f"With a bias of {bias:.1f}, {np.mean(drops @ weights + bias > 0):.0%} of swatches pass.")
+
+
+def _filmed(folder: Path) -> list[Path]:
+    studio = Studio()
+    drawn = [takes.draw(0, "refusal", number) for number in range(_REFUSAL_VIDEOS)]
+    for batch in studio.batches(drawn):
+        for take, motion in zip(batch, studio.simulate(batch), strict=True):
+            studio.film(take, motion, folder / f"{take.name}.mp4", _SIDE)
+    return sorted(folder.glob("*.mp4"))
 
 
 def solver(count: int = 16) -> None:
@@ -147,7 +197,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    commands = {command.__name__: command for command in (approaches, solver, bundle)}
+    commands = {command.__name__: command for command in (approaches, refusal, solver, bundle)}
     parser.add_argument("command", choices=commands)
     parser.add_argument("folders", nargs="*", type=Path)
     args = parser.parse_args()

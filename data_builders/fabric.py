@@ -26,10 +26,10 @@ class Builder(drawn.DrawnBuilder):
     settings: ClassVar[Mapping[str, Any]] = {
         "mesh": 25,
         "size": 128,
-        "cameras": 4,
-        "train_videos": 19_200,
-        "validation_videos": 640,
-        "test_videos": 640,
+        "cameras": 6,
+        "train_videos": 57_600,
+        "validation_videos": 960,
+        "test_videos": 960,
         "calibration_path": "",
     }
 

@@ -19,15 +19,15 @@ HEADER = "path,scene,size,bending_length_cm\n"
 
 
 def test_views_of_a_swatch_share_a_group_and_only_the_material_tells_the_bending_length():
-    config = vidjax.load_config("fabric:small", {"data.train_videos": "4000"})
+    config = vidjax.load_config("fabric:small", {"data.train_videos": "4200"})
     examples = load_builder("fabric").listing(config.data).examples
-    assert len({(e.group, e.value, e.split) for e in examples}) == len(examples) / 4
-    assert len({e.group for e in examples}) == len(examples) / 4
+    assert len({(e.group, e.value, e.split) for e in examples}) == len(examples) / 6
+    assert len({e.group for e in examples}) == len(examples) / 6
 
     drawn = [takes.draw(0, "train", number, "ball") for number in range(3000)]
     lengths = np.log([take.material.bending_length for take in drawn])
-    assert np.exp(lengths.min()) < materials.BENDING_LENGTHS[0] / materials.SIDES[1] / 1.2
-    assert np.exp(lengths.max()) > materials.BENDING_LENGTHS[1] / materials.SIDES[0] * 1.2
+    assert np.exp(lengths.min()) < materials.BENDING_LENGTHS[0] / materials.SIDES[1] / 1.1
+    assert np.exp(lengths.max()) > materials.BENDING_LENGTHS[1] / materials.SIDES[0] * 1.1
     others = [[*t.material[1:], t.setup.radius, t.setup.drop, t.elevation] for t in drawn]
     assert np.abs(np.corrcoef(lengths, np.transpose(others))[0, 1:]).max() < 0.06
 
@@ -37,13 +37,24 @@ def test_the_clip_is_the_same_wherever_and_however_large_the_motion_is(height, w
     frames = np.random.RandomState(0).randint(100, 104, (12, height, width, 3), np.uint8)
     top, left = height - 70 * scale, 30 * scale
     for number, frame in enumerate(frames):
-        row = top + 4 * scale * max(number - 3, 0)
+        row = top + 32 * scale * max(number - 4, 0) // 7
         frame[row : row + 8 * scale, left : left + 40 * scale] = (250, 20, 20)
     is_red = clips.cut(frames)[..., 0] > 180
     rows, columns = np.nonzero(is_red.any(axis=0))
     assert [rows.min(), rows.max(), columns.min(), columns.max()] == pytest.approx(
-        [5, 58, 5, 58], abs=3
+        [9, 59, 7, 56], abs=3
     )
+
+
+def test_an_arm_and_a_shadow_do_not_widen_the_clip():
+    alone = np.full((12, 128, 128, 3), (150, 140, 120), np.uint8)
+    for number, frame in enumerate(alone):
+        frame[30 : 40 + 3 * number, 60 - number : 70 + number] = (20, 60, 200)
+    cluttered = alone.copy()
+    for number, frame in enumerate(cluttered):
+        frame[10:20, : 46 - 4 * number] = (240, 120, 60)
+        frame[100:120, 80 : 90 + 3 * number] = (105, 98, 84)
+    assert clips.moving_box(cluttered) == pytest.approx(clips.moving_box(alone), abs=6)
 
 
 def test_a_run_is_calibrated_on_other_videos_which_never_train(tmp_path):

@@ -14,6 +14,7 @@ from PIL import Image
 import vidjax
 from vidjax.apps import restage
 from vidjax.apps.fabric import estimates
+from vidjax.apps.fabric.run import LIMP, in_centimetres
 from vidjax.cloth import blender
 from vidjax.cloth.fabric import clips, materials, setups, studio, takes
 from vidjax.runs import bundled
@@ -67,6 +68,7 @@ def test_predict_gives_each_video_its_own_length_in_centimetres(fall, run, cli, 
     for one, path in zip(found[:2], sorted(folder.iterdir()), strict=False):
         in_sides = Run.predict(run, clips.read(path, 0.3), fps=1)["estimate"]
         expected = 30 * np.array([in_sides["value"], *in_sides["interval"]])
+        expected[1] = min(expected[1], 0.8) if in_sides["value"] < LIMP else expected[1]
         assert [value(one), *one["estimate"]["interval"]] == pytest.approx(expected, rel=0.01)
         assert (one["release"], one["estimate"]["unit"]) == (0, "cm")
         rigidity = 0.2 * 9.81 * (value(one) / 100) ** 3
@@ -80,6 +82,12 @@ def test_the_length_grows_with_the_swatch_at_any_frame_rate(fall, run, size, fps
     reference = value(run.predict(fall(STIFF), 30, size=0.3))
     found = value(run.predict(fall(STIFF, size, fps), fps, size=size))
     assert found == pytest.approx(reference * size / 0.3, rel=0.1)
+
+
+@pytest.mark.parametrize(("in_sides", "low"), [(0.035, 0.8), (0.06, 2.25)])
+def test_a_large_swatch_that_is_limp_may_be_of_the_softest_fabric(in_sides, low):
+    found = in_centimetres({"value": in_sides, "interval": [0.75 * in_sides, 0.1]}, size=0.5)
+    assert found["interval"] == pytest.approx([low, 5])
 
 
 @pytest.mark.parametrize(("scene", "shape"), [("ball", (2.2, 1.3)), ("curtain", (1.4, 2.4))])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vidjax.apps.fabric import filmed
-from vidjax.apps.fabric.run import ANSWERED, FabricRun, clip_of
+from vidjax.apps.fabric.run import ANSWERED, LIMP, FabricRun, clip_of
 from vidjax.base.errors import UnreadableFileError
 from vidjax.cloth.fabric import clips, materials
 
@@ -59,4 +59,6 @@ def script_parts() -> dict[str, Any]:
         "sides": materials.SIDES,
         "shortest": filmed.SHORTEST,
         "answered": ANSWERED,
+        "limp": LIMP,
+        "softest": materials.BENDING_LENGTHS[0],
     }

@@ -1,7 +1,7 @@
 """Whether a cut clip shows a falling swatch.
 
 The model's novelty cannot tell by itself, since a swatch from another camera or renderer is novel
-too. So it is weighed with four measures of the motion that do not depend on the look.
+too. So it is weighed with five measures of the motion that do not depend on the look.
 """
 
 import itertools
@@ -20,32 +20,29 @@ _NOISE, _FAINTEST = 4, 10  # levels of change
 _SOLID, _RIM = 7, 3  # pixels
 
 
-class Measures(NamedTuple):
+class Motion(NamedTuple):
     speed: float  # the logarithm of the pixels that the moving parts travel in the fall
     solidity: float  # the root of the share of the picture that one broad thing sweeps
     descent: float  # how far the motion moves down, in tens of pixels
     overflow: float  # the root of the share of the picture's rim that changes after the fall
+    unrest: float  # the activity before the release, over that of the fall
 
 
-# A logistic regression of simulated swatches against people's movements in UCF101.
-_WEIGHTS, _BIAS = Measures(speed=2.3, solidity=3.8, descent=2.7, overflow=-4.7), -4.3
-# These part Blender's validation drops on a ball from real videos of other things.
-_UNREST_WEIGHT, _NOVELTY_WEIGHT, _LEAST_EVIDENCE = -20, -20, 0.25
-_USUAL_NOVELTY = 0.55  # of a swatch, to the bundled run
+# A logistic regression of swatches against people in UCF101, as `benchmarks.fabric_model` fits it.
+_WEIGHTS = Motion(speed=1.9, solidity=16.7, descent=1.0, overflow=-9.0, unrest=-41.3)
+_NOVELTY_WEIGHT, _BIAS = -16.1, 3.1
+_LEAST_DESCENT = -0.3  # What rises by more is no fall, whatever else it resembles.
 
 
-def log_odds(clip: clips.Clip, unrest: float) -> float:
-    """Returns about 6 for a swatch that starts at rest, and under 0 for most of what people do."""
-    return float(np.dot(_WEIGHTS, measures(clip)) + _BIAS + _UNREST_WEIGHT * unrest)
-
-
-def evidence(log_odds: float, novelty: float) -> float:
-    """Returns the log odds of a swatch, in view of what the model makes of the clip."""
-    return log_odds + _NOVELTY_WEIGHT * (novelty - _USUAL_NOVELTY)
+def evidence(motion: Motion, novelty: float) -> float:
+    """Returns a score that is above 0 for a swatch."""
+    if motion.descent < _LEAST_DESCENT:
+        return -math.inf
+    return float(np.dot(_WEIGHTS, motion) + _NOVELTY_WEIGHT * novelty + _BIAS)
 
 
 def check(evidence: float) -> None:
-    if evidence < _LEAST_EVIDENCE:
+    if evidence <= 0:
         raise Refusal(
             "unfamiliar",
             "What moves in it is unlike a square swatch that is dropped on a ball, or let go as a "
@@ -53,7 +50,7 @@ def check(evidence: float) -> None:
         )
 
 
-def measures(clip: clips.Clip) -> Measures:
+def motion_of(clip: clips.Clip, unrest: float) -> Motion:
     pixels = clip.astype(np.float32)
     levels = np.abs(np.diff(pixels[: _FALLING + 2], axis=0)).max(axis=-1)
     contrast = max(np.quantile(levels.max(axis=0), 0.9), _FAINTEST)
@@ -71,11 +68,12 @@ def measures(clip: clips.Clip) -> Measures:
     first_row, *later_rows = (np.average(rows, weights=step.sum(axis=1)) for step in steps)
     is_rim = np.pad(np.zeros((clips.SIZE - 2 * _RIM,) * 2, bool), _RIM, constant_values=True)
     afterwards = changed(np.ptp(pixels[_FALLING:], axis=0).max(axis=-1))
-    return Measures(
+    return Motion(
         speed=math.log(distance + 0.5),
         solidity=math.sqrt(swept.mean()),
         descent=np.clip(max(later_rows) - first_row, -5, 20) / 10,
         overflow=math.sqrt(afterwards[is_rim].mean()),
+        unrest=unrest,
     )
 
 

@@ -15,9 +15,10 @@ from vidjax.cloth.fabric import clips, materials
 from vidjax.runs.run import Prediction, Run, Source, listed, path_of
 
 _PIXELS = 256  # a side, of the surroundings from which a clip is cut
-# Near the end of the model's range, a fabric cannot be told from one beyond it.
-_RANGE_MARGIN = 1.15
-ANSWERED = materials.SOFTEST * _RANGE_MARGIN, materials.STIFFEST / _RANGE_MARGIN  # in sides
+# In sides. Beyond these, the model cannot tell a fabric from one that is outside its range.
+ANSWERED = 0.023, 0.16
+# Softer swatches than this all drape much alike, so any real fabric may be behind such an estimate.
+LIMP = 0.045
 
 
 class Reading(NamedTuple):
@@ -27,10 +28,10 @@ class Reading(NamedTuple):
     drop: Drop | None = None
 
 
-class _Candidate(NamedTuple):
+class Candidate(NamedTuple):
     drop: Drop
     clip: clips.Clip
-    log_odds: float
+    motion: resemblance.Motion
 
 
 class FabricRun(Run):
@@ -95,9 +96,9 @@ class FabricRun(Run):
     ) -> Iterator[Reading | UnreadableFileError]:
         """Yields what each source says in order, or why it cannot be read."""
 
-        def cut(source: Source) -> list[_Candidate] | Refusal | UnreadableFileError:
+        def cut(source: Source) -> list[Candidate] | Refusal | UnreadableFileError:
             try:
-                return _candidates(Filmed(source, fps, size), size)
+                return candidates_in(Filmed(source, fps, size), size)
             except (Refusal, UnreadableFileError) as error:
                 return error
 
@@ -109,24 +110,24 @@ class FabricRun(Run):
             else:
                 yield self._likeliest(found, size)
 
-    def _likeliest(self, candidates: Sequence[_Candidate], size: float) -> Reading:
+    def _likeliest(self, candidates: Sequence[Candidate], size: float) -> Reading:
         """An arm that is lowered also falls and settles, so the model has its say on each."""
         answers = [one["estimate"] for one in super().predict([c.clip for c in candidates], fps=1)]
         evidence = [
-            resemblance.evidence(candidate.log_odds, in_sides["novelty"])
+            resemblance.evidence(candidate.motion, in_sides["novelty"])
             for candidate, in_sides in zip(candidates, answers, strict=True)
         ]
         best = int(np.argmax(evidence))
         try:
             resemblance.check(evidence[best])
-            return Reading(_in_centimetres(answers[best], size), candidates[best].drop)
+            return Reading(in_centimetres(answers[best], size), candidates[best].drop)
         except Refusal as refusal:
             return Reading(estimates.refused(refusal))
 
 
-def _candidates(filmed: Filmed, size: float) -> list[_Candidate]:
+def candidates_in(filmed: Filmed, size: float) -> list[Candidate]:
     cut = [(drop, clip_of(filmed, drop, size)) for drop in filmed.drops()]
-    return [_Candidate(drop, clip, resemblance.log_odds(clip, drop.unrest)) for drop, clip in cut]
+    return [Candidate(drop, clip, resemblance.motion_of(clip, drop.unrest)) for drop, clip in cut]
 
 
 def clip_of(filmed: Filmed, drop: Drop, size: float) -> clips.Clip:
@@ -139,7 +140,7 @@ def prediction_of(source: Source, reading: Reading, weight: float | None) -> Pre
     return {"path": path_of(source), **described, "release": release}
 
 
-def _in_centimetres(in_sides: dict[str, Any], size: float) -> Estimate:
+def in_centimetres(in_sides: dict[str, Any], size: float) -> Estimate:
     """Returns the model's estimate for a swatch of that size, or raises a Refusal."""
     side = 100 * size
     softest, stiffest = ANSWERED
@@ -156,4 +157,6 @@ def _in_centimetres(in_sides: dict[str, Any], size: float) -> Estimate:
             f"length of {side * stiffest:.2g} cm. A larger swatch shows stiffer fabric.",
         )
     low, high = in_sides["interval"]
+    if in_sides["value"] < LIMP:
+        low = min(low, materials.BENDING_LENGTHS[0] / size)
     return estimates.bending_length(side * in_sides["value"], (side * low, side * high))

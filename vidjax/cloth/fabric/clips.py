@@ -16,9 +16,13 @@ SIZE = 64  # pixels a side
 
 _SEARCH_SIZE = 64  # pixels along the shorter side, at which motion is looked for
 _FAINT = 6  # a change of so many levels may be noise
-_FIRST_FALLING = 3  # Earlier frames would widen the box to take in the hands and the drop.
+_FIRST_DRAPED = 4  # Earlier frames would widen the box to take in the drop.
+_DARKEST_SHADOW = 0.55  # the share of the light that it leaves
+_SHADOW_WEIGHT, _ARM_WEIGHT = 0.15, 0.003  # of their motion, beside the cloth's
+_EDGE = 4  # pixels. An arm that draws back along itself changes nothing at the very edge.
 _STRAY = 0.02  # the share of the motion, on each side, that the box leaves out
-_MARGIN = 1.25
+_MARGIN = 1.3
+_RAISED = 0.04  # in sides, since the cloth on top of the ball lies still
 
 Frames = UInt8[np.ndarray, "frames height width channels"]
 Clip = UInt8[np.ndarray, "frames size size 3"]
@@ -35,16 +39,16 @@ def moments(size: float) -> Float[np.ndarray, " frames"]:
 
 
 def moving_box(frames: Frames) -> tuple[float, float, float]:
-    """Returns the left, the top and the side of the square in which the picture changes."""
+    """Returns the left, the top and the side of the square in which the cloth moves."""
     height, width = frames.shape[1:3]
     shrink = min(height, width) / _SEARCH_SIZE
     shape = round(width / shrink), round(height / shrink)
-    falling = frames[_FIRST_FALLING:]
-    small = np.stack([cv2.resize(frame, shape, interpolation=cv2.INTER_AREA) for frame in falling])
-    spread = (small.max(axis=0) - small.min(axis=0))[..., :3].max(axis=-1)
-    noise = _FAINT + 2 * np.quantile(spread, 0.2)
-    # Squared, so that a shadow counts for less than the cloth.
-    moving = np.clip((spread - noise) / max(np.quantile(spread, 0.96) - noise, noise), 1e-3, 1) ** 2
+    draped = frames[_FIRST_DRAPED:]
+    small = np.stack([cv2.resize(frame, shape, interpolation=cv2.INTER_AREA) for frame in draped])
+    change = _change_of_colour(np.moveaxis(small[..., :3], -1, 0).astype(np.float32, order="C"))
+    noise = _FAINT + 2 * np.quantile(change, 0.2)
+    clear = max(np.quantile(change, 0.98) - noise, noise)
+    moving = _without_arms(np.clip((change - noise) / clear, 1e-4, 1) ** 1.5)
 
     def span(weights: Float[np.ndarray, " places"]) -> Float[np.ndarray, " 2"]:
         shares = np.append(0, np.cumsum(weights)) / weights.sum()
@@ -52,7 +56,25 @@ def moving_box(frames: Frames) -> tuple[float, float, float]:
 
     (left, right), (top, bottom) = span(moving.sum(axis=0)), span(moving.sum(axis=1))
     side = _MARGIN * max(right - left, bottom - top)
-    return (left + right - side) / 2, (top + bottom - side) / 2, side
+    return (left + right - side) / 2, (top + bottom - side) / 2 - _RAISED * side, side
+
+
+def _change_of_colour(
+    planes: Float[np.ndarray, "3 frames height width"],
+) -> Float[np.ndarray, "height width"]:
+    """Returns the levels by which each pixel changes. What a shadow could do counts for little."""
+    last = planes[:, -1:]
+    light = (planes * last).sum(axis=0) / ((last**2).sum(axis=0) + 1)
+    shaded = last * np.clip(light, _DARKEST_SHADOW, 1 / _DARKEST_SHADOW)
+    unexplained = np.abs(planes - shaded).max(axis=(0, 1))
+    return unexplained + _SHADOW_WEIGHT * np.ptp(planes, axis=1).max(axis=0)
+
+
+def _without_arms(moving: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
+    """Weakens what reaches in from the top or the sides."""
+    _, regions = cv2.connectedComponents((moving > 0.1).astype(np.uint8))
+    at_edges = np.append(regions[:_EDGE], [regions[:, :_EDGE], regions[:, -_EDGE:]])
+    return np.where(np.isin(regions, at_edges), _ARM_WEIGHT * moving, moving)
 
 
 def cut(frames: Frames) -> Clip:

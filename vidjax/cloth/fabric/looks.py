@@ -69,7 +69,7 @@ def with_flaws(take: Take, motion: Motion, times: np.ndarray, frames: Frames) ->
     """Adds the hands that let go, a soft lens, a trembling camera and a changing exposure."""
     dice, size = take.dice("flaws"), frames.shape[1]
     frames = np.array(frames)
-    if dice.random() < 0.15:
+    if dice.random() < 0.2:
         _draw_hands(take, motion, times, frames)
     softness = dice.uniform(0.3, 0.9) * size / 128
     shake = dice.uniform(0, 0.6) * size / 128 * (dice.random() < 0.25)
@@ -165,12 +165,22 @@ def _line(view: Camera, ends: Float[np.ndarray, "3 2"], width: float, size: int)
     return cv2.line(np.zeros((size, size), np.uint8), first, last, (1,), pixels) > 0
 
 
+def _grips(
+    take: Take, start: Float[np.ndarray, "3 particles"], view: Camera
+) -> Float[np.ndarray, "3 2"]:
+    """Returns where a swatch is held, so that the arms do not come between it and the camera."""
+    side = round(start.shape[1] ** 0.5)
+    sheet, middle = start.reshape(3, side, side), side // 2
+    if isinstance(take.setup, setups.Curtain):
+        return sheet[:, -1, [0, -1]]
+    pairs = sheet[:, middle, [0, -1]], sheet[:, [0, -1], middle]
+    return max(pairs, key=lambda pair: np.ptp(view.axes[0] @ pair))
+
+
 def _draw_hands(take: Take, motion: Motion, times: np.ndarray, frames: Frames) -> None:
     """Draws two arms that hold the swatch's hems, and draw back once they have let go."""
     dice, view, size = take.dice("hands"), view_of(take, motion), frames.shape[1]
-    side = round(motion.shape[2] ** 0.5)
-    row = side // 2 if isinstance(take.setup, setups.Ball) else side - 1
-    held = motion[0][:, [row * side, row * side + side - 1]]
+    held = _grips(take, motion[0], view)
     skin = np.array([1, 0.76, 0.62, 0]) * dice.uniform(70, 245)
     for grip in held.T:
         outward = grip - held.mean(axis=1) + [dice.gauss(0, 0.2), dice.uniform(-0.1, 0.6), 0]

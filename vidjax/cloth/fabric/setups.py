@@ -32,7 +32,7 @@ class Ball:
 
     @classmethod
     def draw(cls, dice: random.Random) -> Self:
-        radius, is_held = dice.uniform(0.08, 0.32), dice.random() < 0.35
+        radius, is_held = dice.uniform(0.08, 0.3), dice.random() < 0.35
         off_centre = 0.3 * radius * dice.random() ** 0.5
         return cls(
             radius,

@@ -19,7 +19,7 @@ from vidjax.cloth.solvers import woven
 from vidjax.video import write_video
 
 # Part of the cache key of simulated videos: raise it when the same take would look otherwise.
-VERSION = 1
+VERSION = 2
 
 TIMES = 0.1 * np.arange(86)  # at which a motion is recorded
 

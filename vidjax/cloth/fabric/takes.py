@@ -4,11 +4,10 @@ import dataclasses
 import random
 
 from vidjax.base.registry import look_up
-from vidjax.cloth.dice import log_uniform
 from vidjax.cloth.fabric import materials, setups
 
 STUDIO = 0  # as a look: gingham in a plain room, filmed without flaws
-_BALLS = 0.75  # their share of the swatches
+_BALLS = 0.85  # their share of the swatches
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +34,7 @@ def draw(seed: int, split: str, number: int, scene: str | None = None, views: in
     """Returns a split's video of that number. Every `views` in a row show one simulation."""
     swatch = random.Random(f"fabric {seed} {split} swatch {number // views}")
     usual_scene = "ball" if swatch.random() < _BALLS else "curtain"
-    bending_length = log_uniform(swatch, materials.SOFTEST, materials.STIFFEST)
+    bending_length = materials.draw_bending_length(swatch)
     material = materials.draw(bending_length, swatch)
     setup = look_up(setups.SETUPS, scene or usual_scene, "scene").draw(swatch)
 

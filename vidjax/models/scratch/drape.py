@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
@@ -22,10 +23,11 @@ from vidjax.models.heads.base import (
     mean_over_time,
 )
 from vidjax.models.heads.volumes import Activation, Conv3D
-from vidjax.models.scratch import maps
+from vidjax.models.scratch import changes
 
 # The first layers are shared by the phases of the fall, and the later ones read all side by side.
 PATCH_FRAMES, PATCH_SIDE, PHASES = 4, 4, 3
+_BLOCK = (PHASES * PATCH_FRAMES, PATCH_SIDE, PATCH_SIDE, 1)  # of a map, which it reads whole
 # Each later layer's stride, and its width as a multiple of the first's.
 LAYERS = ((2, 2.5), (1, 2.5), (2, 4), (1, 4))
 # Shifts in pixels. A prediction is the mean over them and their mirror images, which is steadier.
@@ -44,7 +46,7 @@ class DrapeBackbone(ClipBackbone):
     def __init__(self, settings: Settings, rngs: nnx.Rngs):
         first = settings.width or 32
         self.from_patch = nnx.Linear(
-            maps.COUNT * PATCH_FRAMES * PATCH_SIDE**2, first, use_bias=False, rngs=rngs
+            changes.COUNT * PATCH_FRAMES * PATCH_SIDE**2, first, use_bias=False, rngs=rngs
         )
         self.convs = nnx.List([Conv3D(first, first, (1, 3), (1, 1), rngs)])
         widths, inputs = [first, first], PHASES * first
@@ -54,16 +56,13 @@ class DrapeBackbone(ClipBackbone):
             inputs = widths[-1]
         self.activations = nnx.List([Activation(width) for width in widths])
 
-    def prepare(self, clips: Clips, rngs: nnx.Rngs | None) -> maps.Maps:
+    def prepare(self, clips: Clips, rngs: nnx.Rngs | None) -> list[changes.Map]:
         """Returns the maps of one random view in training, and else of all the VIEWS in a row."""
-        planes = jnp.moveaxis(jnp.asarray(clips.frames), -1, 0)
+        rgb = changes.planes(jnp.asarray(clips.frames))
         if rngs is not None:
-            planes = maps.mirror_and_shift(rngs.dropout(), planes, signed=False)
-        changes = _whole_moments(maps.change_maps(planes, clips.mask), axis=2)
-        if rngs is not None:
-            return changes
-        views = [jnp.roll(changes, shift, axis=(3, 4)) for shift in VIEWS]
-        return jnp.concatenate([*views, *(view[..., ::-1] for view in views)], axis=2)
+            rgb = changes.random_view(rngs.dropout(), rgb)
+        maps = [_padded(each, _BLOCK) for each in changes.change_maps(rgb, clips.mask)]
+        return maps if rngs is not None else list(map(_in_all_views, maps))
 
     def stages(self) -> dict[str, Stage]:
         layers = {
@@ -76,13 +75,14 @@ class DrapeBackbone(ClipBackbone):
         # The square root compresses ReLU tails for the novelty score.
         return jnp.sqrt(jnp.hstack(means))
 
-    def _project(self, changes: maps.Maps, mask: Mask) -> tuple[Volumes, Mask]:
-        blocks = maps.blocks(changes, PATCH_FRAMES, PATCH_SIDE)
-        kernel = self.from_patch.kernel[...]
-        kernel = kernel.reshape(maps.COUNT, PATCH_FRAMES, PATCH_SIDE, PATCH_SIDE, -1)
-        # On a CPU, this is quicker than laying each patch out as a vector first.
-        x = jnp.einsum("mbtfrycx,mfyxo->btrco", blocks, kernel)
-        mask = _whole_moments(mask, axis=1)[:, ::PATCH_FRAMES]
+    def _project(self, maps: list[changes.Map], mask: Mask) -> tuple[Volumes, Mask]:
+        kernels = jnp.split(self.from_patch.kernel[...], len(maps))
+        first, *others = (
+            jnp.einsum("vtrcb,vo->trcbo", changes.patches(each, PATCH_FRAMES, PATCH_SIDE), kernel)
+            for kernel, each in zip(kernels, maps, strict=True)
+        )
+        x = jax.lax.optimization_barrier(jnp.moveaxis(sum(others, first), 3, 0))
+        mask = _padded(mask, (1, _BLOCK[0]))[:, ::PATCH_FRAMES]
         mask = jnp.tile(mask, (1, x.shape[1] // mask.shape[1]))
         return self.activations[0](x, mask), mask
 
@@ -125,7 +125,11 @@ class DrapeHead(EmbeddingHead):
         return outputs._replace(logits=-0.5 * distances**2)
 
 
-def _whole_moments(x: Array, axis: int) -> Array:
-    """Pads the frames to a multiple of those that the last layer merges."""
-    gap = -x.shape[axis] % (PATCH_FRAMES * PHASES)
-    return jnp.pad(x, [(0, gap * (n == axis)) for n in range(x.ndim)])
+def _in_all_views(x: changes.Map) -> changes.Map:
+    views = [jnp.roll(x, shift, axis=(1, 2)) for shift in VIEWS]
+    return jnp.concatenate([*views, *(view[:, :, ::-1] for view in views)])
+
+
+def _padded(x: Array, multiples: Sequence[int]) -> Array:
+    """Pads each axis to a multiple of its number."""
+    return jnp.pad(x, [(0, -size % n) for size, n in zip(x.shape, multiples, strict=True)])

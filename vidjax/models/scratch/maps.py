@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from vidjax.data.batches import Clips
 from vidjax.models.backbones.base import Volumes
@@ -46,60 +46,23 @@ def motion_maps(clips: Clips) -> Maps:
     return jnp.where(real, jnp.stack([*flows, squashed(_dot(change, change)), squashed(energy)]), 0)
 
 
-def change_maps(planes: UInt8[Array, "3 clips frames height width"], mask: Mask) -> Maps:
-    """Returns the shading of what has moved, and the change from three other frames.
-
-    Those are the first, the last and the one before. So a thing that falls and comes to rest is
-    outlined against the background at both ends, however far apart the frames are.
-    """
-    last = jnp.maximum(mask.sum(axis=1) - 1, 0)
-    at_end = planes[:, jnp.arange(len(last)), last][:, :, None]
-    before = jnp.concatenate([planes[:, :, :1], planes[:, :, :-1]], axis=2)
-    rgb, at_end, before = (x.astype(jnp.float32) / 255 for x in (planes, at_end, before))
-    overall = at_end - rgb[:, :, :1]
-    contrast = jnp.sqrt(_dot(overall, overall).mean(axis=(2, 3), keepdims=True)) + 2 * _FAINT
-
-    def change(other: Array) -> Array:
-        return 1 - contrast / (contrast + jnp.sqrt(_dot(rgb - other, rgb - other)))
-
-    grey = (rgb[0] + rgb[1] + rgb[2]) / 3
-    padded = jnp.pad(grey, [(0, 0), (0, 0), (1, 1), (1, 1)], mode="edge")
-    around = padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2]
-    around += padded[..., 2:, 1:-1] + padded[..., :-2, 1:-1]
-    ridge = 4 * grey - around
-    since_start = change(rgb[:, :, :1])
-    shading = since_start * ridge / (jnp.abs(ridge) + 0.3 * grey + 2 * _FAINT)
-    changes = [3 * each - 0.6 for each in (since_start, change(at_end), change(before))]
-    return jnp.where(mask[..., None, None], jnp.stack([4 * shading, *changes]), 0)
-
-
-def blocks(
-    x: Maps, frames: int, side: int
-) -> Float[Array, "maps clips moments frames rows side columns side"]:
-    """Returns the maps cut into blocks of so many frames and pixels a side."""
+def patches(x: Maps, frames: int, side: int) -> Volumes:
+    """Returns each block of so many frames and pixels a side as one vector."""
     gaps = [(0, -size % part) for size, part in zip(x.shape[2:], (frames, side, side), strict=True)]
     x = jnp.pad(x, [(0, 0), (0, 0), *gaps])
     count, clips, length, height, width = x.shape
     moments, rows, columns = length // frames, height // side, width // side
-    return x.reshape(count, clips, moments, frames, rows, side, columns, side)
-
-
-def patches(x: Maps, frames: int, side: int) -> Volumes:
-    """Returns each block as one vector."""
-    by_place = blocks(x, frames, side).transpose(1, 2, 4, 6, 0, 3, 5, 7)
+    blocks = x.reshape(count, clips, moments, frames, rows, side, columns, side)
+    by_place = blocks.transpose(1, 2, 4, 6, 0, 3, 5, 7)
     return by_place.reshape(*by_place.shape[:4], -1)
 
 
-def mirror_and_shift(key: PRNGKeyArray, maps: Maps, signed: bool = True) -> Maps:
-    """Mirrors half of the clips, and moves them all by up to a sixteenth of the frame.
-
-    `signed` says that the first map is a flow across the picture, which a mirror reverses.
-    """
+def mirror_and_shift(key: PRNGKeyArray, maps: Maps) -> Maps:
+    """Mirrors half of the clips, and moves them all by up to a sixteenth of the frame."""
     flip_key, shift_key = jax.random.split(key)
     max_shift = maps.shape[-1] // 16
-    mirrored = maps[..., ::-1]
-    if signed:
-        mirrored *= jnp.array([-1] + [1] * (COUNT - 1))[:, None, None, None, None]
+    # The first map is the flow across the picture, which a mirror reverses.
+    mirrored = maps[..., ::-1] * jnp.array([-1] + [1] * (COUNT - 1))[:, None, None, None, None]
     maps = jnp.where(jax.random.bernoulli(flip_key, shape=(maps.shape[1], 1, 1, 1)), mirrored, maps)
     shift = jax.random.randint(shift_key, (2,), -max_shift, max_shift + 1)
     return jnp.roll(maps, shift, axis=(3, 4))
