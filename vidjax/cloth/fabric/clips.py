@@ -51,7 +51,7 @@ def moving_box(frames: Frames) -> tuple[float, float, float]:
     moving = _without_arms(np.clip((change - noise) / clear, 1e-4, 1) ** 1.5)
 
     def span(weights: Float[np.ndarray, " places"]) -> Float[np.ndarray, " 2"]:
-        shares = np.append(0, np.cumsum(weights)) / weights.sum()
+        shares = np.append(0, np.cumsum(weights, dtype=float)) / weights.sum()
         return shrink * np.interp([_STRAY, 1 - _STRAY], shares, np.arange(len(shares)))
 
     (left, right), (top, bottom) = span(moving.sum(axis=0)), span(moving.sum(axis=1))

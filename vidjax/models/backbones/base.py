@@ -132,7 +132,7 @@ class ClipBackbone(Backbone):
 
     takes_one_frame = False
 
-    def prepare(self, clips: Clips, rngs: nnx.Rngs | None) -> Volumes:
+    def prepare(self, clips: Clips, rngs: nnx.Rngs | None) -> Any:
         """Returns what the first stage reads. `rngs` is given in training only."""
         return jnp.where(clips.mask[..., None, None, None], self.normalize(clips.frames), 0)
 
