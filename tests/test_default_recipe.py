@@ -10,8 +10,9 @@ import vidjax
 from vidjax.data.batches import Clips, Features
 from vidjax.data.sampler import Sampler
 from vidjax.models import foreground, look, ridge
+from vidjax.models.heads.base import Outputs
 from vidjax.models.heads.statistics import slope_over_time
-from vidjax.runs.novelty import limit_for_a_new_group
+from vidjax.runs.novelty import limit_for_a_new_group, scored
 from vidjax.video import sample
 
 
@@ -61,6 +62,14 @@ def test_unfamiliar_footage_is_flagged(directions, cli, tmp_path):
     assert known["novelty"] < 1 < strange["novelty"]
     _, (document,), _ = cli("predict", directions.path, media.encode(tmp_path / "a.mp4", stripes))
     assert document["unfamiliar"]
+
+
+def test_a_remembered_clip_has_no_novelty():
+    summaries = np.random.default_rng(0).normal(size=(50, 512)).astype(np.float32)
+    familiar = summaries / np.linalg.norm(summaries, axis=1, keepdims=True)
+    calibration = {"origin": 0, "familiar": familiar, "novelty_limit": 0.01}
+    found = scored({}, Outputs(summaries, summaries, summary=summaries), calibration)
+    assert found["novelty"].max() < 1e-4
 
 
 @pytest.mark.parametrize("groups", [4, 6, 100])

@@ -64,8 +64,11 @@ def scored(predictions: Predictions, outputs: Outputs, calibration: Calibration)
         return predictions
     directions = _unit(outputs.summary - calibration["origin"])
     parts = np.array_split(directions, math.ceil(len(directions) / MOST_CLIPS))
-    nearest = np.hstack([_distances(part, calibration["familiar"]).min(axis=1) for part in parts])
-    return {"novelty": nearest / calibration["novelty_limit"]} | predictions
+    familiar = calibration["familiar"]
+    nearest = np.hstack([_distances(part, familiar).argmin(axis=1) for part in parts])
+    # Taken from the products, a distance near 0 would be all rounding.
+    distances = np.linalg.norm(directions - familiar[nearest], axis=1)
+    return {"novelty": distances / calibration["novelty_limit"]} | predictions
 
 
 def described(task: Task, predictions: Predictions, row: int) -> dict[str, Any]:
