@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from vidjax.base import parallel
-from vidjax.data.batches import Clips, Features, collate, spec_of
+from vidjax.data.batches import Clips, Features, collate, spec_of, with_length
 from vidjax.models import arrays
 from vidjax.models.arrays import Arrays, Skeleton
 from vidjax.models.backbones import Backbone
@@ -38,7 +38,7 @@ def _in_pieces(clip: Clip, length: int) -> Clips:
     whole = Clips(clip.frames, np.ones(len(clip.frames), bool), np.float32(clip.times))
     starts = range(0, len(clip.frames), length)
     rows = [Clips(*(part[start : start + length] for part in whole)) for start in starts]
-    row_spec = jax.tree.map(lambda x: x.update(shape=(length, *x.shape[1:])), spec_of(whole))
+    row_spec = with_length(spec_of(whole), length)
     return collate(rows, len(rows), row_spec)
 
 

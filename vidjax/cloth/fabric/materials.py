@@ -13,14 +13,15 @@ SIDES = (0.2, 0.5)
 WARP_OVER_WEFT = (1.14, 0.24)  # of bending lengths: the median, and the deviation of its logarithm
 BIAS_OVER_MEAN = (0.99, 0.17)  # likewise, for a strip cut at 45 degrees
 
-# In metres. The margin lets a model see that a fabric lies outside the range.
-_SIMULATED_LENGTHS = (0.006, 0.048)
-SOFTEST, STIFFEST = 0.012, 0.24  # the same in sides, for the largest and the smallest swatch
+# Bending lengths in sides. The margin lets a model see that a fabric lies outside the range.
+SOFTEST, STIFFEST = 0.012, 0.24
 
 
 def draw_bending_length(dice: random.Random) -> float:
     """Returns that of some fabric, in sides of some swatch. Lengths near the ends are rare."""
-    return log_uniform(dice, *_SIMULATED_LENGTHS) / log_uniform(dice, *SIDES)
+    smallest, largest = SIDES
+    metres = log_uniform(dice, SOFTEST * largest, STIFFEST * smallest)
+    return metres / log_uniform(dice, smallest, largest)
 
 
 def draw(bending_length: float, dice: random.Random) -> Material:
