@@ -24,10 +24,10 @@ def test_views_of_a_swatch_share_a_group_and_only_the_material_tells_the_bending
     assert len({(e.group, e.value, e.split) for e in examples}) == len(examples) / 6
     assert len({e.group for e in examples}) == len(examples) / 6
 
-    drawn = [takes.draw(0, "train", number, "ball") for number in range(3000)]
+    drawn = [takes.draw(0, "train", number, "ball") for number in range(9000)]
     lengths = np.log([take.material.bending_length for take in drawn])
-    assert np.exp(lengths.min()) < materials.BENDING_LENGTHS[0] / materials.SIDES[1] / 1.1
-    assert np.exp(lengths.max()) > materials.BENDING_LENGTHS[1] / materials.SIDES[0] * 1.1
+    assert np.exp(lengths.min()) < materials.BENDING_LENGTHS[0] / materials.SIDES[1] / 1.2
+    assert np.exp(lengths.max()) > materials.BENDING_LENGTHS[1] / materials.SIDES[0] * 1.2
     others = [[*t.material[1:], t.setup.radius, t.setup.drop, t.elevation] for t in drawn]
     assert np.abs(np.corrcoef(lengths, np.transpose(others))[0, 1:]).max() < 0.06
 
