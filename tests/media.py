@@ -22,6 +22,12 @@ data.validation_videos=20 data.test_videos=10 model.frame_size=32 model.width=4 
 train.epochs=3 train.batch_size=16""".split()
 
 
+def add_video(file, codec, rate, options=None):
+    """With AVX-512, x264's macroblock tree reads unset memory, so equal frames give other bytes."""
+    repeatable = {"mbtree": "0"} if codec == "libx264" else {}
+    return file.add_stream(codec, rate, repeatable | (options or {}))
+
+
 def encode(
     path,
     frames,
@@ -35,7 +41,7 @@ def encode(
 ):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path.absolute()), "w", options=container or {}) as file:
-        stream = file.add_stream(codec, rate, options or {})
+        stream = add_video(file, codec, rate, options)
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = pixels
         if prepare:

@@ -23,7 +23,7 @@ IN_ORDER, REORDERED = {"bf": "0", "g": "25"}, {"x264-params": "keyint=25:b-adapt
 def encode_frames(path, frames, codec, options=None, **settings):
     """Writes frames that are already in their stored format."""
     with av.open(path, "w") as file:
-        stream = file.add_stream(codec, 25, options or {})
+        stream = media.add_video(file, codec, 25, options)
         stream.width, stream.height = frames[0].width, frames[0].height
         stream.pix_fmt = frames[0].format.name
         for name, value in settings.items():

@@ -61,32 +61,16 @@ def test_predict_and_evaluate_repeat_the_runs_own_numbers(trained, cli):
 
 
 def test_the_model_kept_is_that_of_the_best_validation_epoch(colours, cli, tmp_path):
-    data = (
-        tmp_path / "labels.csv"
-    )  # Labels that have nothing to do with the videos, so it overfits.
-    data.write_text(
-        "path,label\n"
-        + "".join(f"{p},{n % 2}\n" for n, p in enumerate(sorted(colours.glob("*/*"))))
-    )
-    _, run, _ = cli(
-        *train_command(
-            data,
-            tmp_path / "run",
-            train__epochs=15,
-            train__learning_rate=0.3,
-            test__calibrate=False,
-        )
-    )
-    assert (
-        run["best_epoch"] == best_epoch(read_table(tmp_path / "run/history.csv"), "accuracy") < 15
-    )
-    loss = np.mean(
-        [
-            -np.log(float(row[f"p({row['label']})"]))
-            for row in table(tmp_path / "run/validation.csv")
-        ]
-    )
-    assert loss == pytest.approx(media.losses(tmp_path / "run")[run["best_epoch"] - 1, 3], rel=1e-4)
+    # The labels have nothing to do with the videos, so it overfits.
+    data, workdir = tmp_path / "labels.csv", tmp_path / "run"
+    rows = [f"{path},{n % 2}\n" for n, path in enumerate(sorted(colours.glob("*/*")))]
+    data.write_text("path,label\n" + "".join(rows))
+    keys = {"train__epochs": 15, "train__learning_rate": 0.3, "test__calibrate": False}
+    _, run, _ = cli(*train_command(data, workdir, data__near_duplicates=0, **keys))
+    assert run["best_epoch"] == best_epoch(read_table(workdir / "history.csv"), "accuracy") < 15
+    of_truth = [float(row[f"p({row['label']})"]) for row in table(workdir / "validation.csv")]
+    recorded = media.losses(workdir)[run["best_epoch"] - 1, 3]
+    assert -np.log(of_truth).mean() == pytest.approx(recorded, rel=1e-4)
     scores = [(0.1, 0.5), (0.9, 0.8), (0.7, 0.8)]
     rows = [{"validation_loss": loss, "validation_accuracy": score} for loss, score in scores]
     assert best_epoch(rows, "accuracy") == 3
