@@ -99,6 +99,14 @@ def test_views_lie_apart_in_time_and_along_the_picture(tmp_path):
     np.testing.assert_allclose([left.mean(axis=0), right.mean(axis=0)], media.QUADRANTS[0], atol=8)
 
 
+def test_views_merge_to_their_mean_probability_however_small_it_is():
+    task = Classification(["a", "b"], Classification.Settings())
+    logits = np.float32([[[1, 0], [400, 0]], [[0, 3], [100, -200]]])
+    merged = task.merge_views(logits)
+    np.testing.assert_allclose(np.exp(merged[0]), softmax(logits[:, 0], 1).mean(axis=0), rtol=1e-6)
+    np.testing.assert_allclose(merged[1], [0, -300 - np.log(2)], atol=1e-6)
+
+
 @pytest.fixture(scope="module")
 def viewed(colours, tmp_path_factory):
     """A run over maps and several views, whose classes have another order and spelling."""

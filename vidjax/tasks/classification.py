@@ -1,6 +1,7 @@
 """The task of naming one class for each example."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from vidjax.data.examples import Dataset, Example
 from vidjax.models.heads.base import Logits, Outputs
 from vidjax.tasks import temperature
 from vidjax.tasks.base import Calibration, PerClip, Predictions, Targets, Task
-from vidjax.tasks.numerics import namespace, softmax
+from vidjax.tasks.numerics import log_sum_exp, softmax
 
 Loss = Callable[[Logits, Float[Array, "clips outputs"]], PerClip]  # against a distribution
 
@@ -74,10 +75,9 @@ class Classification(Task):
         return logits
 
     def merge_views(self, logits: Float[Any, "views clips outputs"]) -> Float[Any, "clips outputs"]:
-        """Averages the views' probabilities."""
-        mean = softmax(logits).mean(axis=0)
-        xp = namespace(mean)
-        return xp.log(xp.maximum(mean, np.finfo(np.float32).tiny))
+        """Averages the views' probabilities, as logarithms, since a temperature may raise them."""
+        log_probabilities = logits - log_sum_exp(logits, axis=-1)
+        return log_sum_exp(log_probabilities, axis=0)[0] - math.log(len(logits))
 
     def calibrate(
         self, outputs_of: Callable[[Sequence[Example]], Outputs], dataset: Dataset

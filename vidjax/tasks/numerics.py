@@ -21,6 +21,12 @@ def softmax(logits: Float[Any, "*rows outputs"]) -> Float[Any, "*rows outputs"]:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
+def log_sum_exp(x: Float[Any, "*shape"], axis: int) -> Float[Any, "..."]:
+    """Keeps the axis, with a length of 1."""
+    xp, largest = namespace(x), x.max(axis=axis, keepdims=True)
+    return largest + xp.log(xp.exp(widened(x) - largest).sum(axis=axis, keepdims=True))
+
+
 def sigmoid(logits: Float[Any, "*shape"]) -> Float[Any, "*shape"]:
     xp = namespace(logits)
     return softmax(xp.stack([logits, xp.zeros_like(logits)], axis=-1))[..., 0]
