@@ -178,7 +178,8 @@ def test_the_whole_frame_keeps_what_lies_at_its_far_side(tmp_path, shape):
 @given(st.sampled_from(["bilinear", "bicubic"]), st.integers(1, 127), st.integers(1, 700))
 def test_frames_are_scaled_as_pillow_scales_them(name, height, width):
     noise = np.random.default_rng(0).integers(0, 255, (height, width, 3), np.uint8)
-    expected = Image.fromarray(noise).resize((32, 32), Image.Resampling[name.upper()])
+    how = Image.Resampling[name.upper()]
+    expected = Image.fromarray(noise).resize((32, height), how).resize((32, 32), how)  # rows first
     scaled = Sampler(1, whole=True, interpolation=name).resize(noise, 32)  # in up to three strips
     np.testing.assert_allclose(scaled, np.asarray(expected, int), atol=1)
     assert np.mean(scaled != expected) < 0.05
