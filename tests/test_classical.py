@@ -92,5 +92,6 @@ def test_a_block_run_needs_no_weights_and_is_a_run_like_any(
     media.assert_close(chosen["calibration"], run["test"]["calibration"], 1e-4)
     (row, *_) = media.table(tmp_path / "predictions.csv")
     found = vidjax.load_run(tmp_path).predict(row["path"])["probabilities"]
-    assert found["red"] == pytest.approx(float(row["p(red)"]), abs=1e-5)
+    # These codes hardly differ, so the SVM's large weights magnify float32's rounding.
+    assert found["red"] == pytest.approx(float(row["p(red)"]), abs=1e-4)
     assert "no network" in cli("explain", tmp_path, row["path"], "--out", tmp_path / "out")[2]
