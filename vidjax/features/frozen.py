@@ -67,17 +67,16 @@ def in_chunks(stage: Stage) -> Stage:
     Large maps stay in the cache only one at a time, while small ones need many images to repay
     reading their stage's weights.
     """
+    return traced_once(jax.tree_util.Partial(_chunked, stage))
 
+
+def _chunked(stage: Stage, *inputs: Any) -> Any:
     stage = traced_once(stage)
-
-    def chunked(*inputs: Any) -> Any:
-        maps, *_ = jax.tree.leaves(jax.eval_shape(lambda inputs: stage(*inputs), inputs))
-        images, pixels = len(maps), math.prod(maps.shape[1:-1])
-        chunk = kernels.largest_divisor(images, _CHUNK_PIXELS // pixels)
-        if chunk == images:
-            return stage(*inputs)
-        chunks = jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), inputs)
-        outputs = jax.lax.map(lambda inputs: stage(*inputs), chunks)
-        return jax.tree.map(lambda y: y.reshape(images, *y.shape[2:]), outputs)
-
-    return chunked
+    maps, *_ = jax.tree.leaves(jax.eval_shape(lambda inputs: stage(*inputs), inputs))
+    images, pixels = len(maps), math.prod(maps.shape[1:-1])
+    chunk = kernels.largest_divisor(images, _CHUNK_PIXELS // pixels)
+    if chunk == images:
+        return stage(*inputs)
+    chunks = jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), inputs)
+    outputs = jax.lax.map(lambda inputs: stage(*inputs), chunks)
+    return jax.tree.map(lambda y: y.reshape(images, *y.shape[2:]), outputs)

@@ -18,25 +18,24 @@ import safetensors
 from vidjax.base import cache, tensors
 from vidjax.data.batches import Clips, Features, spec_of
 from vidjax.features import frozen
+from vidjax.features.series import Series
 from vidjax.models import arrays, precision
 from vidjax.models.backbones.base import as_it_is
 from vidjax.models.spec import ModelSpec
 
 Embed = Callable[[arrays.Arrays, Clips], Features]
 
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # where the CPU has such vectors
 _PACKAGE = Path(__file__).parents[1]
 
 
 def compiled(spec: ModelSpec) -> tuple[Embed, arrays.Arrays]:
     """Returns the function, and its weights in host memory."""
-    on_cpu = jax.default_backend() == "cpu"
+    if jax.default_backend() != "cpu":
+        embed, weights = _prepare(spec)
+        return jax.jit(embed), weights
     is_lasting = spec.weights.file_state is not None and not spec.architecture.plugins
-    if on_cpu and is_lasting and not spec.architecture.trained_stages:
-        stored = _Stored(spec)
-        return stored.embed, stored.weights()
-    embed, weights = _prepare(spec)
-    return jax.jit(embed, compiler_options=_CPU_OPTIONS if on_cpu else None), weights
+    on_cpu = _Stored(spec) if is_lasting and not spec.architecture.trained_stages else _OnCpu(spec)
+    return on_cpu.embed, on_cpu.weights()
 
 
 def _prepare(spec: ModelSpec) -> tuple[Embed, arrays.Arrays]:
@@ -58,21 +57,41 @@ def _prepare(spec: ModelSpec) -> tuple[Embed, arrays.Arrays]:
     return embed, weights
 
 
-class _Stored:
-    """An entry of the cache, with the weights and a program for each shape of a batch."""
+class _OnCpu:
+    """The weights, and a series of programs for each shape of a batch."""
 
     def __init__(self, spec: ModelSpec):
+        self._prepared = functools.cache(functools.partial(_prepare, spec))
+        self._by_shape: dict[tuple[int, ...], Series] = {}
+        self._lock = threading.Lock()
+
+    def weights(self) -> arrays.Arrays:
+        return self._prepared()[1]
+
+    def embed(self, weights: arrays.Arrays, clips: Clips) -> Features:
+        shape = clips.frames.shape
+        with self._lock:
+            if shape not in self._by_shape:
+                self._by_shape[shape] = self._series(weights, clips)
+        return Features(*self._by_shape[shape](weights, clips))
+
+    def _series(self, weights: arrays.Arrays, clips: Clips) -> Series:
+        return Series.traced(self._prepared()[0], spec_of(weights), spec_of(clips))
+
+
+class _Stored(_OnCpu):
+    """The same as an entry of the cache."""
+
+    def __init__(self, spec: ModelSpec):
+        super().__init__(spec)
         name = f"{spec.weights.backbone}-{cache.key(spec.frozen_key)}"
         self._folder = cache.root() / "programs" / name
-        self._prepared = functools.cache(functools.partial(_prepare, spec))
-        self._programs: dict[tuple[int, ...], Callable[..., tuple[jax.Array, ...]]] = {}
-        self._lock = threading.Lock()
 
     def weights(self) -> arrays.Arrays:
         path = self._folder / f"{_maker()}.safetensors"
         with contextlib.suppress(OSError, safetensors.SafetensorError):
             return tensors.mapped(path)
-        weights = {name: np.asarray(x, order="C") for name, x in self._prepared()[1].items()}
+        weights = {name: np.asarray(x, order="C") for name, x in super().weights().items()}
         with contextlib.suppress(OSError):  # A cache that is full or read-only only costs time.
             for outdated in self._folder.glob("[!.]*.safetensors"):
                 if not outdated.name.startswith(_maker()):
@@ -80,26 +99,14 @@ class _Stored:
             tensors.write(path, weights)
         return weights
 
-    def embed(self, weights: arrays.Arrays, clips: Clips) -> Features:
-        shape = clips.frames.shape
-        with self._lock:
-            if shape not in self._programs:
-                call = self._program(weights, clips).call
-                self._programs[shape] = jax.jit(call, compiler_options=_CPU_OPTIONS)
-        return Features(*self._programs[shape](weights, *clips))
-
-    def _program(self, weights: arrays.Arrays, clips: Clips) -> jax.export.Exported:
+    def _series(self, weights: arrays.Arrays, clips: Clips) -> Series:
         path = self._folder / f"{_maker()}-{cache.key(clips.frames.shape)}.safetensors"
         with contextlib.suppress(OSError, safetensors.SafetensorError):
-            return jax.export.deserialize(bytearray(tensors.mapped(path)["program"]))
-
-        def embed(weights: arrays.Arrays, *clips: jax.Array) -> tuple[jax.Array, ...]:
-            return tuple(self._prepared()[0](weights, Clips(*clips)))
-
-        program = jax.export.export(jax.jit(embed))(spec_of(weights), *spec_of(clips))
+            return Series.deserialized(tensors.mapped(path))
+        stored = super()._series(weights, clips).serialized()
         with contextlib.suppress(OSError):  # This format tells if a file was cut short.
-            tensors.write(path, {"program": np.frombuffer(program.serialize(), np.uint8)})
-        return program
+            tensors.write(path, stored)
+        return Series.deserialized(stored)  # The next process then finds its compiled code.
 
 
 @functools.cache

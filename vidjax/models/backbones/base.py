@@ -26,12 +26,12 @@ def as_it_is(stage: Stage) -> Stage:
 
 def traced_once(stage: Stage) -> Stage:
     """Returns a stage that shares its trace with all of the same form, as a Transformer's are."""
-    is_function = jax.tree_util.all_leaves([stage])
-    return stage if is_function else functools.partial(_call, stage)
+    holds_function = any(map(callable, jax.tree.leaves(stage)))
+    return stage if holds_function else functools.partial(apply_stage, stage)
 
 
 @jax.jit
-def _call(stage: Stage, *inputs: Any) -> Any:
+def apply_stage(stage: Stage, *inputs: Any) -> Any:
     return stage(*inputs)
 
 
