@@ -176,5 +176,7 @@ def test_the_look_gives_the_direction_of_edges_and_the_colour(degrees):
     measured = np.asarray(look.measured(picture, picture))
     assert measured.shape == (look.WIDTH,)
     assert np.degrees(np.arctan2(measured[8], measured[0])) / 2 == pytest.approx(degrees, abs=0.5)
+    turns = 2 * angle * np.arange(1, 9)  # Every edge has the one direction.
+    np.testing.assert_allclose(measured[:16], np.append(np.cos(turns), np.sin(turns)), atol=0.05)
     np.testing.assert_allclose(measured[16:19], [0.3, 0.5, 0.7], atol=0.01)
     assert not np.any(look.measured(0 * picture, 0 * picture))
