@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold
 from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
 
 from vidjax.data.examples import Dataset, Example
 from vidjax.features.extractor import Extractor
@@ -76,7 +77,8 @@ def _fit_estimator(kind: str, features: Vectors, targets: Targets, penalty: floa
         scale = Scale.of(targets[:, 0])  # On the numbers themselves, an outlier would rule the fit.
         options = {"func": scale.position, "inverse_func": scale.value, "check_inverse": False}
         return TransformedTargetRegressor(Ridge(penalty), **options).fit(features, targets[:, 0])
-    with warnings.catch_warnings():
+    # L-BFGS alternates between NumPy's BLAS and SciPy's, whose idle threads starve each other.
+    with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The limit bounds the cost.
         warnings.filterwarnings("ignore", "The number of unique classes")
         if kind == "tags":
