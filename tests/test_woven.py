@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from vidjax.cloth.fabric import materials, setups, takes
-from vidjax.cloth.fabric.studio import Studio
+from vidjax.cloth.fabric.studio import TIMES, Studio
 from vidjax.cloth.mesh import square
 from vidjax.cloth.scenes import Scene
 from vidjax.cloth.solvers import woven
@@ -98,3 +98,10 @@ def test_self_collision_keeps_folds_apart():
         for collides in (True, False)
     )
     assert through < -0.3 and apart > -0.1
+
+
+def test_a_soft_swatch_that_touches_itself_comes_to_rest_on_the_ball():
+    cloth = Material(0.036, twist=1.9, shear=1.0, jamming=25, damping=0.33, air=0.15)
+    scene = takes.draw(0, "validation", 3, "ball").setup.scene(square(25))
+    *_, before, last = woven.simulate([cloth], [scene], TIMES, self_collision=True)[0]
+    assert last[1].max() > scene.sphere.radius and np.abs(last - before).mean() < 0.005

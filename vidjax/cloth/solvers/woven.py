@@ -220,19 +220,21 @@ def _integrate(
     def inner(padded: Xyz) -> Xyz:
         return grid.near(grid.near(padded))
 
+    def step(x: Xyz, v: Xyz, outside: Xyz) -> tuple[Xyz, Xyz]:
+        faster = v + (elastic_force(grid, weave, x) * around.inverse_mass + outside) * dt
+        return x + grid.padded(faster + (faster - v) * _VISCOSITY) * dt, faster
+
     def tick(_: int, state: tuple[Xyz, Xyz]) -> tuple[Xyz, Xyz]:
         outside = outside_acceleration(grid, weave, around, inner(state[0]), state[1])
-        if self_collision:
-            outside += repulsion(grid, inner(state[0]))
         outside *= is_free
 
-        def step(_: int, state: tuple[Xyz, Xyz]) -> tuple[Xyz, Xyz]:
-            x, v = state
-            faster = v + (elastic_force(grid, weave, x) * around.inverse_mass + outside) * dt
-            return x + grid.padded(faster + (faster - v) * _VISCOSITY) * dt, faster
-
         def move_and_collide(_: int, state: tuple[Xyz, Xyz]) -> tuple[Xyz, Xyz]:
-            x, v = jax.lax.fori_loop(0, steps_a_contact, step, state)
+            held = outside
+            if self_collision:
+                # A spring's force that is held from the start of a move would feed the motion.
+                ahead = inner(state[0]) + state[1] * (TICK / _CONTACTS_A_TICK)
+                held += repulsion(grid, ahead) * is_free
+            x, v = jax.lax.fori_loop(0, steps_a_contact, lambda _, now: step(*now, held), state)
             correction = contact(around, inner(state[0]), inner(x))
             return x + grid.padded(correction), v + correction * (_CONTACTS_A_TICK / TICK)
 
