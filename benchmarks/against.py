@@ -7,6 +7,7 @@ with its own benchmark code. A ratio above 1 means that this checkout is faster.
 import argparse
 import contextlib
 import dataclasses
+import itertools
 import os
 import statistics
 import subprocess
@@ -83,7 +84,10 @@ def demo(duel: Duel) -> Iterator[Row]:
 
 
 def recipe(duel: Duel) -> Iterator[Row]:
-    """Each checkout trains its own `folder:small`, and predicts with it by shell."""
+    """Each checkout trains `folder:small`, and predicts by shell. This one also takes both runs.
+
+    A first round, which fills the caches, is left out.
+    """
     videos = duel.folder / "videos"
     table = whole_runs.make_labelled_videos(duel.folder, 32)
 
@@ -93,11 +97,13 @@ def recipe(duel: Duel) -> Iterator[Row]:
     for side in SIDES:
         flags = "--config=folder:small", f"--config.data.path={table}"
         vidjax(side, "train", *flags, "--workdir", duel.folder / side)
-    for name, source in [("1 video", videos / "0000.mp4"), ("32 videos", videos)]:
+    sources = {"1 video": videos / "0000.mp4", "32 videos": videos}
+    trainers = {"its own `folder:small`": SIDES, "the other checkout's": ("other", "other")}
+    for name, whose in itertools.product(sources, trainers):
         seconds: dict[str, list[float]] = {side: [] for side in SIDES}
-        for side in SIDES * duel.rounds:
-            seconds[side].append(vidjax(side, "predict", duel.folder / side, source))
-        yield f"`predict` with `folder:small`, {name}", seconds["this"], seconds["other"]
+        for side, trainer in list(zip(SIDES, trainers[whose], strict=True)) * (1 + duel.rounds):
+            seconds[side].append(vidjax(side, "predict", duel.folder / trainer, sources[name]))
+        yield f"`predict` of {name}, with {whose}", seconds["this"][1:], seconds["other"][1:]
 
 
 def main() -> None:
