@@ -220,7 +220,8 @@ def _integrate(
     def inner(padded: Xyz) -> Xyz:
         return grid.near(grid.near(padded))
 
-    def step(x: Xyz, v: Xyz, outside: Xyz) -> tuple[Xyz, Xyz]:
+    def step(outside: Xyz, _: int, state: tuple[Xyz, Xyz]) -> tuple[Xyz, Xyz]:
+        x, v = state
         faster = v + (elastic_force(grid, weave, x) * around.inverse_mass + outside) * dt
         return x + grid.padded(faster + (faster - v) * _VISCOSITY) * dt, faster
 
@@ -234,7 +235,7 @@ def _integrate(
                 # A spring's force that is held from the start of a move would feed the motion.
                 ahead = inner(state[0]) + state[1] * (TICK / _CONTACTS_A_TICK)
                 held += repulsion(grid, ahead) * is_free
-            x, v = jax.lax.fori_loop(0, steps_a_contact, lambda _, now: step(*now, held), state)
+            x, v = jax.lax.fori_loop(0, steps_a_contact, functools.partial(step, held), state)
             correction = contact(around, inner(state[0]), inner(x))
             return x + grid.padded(correction), v + correction * (_CONTACTS_A_TICK / TICK)
 
