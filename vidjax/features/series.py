@@ -14,9 +14,9 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from vidjax.base import compiling
 from vidjax.models.backbones.base import apply_stage
 
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # where the CPU has such vectors
 _STAGE_CALL = apply_stage.__name__  # type: ignore[attr-defined]
 
 
@@ -26,7 +26,7 @@ class Program(NamedTuple):
 
     @classmethod
     def of(cls, function: Callable[..., Any], inputs: Sequence[Any]) -> "Program":
-        return cls(jax.jit(function, compiler_options=_CPU_OPTIONS), inputs)
+        return cls(jax.jit(function, compiler_options=compiling.WIDE_VECTORS), inputs)
 
 
 class Step(NamedTuple):

@@ -19,6 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from vidjax.base import compiling
 from vidjax.cloth.scenes import Scene
 
 # The tension that would double a thread's length. Hung by a hem, a swatch grows by 0.03%.
@@ -201,7 +202,7 @@ def contact(around: Surroundings, before: Xyz, after: Xyz) -> Xyz:
 @functools.partial(
     jax.jit,
     static_argnames=("grid", "records", "self_collision"),
-    compiler_options={"xla_cpu_prefer_vector_width": 512},
+    compiler_options=compiling.WIDE_VECTORS,
 )
 def _integrate(
     grid: Grid,
