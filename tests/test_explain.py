@@ -14,14 +14,17 @@ def with_patch(path, colour, seed, left, top, frames=range(4)):
     return media.encode(path, pixels)
 
 
+def write_patches(folder, each, lefts, tops, frames):
+    random = np.random.RandomState(0)
+    for number, colour in enumerate(list(media.COLOURS) * each):
+        place = random.randint(*lefts), random.randint(*tops)
+        with_patch(folder / colour / f"{number}.mp4", colour, number, *place, frames)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def patches(tmp_path_factory):
-    folder, random = tmp_path_factory.mktemp("patches"), np.random.RandomState(0)
-    for number, colour in enumerate(list(media.COLOURS) * 20):
-        # The LRCN learns each place apart, and so few videos can teach it only one.
-        place = random.randint(54, 62), random.randint(0, 8)
-        with_patch(folder / colour / f"{number}.mp4", colour, number, *place, frames=[2, 3])
-    return folder
+    return write_patches(tmp_path_factory.mktemp("patches"), 12, (16, 60), (0, 44), range(4))
 
 
 @pytest.mark.parametrize(
@@ -42,6 +45,9 @@ def patches(tmp_path_factory):
     ids=["backbone", "pixels"],
 )
 def test_explain_finds_the_place_and_the_frames_that_decide(patches, cli, tmp_path, model):
+    is_lrcn = model.get("model__head") == "lrcn"
+    if is_lrcn:  # It learns each place apart, and so few videos can teach it only one.
+        patches = write_patches(tmp_path / "patches", 20, (54, 62), (0, 8), [2, 3])
     cli(*media.train_command(patches, tmp_path / "run", **model))
     video = with_patch(tmp_path / "a.mp4", "red", 99, left=58, top=4, frames=[2, 3])
     _, found, _ = cli("explain", tmp_path / "run", video, "--out", tmp_path, "--label=Red")
@@ -50,6 +56,8 @@ def test_explain_finds_the_place_and_the_frames_that_decide(patches, cli, tmp_pa
     assert sum(weights) == pytest.approx(1) and sum(weights[2:]) > 0.7
     left, top, right, bottom = max(found["frames"], key=lambda frame: frame["weight"])["box"]
     assert left < 78 and right > 58 and top < 24 and bottom > 4  # The cell overlaps the patch.
+    if not is_lrcn:  # whose cells are wider than the patch
+        assert 54 < (left + right) / 2 < 82 and 0 < (top + bottom) / 2 < 28
 
     heated = vidjax.read_video(tmp_path / "explain.mp4").frames[-1, :448, 448:].astype(int)
     colourful = np.ptp(heated, axis=2)
