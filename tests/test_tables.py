@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vidjax.base.errors import UserError
-from vidjax.data import sheets
+from vidjax.data import tables
 from vidjax.data.examples import normalize_label
 from vidjax.data.formats import class_numbers, readers
 from vidjax.data.formats.options import Options
@@ -138,7 +138,7 @@ def test_a_file_whose_name_starts_like_a_comment_is_data(tmp_path):
 
 def test_other_tables_keep_rows_that_start_with_a_hash(tmp_path):
     (tmp_path / "ads.csv").write_text("class,category\n#fail,insurance\n# a note\nwin,drinks\n")
-    records = sheets.read(tmp_path / "ads.csv", {"class": ["class"], "category": ["category"]})
+    records = tables.read(tmp_path / "ads.csv", {"class": ["class"], "category": ["category"]})
     assert [cells["class"] for _, cells in records] == ["#fail", "win"]
 
 

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from vidjax.base import storage
 from vidjax.base.errors import UserError
-from vidjax.data import sheets
+from vidjax.data import tables
 from vidjax.data.examples import find_class, normalize_label
 from vidjax.evaluation.timelines.segments import Segment
 
@@ -27,7 +27,7 @@ class Cue(TypedDict):
 def read_categories(path: Path, classes: Sequence[str]) -> dict[str, str]:
     """Returns categories by normalised class name. An empty one means no advertisement."""
     categories: dict[str, str] = {}
-    for line, cells in sheets.read(path, _COLUMNS):
+    for line, cells in tables.read(path, _COLUMNS):
         name = find_class(cells["class"], classes, f"{path}, line {line}")
         if categories.setdefault(normalize_label(name), cells["category"]) != cells["category"]:
             raise UserError(f"{path}, line {line}: {name} already has another category.")

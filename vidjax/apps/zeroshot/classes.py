@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from vidjax.base.errors import UserError
-from vidjax.data import layouts, sheets
+from vidjax.data import layouts, sheets, tables
 from vidjax.data.examples import check_labels
 from vidjax.data.formats.options import Options
 
@@ -23,7 +23,7 @@ Entry = tuple[str, str]  # a name, and a description or ""
 
 MAX_CLASSES = 10_000
 
-_COLUMNS: sheets.Columns = {
+_COLUMNS: tables.Columns = {
     "name": "name class classname label labelname category action classes labels names".split(),
     "description": "description descriptions prompt text caption".split(),
 }
@@ -143,7 +143,7 @@ def _from_file(path: Path) -> list[Entry]:
         lines = sheets.read_text(path).splitlines()
         return _from_text("\n".join(line for line in lines if not line.lstrip().startswith("#")))
     entries = []
-    for line, cells in sheets.read(path, _COLUMNS, optional=["description"]):
+    for line, cells in tables.read(path, _COLUMNS, optional=["description"]):
         if not cells["name"]:
             raise UserError(f"{path}, line {line}: the name is empty.")
         entries.append((cells["name"], cells.get("description", "")))

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from vidjax.base.errors import UserError
-from vidjax.data import numbers, sheets
+from vidjax.data import numbers, tables
 
 TABLE = "truth.csv"
 _COLUMNS = {
@@ -27,7 +27,7 @@ class Measured:
 
 def read(folder: Path) -> list[Measured]:
     table = folder / TABLE
-    rows = sheets.read(table, _COLUMNS, optional=("scene", "release_s"))
+    rows = tables.read(table, _COLUMNS, optional=("scene", "release_s"))
     if not rows:
         raise UserError(f"{table} lists no video.")
     for line, row in rows:

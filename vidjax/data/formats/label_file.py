@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from vidjax.base.errors import UserError
-from vidjax.data import sheets
+from vidjax.data import sheets, tables
 from vidjax.data.formats import ambiguity
 from vidjax.data.formats.column_names import Choice
 from vidjax.data.formats.options import Options
 from vidjax.data.formats.paths import Finder, Search
-from vidjax.data.sheets import Header, Origin, Sheet
+from vidjax.data.sheets import Origin, Sheet
+from vidjax.data.tables import Header
 
 _JSON_LINES = (".jsonl", ".ndjson")
 JSON_SUFFIXES = (".json", ".boris", *_JSON_LINES)
@@ -77,10 +78,10 @@ class LabelFile:
     def headers(self) -> list[Header]:
         """Returns each row that may be a table's header."""
         if self.worksheet:
-            return list(sheets.headers([self.worksheet]))
+            return list(tables.headers([self.worksheet]))
         if self.suffix in JSON_SUFFIXES:
             return []
-        return list(sheets.headers(sheets.text_grids(self.origin, self.text)))
+        return list(tables.headers(sheets.text_grids(self.origin, self.text)))
 
     def header(self, fits: Callable[[set[str]], object]) -> Header | None:
         """Returns the first header whose columns, as `sheets.column_key` spells them, fit."""

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
-from vidjax.data import sheets
+from vidjax.data import sheets, tables
 from vidjax.data.formats import (
     ambiguity,
     class_numbers,
@@ -21,7 +21,7 @@ from vidjax.data.formats.rows import NoLabelsError, Row, Table
 from vidjax.data.sheets import Sheet
 from vidjax.video.files import is_still
 
-COLUMNS: sheets.Columns = {"path": PATHS, "label": LABELS}
+COLUMNS: tables.Columns = {"path": PATHS, "label": LABELS}
 
 Clips = tuple[list[str], list[int]]  # what names each row's clip, and the columns that say so
 

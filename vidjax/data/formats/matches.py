@@ -25,10 +25,11 @@ from vidjax.data.formats.options import Options
 from vidjax.data.formats.paths import Finder
 from vidjax.data.formats.rows import Table
 from vidjax.data.formats.split_names import split_in_name
+from vidjax.data.tables import Columns, read_sheet
 from vidjax.video import is_media
 from vidjax.video.files import is_still
 
-COLUMNS: sheets.Columns = {
+COLUMNS: Columns = {
     "start": list(times.START),
     "end": list(times.END),
     "label": ["label", "class", "scene", *label_table.COLUMNS["label"]],
@@ -60,7 +61,7 @@ def find_tables(path: Path) -> list[Table]:
 
 def _read(path: Path) -> Table:
     """Returns a table whose rows' paths name their video, or are the table's own name."""
-    sheet = sheets.read_sheet(path, COLUMNS, optional=["video"])
+    sheet = read_sheet(path, COLUMNS, optional=["video"])
     named = [place for kind, place in sheet.places.items() if kind == "video"]
     videos = sheet.column(named[0]) if named else [path.stem] * len(sheet)
     for side in ("start", "end"):

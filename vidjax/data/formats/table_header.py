@@ -10,7 +10,7 @@ from vidjax.data.formats import (
 )
 from vidjax.data.formats.column_names import IDS, LABELS, PATHS
 from vidjax.data.formats.label_file import LabelFile
-from vidjax.data.sheets import Header
+from vidjax.data.tables import Header
 
 _NAMES_OF_CLIPS, _STARTS = {*PATHS, *IDS}, set(times.STARTS)
 

@@ -1,11 +1,11 @@
 """Kinetics: a YouTube id, and the times at which the clip was cut from that video."""
 
-from vidjax.data import sheets
+from vidjax.data import tables
 from vidjax.data.formats import label_table, times
 from vidjax.data.formats.label_file import LabelFile
 from vidjax.data.formats.rows import NoLabelsError, Row, Table
 
-_COLUMNS: sheets.Columns = {"id": ["youtubeid"], "start": ["timestart"], "end": ["timeend"]}
+_COLUMNS: tables.Columns = {"id": ["youtubeid"], "start": ["timestart"], "end": ["timeend"]}
 
 
 def read(file: LabelFile) -> Table | None:

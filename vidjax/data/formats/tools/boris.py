@@ -11,15 +11,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vidjax.base.errors import UserError
-from vidjax.data import sheets
+from vidjax.data import sheets, tables
 from vidjax.data.examples import LeftOut
 from vidjax.data.formats import label_table, lengths, table_header, times
 from vidjax.data.formats.group_columns import Column
 from vidjax.data.formats.label_file import LabelFile
 from vidjax.data.formats.rows import Row, Table
-from vidjax.data.sheets import Header, Sheet
+from vidjax.data.sheets import Sheet
+from vidjax.data.tables import Header
 
-_COLUMNS: sheets.Columns = {
+_COLUMNS: tables.Columns = {
     "media": ["mediafilename", "mediafilepath", "mediafile"],
     "behavior": ["behavior"],
     "observation": ["observationid"],

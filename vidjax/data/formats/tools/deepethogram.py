@@ -8,7 +8,8 @@ from vidjax.data.formats.column_names import IDS, LABELS, PATHS
 from vidjax.data.formats.label_file import LabelFile
 from vidjax.data.formats.rows import NoLabelsError, Row, Table
 from vidjax.data.formats.times import Clock, runs
-from vidjax.data.sheets import Header, Sheet
+from vidjax.data.sheets import Sheet
+from vidjax.data.tables import Header
 
 _FRAME = {"", "unnamed0", "frame", "frames", "frameid", "frameidx", "frameindex", "framenumber"}
 _ON, _OFF = {"1", "1.0"}, {"0", "0.0", "-1", "-1.0", ""}  # -1 marks a frame that nobody has seen

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
 from vidjax.base.errors import UserError
-from vidjax.data import sheets
+from vidjax.data import sheets, tables
 from vidjax.data.examples import LeftOut
 from vidjax.data.formats import column_names, group_columns, label_table, split_names, times
 from vidjax.data.formats.label_file import JSON_SUFFIXES, LabelFile
@@ -113,7 +113,7 @@ def _video_of_document(name: str) -> str:
     return path.stem if path.suffix.lower() == ".eaf" else name
 
 
-def _tiers_as_columns(file: LabelFile, header: sheets.Header) -> Table:
+def _tiers_as_columns(file: LabelFile, header: tables.Header) -> Table:
     sheet = file.with_meanings(header.sheet({}))
     place = sheet.find(["path", "file", "filename", *column_names.PATHS], "path")
     videos = (
